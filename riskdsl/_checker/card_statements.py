@@ -1,0 +1,227 @@
+"""Checks constraints, objectives and settings."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from riskdsl._checker import forms
+from riskdsl._checker.scope import Scope, combine, members
+from riskdsl._diagnostics import closest, did_you_mean, mistake
+from riskdsl._ir import limits, spec
+from riskdsl._ir.expr import Expr, exact
+from riskdsl._ir.spec import COUNTS, PREDICTIVE_VALUES, RATES, SYNONYMS, Name
+from riskdsl._syntax.tree import Node
+
+_QUANTIFIERS = {"at most": "<=", "at least": ">=", "exactly": "=="}
+_MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
+_MEASURES = (*RATES, *COUNTS, *SYNONYMS)
+_COMMON_SOLVERS = ("auto", "search", "lcpa", "highs", "scip", "cbc", "glpk", "gurobi", "cplex", "bonmin")
+# Marks `points(a)` among the quantities of a linear sum.
+_POINTS_OF = "points "
+
+
+def _points(node: Node, scope: Scope) -> None:
+    features = scope.features(node.children[1])
+    for name in features:
+        scope.state_once(("points", name.value), f"`points` for `{name.value}`", name.span)
+    if not features:
+        scope.state_once("points", "the general range of `points`", node.span)
+    values: Iterable[int]
+    if node[0].kind == "range":
+        low, high = _range(node[0], scope, "points", limits.POINTS)
+        values = range(low, high + 1)
+    else:
+        values = {scope.whole(each, "points", -limits.POINTS, limits.POINTS) for each in members(node[0])}
+    scope.spec.constraints.append(spec.Points(node.span, node.text, tuple(sorted(values)), features))
+
+
+def _intercept(node: Node, scope: Scope) -> None:
+    low, high = _range(node[0], scope, "the intercept", limits.INTERCEPT)
+    scope.spec.constraints.append(spec.Intercept(node.span, node.text, low, high))
+
+
+def _range(node: Node, scope: Scope, what: str, most: int) -> tuple[int, int]:
+    ends = [scope.whole(each, what, -most, most) for each in (node.parts if node.kind == "range" else [node])]
+    if ends[0] > ends[-1]:
+        raise mistake("bad-value", "this range is empty", node.span, f"write `{ends[1]}..{ends[0]}`")
+    return ends[0], ends[-1]
+
+
+def _use_count(node: Node, scope: Scope) -> None:
+    op, count = _QUANTIFIERS[node[0].value], scope.whole(node[1], "the count", 0, limits.TERMS)
+    features = scope.features(node.children[3])
+    by_term = node[2].value.startswith("term")
+    key = ("use", op, by_term, frozenset(name.value for name in features))
+    scope.state_once(key, f"`use {node[0].value}`", node.span)
+    scope.spec.constraints.append(
+        spec.Size(node.span, node.text, op, Fraction(count), "term" if by_term else "feature", features)
+    )
+
+
+def _use(node: Node, scope: Scope) -> None:
+    features, triggers = (scope.features(each) for each in node.children)
+    scope.spec.constraints.append(spec.Use(node.span, node.text, features, triggers))
+
+
+def _sign(node: Node, scope: Scope) -> None:
+    direction = _direction(node[0], "positive", "negative")
+    scope.spec.constraints.append(spec.Sign(node.span, node.text, direction, scope.features(node[1])))
+
+
+def _monotone(node: Node, scope: Scope) -> None:
+    direction = _direction(node[0], "increasing", "decreasing")
+    scope.spec.constraints.append(spec.Monotone(node.span, node.text, direction, scope.features(node[1])))
+
+
+def _direction(node: Node, up: str, down: str) -> int:
+    if node.value not in (up, down):
+        hint = did_you_mean(node.value, (up, down))
+        raise mistake("unknown-name", f"expected `{up}` or `{down}`", node.span, hint)
+    return 1 if node.value == up else -1
+
+
+def _penalty(node: Node, scope: Scope) -> None:
+    scope.spec.penalty = scope.number(node[0], "the penalty", 0, 1e9)
+
+
+def _is_word(node: Node, word: str) -> bool:
+    return node.kind == "name" and node.value == word
+
+
+def _scale(node: Node, scope: Scope) -> None:
+    scope.spec.scale = None if _is_word(node[0], "auto") else scope.number(node[0], "the scale", 0.001, 1e6)
+
+
+def _solve(node: Node, scope: Scope) -> None:
+    name = node[0][0]
+    # Only Pyomo knows every solver's name, so a name is refused here only as a near miss.
+    guess = closest(name.value, _COMMON_SOLVERS)
+    if guess and guess not in name.value and abs(len(guess) - len(name.value)) <= 1 and name.value[0].lower() == guess[0]:
+        raise mistake("unknown-name", f"there is no solver `{name.value}`", name.span, f"did you mean `{guess}`?")
+    scope.spec.solve = forms.read_arguments(scope, name.value, node[0], forms.SOLVER)
+
+
+def _measure(node: Node, allowed: tuple[str, ...]) -> str:
+    if node.value not in allowed:
+        if node.value in PREDICTIVE_VALUES:
+            raise mistake("unknown-name", f"`{node.value}` can be used in `require` only", node.span)
+        hint = did_you_mean(node.value, allowed)
+        raise mistake("unknown-name", f"there is no rate or count `{node.value}`", node.span, hint)
+    return SYNONYMS.get(node.value, node.value)
+
+
+def _quantity(node: Node, scope: Scope, allowed: tuple[str, ...]) -> str | None:
+    is_constant = scope.is_defined(node.value) and node.value not in allowed
+    return _measure(node, allowed) if node.kind == "name" and not is_constant else None
+
+
+def _goal(node: Node, scope: Scope) -> None:
+    total = scope.linear(node[1], lambda part: _quantity(part, scope, _MEASURES))
+    factors = {name: factor for name, factor in total.items() if name and factor}
+    if not factors:
+        raise mistake("bad-value", "the objective holds no rate or count", node[1].span, "try `minimize error`")
+    offset = total.get(None, Fraction(0))
+    scope.spec.goal = spec.Goal(node.span, node.text, factors, offset, node[0].value == "maximize")
+
+
+def _decide(node: Node, scope: Scope) -> None:
+    test = node[0]
+    if _is_word(test, "auto"):
+        if scope.spec.kind == "gam":
+            hint = "it belongs in a `risk score`; a GAM takes `decide risk >= 30%`"
+            raise mistake("wrong-kind", "a gam cannot honour `decide auto`", node.span, hint)
+        scope.spec.decide = spec.Decide(node.span, node.text, None)
+    elif test.kind == "compare" and _is_word(test[0], "risk") and test[1].value in (">=", ">"):
+        risk = _risk(exact(scope.number(test[2], "the risk", 0, 1)), test[2])
+        scope.spec.decide = spec.Decide(node.span, node.text, risk, test[1].value == ">")
+    else:
+        raise mistake("bad-value", "expected `risk >= ...` or `auto`", test.span, "try `decide risk >= 30%`")
+
+
+def _risk(value: Fraction, node: Node) -> Fraction:
+    if not 1e-9 <= value <= 1 - 1e-9:
+        raise mistake("bad-value", "a risk lies strictly between 0% and 100%", node.span)
+    return value
+
+
+def _require(node: Node, scope: Scope) -> None:
+    test = node[0]
+    if test.kind != "compare" or test[1].value not in _MIRRORED:
+        hint = "write one comparison a line, such as `require fpr <= 20%`"
+        raise mistake("bad-value", "`require` takes one of `<`, `<=`, `==`, `>=`, `>`", test.span, hint)
+    mentioned: dict[str, Name] = {}
+
+    def quantity(part: Node) -> str | None:
+        if part.kind != "call" or part[0].value != "points":
+            return _quantity(part, scope, (*_MEASURES, *PREDICTIVE_VALUES, "risk"))
+        if [each.kind for each in part[1].parts] != ["name"]:
+            raise mistake("bad-value", "`points` takes one feature's name", part.span)
+        (name,) = scope.features(part[1])
+        mentioned[_POINTS_OF + name.value] = name
+        return _POINTS_OF + name.value
+
+    total = combine([(1, scope.linear(test[0], quantity)), (-1, scope.linear(test[2], quantity))])
+    factors = {name: factor for name, factor in total.items() if name and factor}
+    op, limit = test[1].value, -total.get(None, Fraction(0))
+    if not factors:
+        raise mistake("bad-value", "this holds no rate, count, risk or points", test.span)
+    if len(factors) == 1:
+        ((name, factor),) = factors.items()
+        factors, op, limit = {name: Fraction(1)}, op if factor > 0 else _MIRRORED[op], limit / factor
+    if not mentioned:
+        scope.spec.constraints.append(_rate_or_risk(node, scope, factors, op, limit))
+    elif not set(factors) <= set(mentioned) or node.children[1]:
+        raise mistake("not-linear", "points can be compared with points and numbers only, without `when`", node.span)
+    else:
+        features = tuple(mentioned[name] for name in factors)
+        scope.spec.constraints.append(
+            spec.PointsRelation(node.span, node.text, features, tuple(factors.values()), op, limit)
+        )
+
+
+def _rate_or_risk(
+    node: Node, scope: Scope, factors: dict[str, Fraction], op: str, limit: Fraction
+) -> spec.Constraint:
+    test, first = node[0], next(iter(factors))
+    if len(factors) > 1 and (alone := sorted({*PREDICTIVE_VALUES, "risk"} & set(factors))):
+        raise mistake("not-linear", f"`{alone[0]}` can be compared with a number only", test.span)
+    if len(factors) == 1 and first not in COUNTS and not 0 <= limit <= 1:
+        hint = f"did you mean {float(limit):g}%?" if 1 < limit <= 100 else None
+        raise mistake("bad-value", f"`{first}` lies between 0% and 100%", test.span, hint)
+    if first != "risk":
+        return spec.RateLimit(node.span, node.text, factors, op, limit, _when(node, scope))
+    if scope.spec.kind != "risk score":
+        raise mistake("wrong-kind", "a decision rule has no risk", test.span, "it belongs in a `risk score`")
+    if op == "==":
+        raise mistake("bad-value", "a risk can be held above or below a value", test.span, "use `>=` or `<=`")
+    return spec.RiskLimit(node.span, node.text, op, _risk(limit, test), _when(node, scope))
+
+
+def _when(node: Node, scope: Scope) -> Expr | None:
+    condition = node.children[-1]
+    return scope.condition(condition) if condition else None
+
+
+def _fair(node: Node, scope: Scope) -> None:
+    measures = tuple(dict.fromkeys(_measure(each, _MEASURES) for each in node[0].parts))
+    by_ratio = node[2].value == "ratio"
+    is_share = by_ratio or any(each in RATES for each in measures)
+    limit = exact(scope.number(node[3], f"the value of `{node[2].value}`", 0, 1 if is_share else limits.MAGNITUDE))
+    across, when = scope.expression(node[1]), _when(node, scope)
+    scope.spec.constraints.append(spec.Fair(node.span, node.text, measures, across, by_ratio, limit, when))
+
+
+HANDLERS = {
+    "points": _points,
+    "intercept": _intercept,
+    "use_count": _use_count,
+    "use": _use,
+    "sign": _sign,
+    "monotone": _monotone,
+    "penalty": _penalty,
+    "scale": _scale,
+    "solve": _solve,
+    "goal": _goal,
+    "decide": _decide,
+    "require": _require,
+    "fair": _fair,
+}

@@ -1,0 +1,140 @@
+"""Checks the statements that every kind of model shares: data, definitions and features."""
+
+from riskdsl._checker import forms
+from riskdsl._checker.scope import Scope, names
+from riskdsl._diagnostics import mistake
+from riskdsl._ir import limits
+from riskdsl._ir.expr import Expr, spell
+from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Located, Name, ReadOptions
+from riskdsl._syntax.tree import Node
+
+
+def _data(node: Node, scope: Scope) -> None:
+    options = ReadOptions(**forms.read_arguments(scope, "data", node, forms.DATA).options)
+    if options.thousands == (options.decimal or "."):
+        raise mistake("bad-value", "`thousands` and `decimal` must differ", node.span, 'add `decimal = ","`')
+    scope.spec.data, scope.spec.read_options = Name(node[0].value, node[0].span), options
+
+
+def _rows(node: Node, scope: Scope) -> None:
+    scope.spec.rows = Located(scope.condition(node[0]), node[0].span)
+
+
+def _predict(node: Node, scope: Scope) -> None:
+    scope.spec.outcome = Located(_reading_columns(node[0], scope), node[0].span)
+
+
+def _weight(node: Node, scope: Scope) -> None:
+    scope.spec.weight = Located(scope.expression(node[0]), node[0].span)
+
+
+def _reading_columns(node: Node, scope: Scope) -> Expr:
+    expr = scope.expression(node)
+    if not expr.columns():
+        hint = "a column's name goes in backticks, not in quotes" if expr.op == "text" else None
+        raise mistake("type", f"`{expr}` reads no column", node.span, hint)
+    return expr
+
+
+def _let(node: Node, scope: Scope) -> None:
+    scope.spec.definitions[Name(node[0].value, node[0].span)] = scope.expression(node[0])
+
+
+def _missing(node: Node, scope: Scope) -> None:
+    columns = names(node.children[1])
+    for name in columns:
+        if scope.is_defined(name.value):
+            hint = "name the columns that it reads"
+            raise mistake("type", f"`missing` applies to columns, and `{name.value}` is defined", name.span, hint)
+    scope.spec.column_uses += columns
+    scope.spec.missing.append((tuple(map(scope.scalar, node[0].parts)), columns))
+
+
+def _fill(node: Node, scope: Scope) -> None:
+    median = node[0].kind == "name" and node[0].value == "median" and not scope.is_defined("median")
+    value = None if median else scope.constant(node[0])
+    for name in _prepared(node[1], scope, "fill"):
+        scope.spec.fills[name] = value
+
+
+def _special(node: Node, scope: Scope) -> None:
+    codes = tuple(sorted({scope.number(each, "a special code") for each in node[0].parts}))
+    for name in _prepared(node[1], scope, "special"):
+        scope.spec.specials[name] = codes
+
+
+def _prepared(node: Node, scope: Scope, keyword: str) -> tuple[Name, ...]:
+    for each in node.parts:
+        scope.state_once((keyword, each.value), f"`{keyword}` for `{each.value}`", each.span)
+        scope.expression(each)
+    return names(node)
+
+
+def _label(node: Node, scope: Scope) -> None:
+    name = Name(node[0].value, node[0].span)
+    scope.state_once(("label", name.value), f"the label of `{name.value}`", name.span)
+    scope.spec.feature_uses.append(name)
+    scope.spec.labels[name] = node[1].value
+
+
+def _feature(node: Node, scope: Scope) -> None:
+    kind = _kind(node.children[-1], scope)
+    for each in node[0].parts:
+        with scope.findings.catching():
+            _declare(each, kind, scope)
+
+
+def _defined_feature(node: Node, scope: Scope) -> None:
+    _let(node, scope)
+    _declare(node[0], _kind(node.children[-1], scope), scope)
+
+
+def _declare(node: Node, kind: Form | None, scope: Scope) -> None:
+    scope.state_once(("feature", node.value), f"the feature `{node.value}`", node.span)
+    scope.spec.features.append(DeclaredFeature(Name(node.value, node.span), _reading_columns(node, scope), kind))
+
+
+def _all_features(node: Node, scope: Scope) -> None:
+    excepted = names(node.children[0])
+    scope.spec.column_uses += excepted
+    scope.spec.all_features = AllFeatures(node.span, excepted, _kind(node.children[1], scope))
+
+
+def _kind(node: Node | None, scope: Scope) -> Form | None:
+    if node is None:
+        return None
+    kind = forms.read_form(scope, node, forms.KINDS, "kind of feature")
+    if kind.name in forms.SHAPE_KINDS and scope.spec.header and scope.spec.kind != "gam":
+        hint = "a card takes `thresholds` or `number`; shapes belong in a `gam`"
+        raise mistake("wrong-kind", f"a {scope.spec.kind} cannot honour `{kind.name}`", node.span, hint)
+    if len(kind.values) > limits.THRESHOLDS:
+        raise mistake("limit", f"a feature may list at most {limits.THRESHOLDS:,} values", node.span)
+    if repeated := [value for value in kind.values if kind.values.count(value) > 1]:
+        raise mistake("stated-twice", f"{spell(repeated[0])} is listed twice", node.span)
+    if kind.name == "ordered" and len(kind.values) < 2:
+        hint = 'list them from lowest to highest: ordered("I", "II", "III")'
+        raise mistake("bad-value", "`ordered` needs at least two levels", node.span, hint)
+    if kind.values and "max" in kind.options:
+        raise mistake("bad-value", "`max` is for automatic thresholds", node.span, "drop `max` or the cuts")
+    return kind
+
+
+def _seed(node: Node, scope: Scope) -> None:
+    scope.spec.seed = scope.whole(node[0], "the seed", 0, 2**31 - 1)
+
+
+HANDLERS = {
+    "data": _data,
+    "rows": _rows,
+    "predict": _predict,
+    "weight": _weight,
+    "let": _let,
+    "missing": _missing,
+    "fill": _fill,
+    "special": _special,
+    "label": _label,
+    "feature": _feature,
+    "defined_feature": _defined_feature,
+    "all_features": _all_features,
+    "seed": _seed,
+}

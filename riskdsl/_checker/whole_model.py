@@ -1,0 +1,56 @@
+"""Checks that need several statements at once."""
+
+from riskdsl._checker.scope import Scope
+from riskdsl._diagnostics import did_you_mean
+from riskdsl._ir.kinds import refuse_misfits
+from riskdsl._ir.spec import Intercept, Points, Size
+from riskdsl._syntax.tree import Node
+
+
+def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_known: bool) -> None:
+    spec, findings = scope.spec, scope.findings
+    kinds = {node.kind for node in statements}
+    # A broken line may be the very statement that seems to be absent.
+    whole = "broken" not in kinds and kind_is_known
+    if whole and needs_outcome and "predict" not in kinds:
+        findings.error("incomplete", "the model has no outcome", spec.header, "add `predict COLUMN`")
+    if whole and not kinds & {"feature", "defined_feature", "all_features"}:
+        hint = "add `feature a, b` or `features all`"
+        findings.error("incomplete", "the model has no features", spec.header, hint)
+    if "all_features" not in kinds:
+        _check_feature_uses(scope, statements)
+    if spec.scale is None:
+        for each in spec.constraints:
+            if isinstance(each, Intercept):
+                hint = "remove this line, or fix the scale"
+                findings.error("conflicting-settings", "`scale auto` fits the intercept too", each.span, hint)
+    if kind_is_known:
+        refuse_misfits(spec, {each.name.value: each.kind for each in spec.features if each.kind}, findings)
+    if whole and spec.kind != "gam" and not findings.failed and not _size_is_limited(scope):
+        hint = "add `use at most 5 terms` or a `penalty`"
+        findings.warn("no-size-limit", "nothing limits the size of this card", spec.header, hint)
+
+
+def _check_feature_uses(scope: Scope, statements: list[Node]) -> None:
+    declared = [name.value for node in statements if node.kind == "feature" for name in node[0].parts]
+    declared += [node[0].value for node in statements if node.kind == "defined_feature"]
+    unreadable = " ".join(node.text for node in statements if node.kind == "broken")
+    for name in scope.spec.feature_uses:
+        if name.value not in declared and name.value not in unreadable and " all" not in unreadable:
+            hint = did_you_mean(name.value, declared)
+            scope.findings.error("unknown-feature", f"`{name.value}` is not a feature", name.span, hint)
+
+
+def _size_is_limited(scope: Scope) -> bool:
+    spec = scope.spec
+    pinned = {
+        name.value
+        for each in spec.constraints
+        if isinstance(each, Points) and 0 not in each.values
+        for name in each.features
+    }
+    return (
+        spec.penalty > 0
+        or any(isinstance(each, Size) and each.op != ">=" and not each.features for each in spec.constraints)
+        or (not spec.all_features and all(each.name.value in pinned for each in spec.features))
+    )

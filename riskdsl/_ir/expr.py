@@ -1,0 +1,120 @@
+"""Expressions over columns, with every `let` and defined feature written out."""
+
+import re
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Literal
+
+import msgspec
+
+# A flag is a number that is 0 or 1.
+Type = Literal["number", "flag", "text"]
+Scalar = float | str
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+ARITHMETIC = ("+", "-", "*", "/", "^", "neg")
+# The fewest and the most arguments of each function.
+FUNCTIONS = {
+    "log": (1, 1), "exp": (1, 1), "sqrt": (1, 1), "abs": (1, 1), "round": (1, 2),
+    "sin": (1, 1), "cos": (1, 1), "min": (2, 20), "max": (2, 20),
+}  # fmt: skip
+CONDITIONS = (*COMPARISONS, "and", "or", "not", "in", "between", "missing")
+CONSTANTS = ("number", "flag", "text")
+# `fill` gives its second argument for a missing first; `unless` makes the codes after the first missing.
+PREPARATIONS = ("fill", "unless")
+
+_NEEDS_BACKTICKS = frozenset({"all", "at", "exactly", "not", "true", "false"})
+_PRECEDENCE = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "neg": 7, "^": 8}
+
+
+class Expr(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True, forbid_unknown_fields=True):
+    """An operator with its arguments, or a `column` or constant with its `value`."""
+
+    op: str
+    args: tuple["Expr", ...] = ()
+    value: Scalar = 0.0
+
+    def walk(self) -> Iterator["Expr"]:
+        yield self
+        for argument in self.args:
+            yield from argument.walk()
+
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(str(each.value) for each in self.walk() if each.op == "column"))
+
+    def rewritten(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
+        """The expression with `change` applied to every part, innermost first."""
+        return change(Expr(self.op, tuple(each.rewritten(change) for each in self.args), self.value))
+
+    @property
+    def bare(self) -> "Expr":
+        """The expression without the `fill` and `special` handling around it."""
+        return self.args[0].bare if self.op in PREPARATIONS else self
+
+    def __str__(self) -> str:
+        return _spell(self, 0)
+
+
+def column(name: str) -> Expr:
+    return Expr("column", value=name)
+
+
+def constant(value: Scalar) -> Expr:
+    return Expr("text", value=value) if isinstance(value, str) else Expr("number", value=float(value))
+
+
+def exact(number: float) -> Fraction:
+    """The fraction that a person meant by this number: 0.2 is 1/5."""
+    simple = Fraction(number).limit_denominator(10**6)
+    return simple if float(simple) == number else Fraction(repr(float(number)))
+
+
+def spell_number(number: float) -> str:
+    """The shortest text that reads back as exactly this number."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def spell(value: Scalar) -> str:
+    if isinstance(value, str):
+        escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{escaped}"'
+    return spell_number(value)
+
+
+def spell_name(name: str) -> str:
+    plain = re.fullmatch(r"[^\W\d]\w*", name) and name not in _NEEDS_BACKTICKS
+    return name if plain else "`" + name.replace("`", "``") + "`"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}%"
+
+
+def _spell(expr: Expr, outer: int) -> str:
+    expr = expr.bare
+    op, args = expr.op, expr.args
+    if op == "column":
+        return spell_name(str(expr.value))
+    if op == "flag":
+        return "true" if expr.value else "false"
+    if op in CONSTANTS:
+        negative_base = op == "number" and float(expr.value) < 0 and outer > _PRECEDENCE["^"]
+        return f"({spell(expr.value)})" if negative_base else spell(expr.value)
+    if op in FUNCTIONS:
+        return f"{op}({', '.join(map(str, args))})"
+    level = _PRECEDENCE.get(op, 4)
+    inner = [_spell(each, level + 1) for each in args]
+    if op == "not":
+        text = f"not {_spell(args[0], 5)}"
+    elif op == "neg":
+        text = f"-{inner[0]}"
+    elif op == "missing":
+        text = f"{inner[0]} is missing"
+    elif op == "in":
+        text = f"{inner[0]} in ({', '.join(inner[1:])})"
+    elif op == "between":
+        text = f"{inner[0]} in {inner[1]}..{inner[2]}"
+    else:
+        left = inner[0] if op == "^" or op in COMPARISONS else _spell(args[0], level)
+        text = f"{left} {op} {inner[1]}"
+    return f"({text})" if level < outer else text

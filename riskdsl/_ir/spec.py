@@ -1,0 +1,225 @@
+"""A checked model: what the user asked for, before any data is read."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, Literal
+
+from riskdsl._diagnostics import Span
+from riskdsl._ir.expr import Expr, Scalar
+
+Kind = Literal["risk score", "decision rule", "gam"]
+DEFAULT_POINTS = tuple(range(-5, 6))
+
+RATES = ("tpr", "tnr", "fpr", "fnr", "error", "accuracy", "positive_rate")
+COUNTS = ("tp", "fp", "tn", "fn", "positives")
+PREDICTIVE_VALUES = ("ppv", "npv")
+SYNONYMS = {"sensitivity": "tpr", "specificity": "tnr"}
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Where a statement stands, and its text on one line."""
+
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Name:
+    value: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class Located:
+    expr: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Form:
+    """`name(value, option = value)`, with the options that were stated."""
+
+    name: str
+    span: Span
+    values: tuple[Scalar, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a reader cannot tell from a file alone."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str | None = None
+    skip: int | None = None
+    sheet: str | None = None
+    columns: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class DeclaredFeature:
+    name: Name
+    expr: Expr
+    kind: Form | None
+
+
+@dataclass(frozen=True)
+class AllFeatures:
+    span: Span
+    excepted: tuple[Name, ...]
+    kind: Form | None
+
+
+@dataclass(frozen=True)
+class Points(Statement):
+    """`features` is empty for the general range."""
+
+    values: tuple[int, ...]
+    features: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Intercept(Statement):
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Size(Statement):
+    """`features` is empty for the whole card."""
+
+    op: str
+    limit: Fraction
+    unit: Literal["term", "feature"]
+    features: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Use(Statement):
+    features: tuple[Name, ...]
+    triggers: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Sign(Statement):
+    direction: int
+    features: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class Monotone(Statement):
+    direction: int
+    features: tuple[Name, ...]
+
+
+@dataclass(frozen=True)
+class PointsRelation(Statement):
+    """The sum of `factors` times each feature's points, compared with `limit`."""
+
+    features: tuple[Name, ...]
+    factors: tuple[Fraction, ...]
+    op: str
+    limit: Fraction
+
+
+@dataclass(frozen=True)
+class RateLimit(Statement):
+    """The sum of `factors` times each rate or count, compared with `limit`."""
+
+    factors: dict[str, Fraction]
+    op: str
+    limit: Fraction
+    when: Expr | None
+
+
+@dataclass(frozen=True)
+class Fair(Statement):
+    measures: tuple[str, ...]
+    across: Expr
+    by_ratio: bool
+    limit: Fraction
+    when: Expr | None
+
+
+@dataclass(frozen=True)
+class RiskLimit(Statement):
+    op: str
+    limit: Fraction
+    when: Expr | None
+
+
+Constraint = (
+    Points | Intercept | Size | Use | Sign | Monotone | PointsRelation | RateLimit | Fair | RiskLimit
+)
+
+
+@dataclass(frozen=True)
+class Goal(Statement):
+    factors: dict[str, Fraction]
+    offset: Fraction
+    maximize: bool
+
+
+@dataclass(frozen=True)
+class Decide(Statement):
+    """Yes from this risk on, or past it if `strict`. `None` lets the solver choose the score."""
+
+    risk: Fraction | None
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class Pair(Statement):
+    features: tuple[Name, Name]
+    kind: Form | None
+
+
+@dataclass(frozen=True)
+class PairSearch(Statement):
+    count: int
+    greedy: bool
+
+
+@dataclass(frozen=True)
+class Repair(Statement):
+    feature: Name
+    action: Form
+
+
+@dataclass
+class Spec:
+    source: str
+    overrides: dict[str, str]
+    kind: Kind = "risk score"
+    name: str = ""
+    header: Span | None = None
+    data: Name | None = None
+    read_options: ReadOptions = field(default_factory=ReadOptions)
+    rows: Located | None = None
+    outcome: Located | None = None
+    weight: Located | None = None
+    missing: list[tuple[tuple[Scalar, ...], tuple[Name, ...]]] = field(default_factory=list)
+    fills: dict[Name, Expr | None] = field(default_factory=dict)  # None is the median
+    specials: dict[Name, tuple[float, ...]] = field(default_factory=dict)
+    labels: dict[Name, str] = field(default_factory=dict)
+    features: list[DeclaredFeature] = field(default_factory=list)
+    all_features: AllFeatures | None = None
+    constraints: list[Constraint] = field(default_factory=list)
+    penalty: float = 0.0
+    scale: float | None = 1.0  # None is `scale auto`
+    goal: Goal | None = None
+    decide: Decide | None = None
+    solve: Form | None = None
+    seed: int = 0
+    link: Form | None = None
+    learner: Form | None = None
+    pairs: list[Pair] = field(default_factory=list)
+    pair_search: PairSearch | None = None
+    repairs: list[Repair] = field(default_factory=list)
+    # Left for binding, which knows the columns.
+    definitions: dict[Name, Expr] = field(default_factory=dict)
+    column_uses: list[Name] = field(default_factory=list)
+    feature_uses: list[Name] = field(default_factory=list)

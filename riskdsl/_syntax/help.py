@@ -1,0 +1,45 @@
+"""What each statement is for, as hints and editors show it."""
+
+from typing import NamedTuple
+
+
+class Help(NamedTuple):
+    example: str
+    meaning: str
+
+
+STATEMENTS = {
+    "decision": Help("decision rule apnea", "A card that says yes when the score passes a threshold."),
+    "risk": Help("risk score mortality", "A card with a table from score to risk."),
+    "gam": Help("gam strength", "An additive model with one shape function a feature."),
+    "data": Help('data "cohort.csv" (separator = ";")', "The training table, relative to this file."),
+    "rows": Help("rows where age >= 18", "Train and evaluate only on the rows where this is true."),
+    "predict": Help('predict status == "dead"', "The outcome."),
+    "weight": Help("weight w", "Row weights: a weight of 2 equals the row twice."),
+    "let": Help("let ratio = debt / income", "Names an expression, or a constant that --set can change."),
+    "missing": Help('missing -9, "?" for bun', "Values that mean 'not measured'."),
+    "fill": Help("fill median for bun", "Score a missing value as this one."),
+    "special": Help("special -7, -8 for months", "Codes that are not amounts; each gets its own term."),
+    "label": Help('label albumin "Albumin (g/dL)"', "What cards, reports and reasons call a feature."),
+    "feature": Help("feature age, bmi: thresholds", "Offers columns or an expression to the model."),
+    "features": Help("features all except id", "Offers every other column to the model."),
+    "points": Help("points -5..5", "The points that a term may have: a range, a set or one value."),
+    "intercept": Help("intercept -20..20", "The whole numbers that the intercept may be."),
+    "use": Help("use at most 5 terms", "Limits the size, or forces features in."),
+    "penalty": Help("penalty 0.002", "The price of one term, in the objective's units."),
+    "sign": Help("sign positive diabetes", "Fixes the sign of these features' points."),
+    "monotone": Help("monotone increasing age", "The prediction never moves against this feature."),
+    "scale": Help("scale auto", "The points that add one to the log odds; `auto` fits it."),
+    "minimize": Help("minimize 5 * fn + fp", "A decision rule's objective."),
+    "maximize": Help("maximize tpr", "A decision rule's objective."),
+    "decide": Help("decide risk >= 30%", "When the model says yes; `auto` lets the solver choose."),
+    "require": Help("require fpr <= 20%", "A limit on a rate, a count, the risk or the points."),
+    "fair": Help("fair fpr across sex within 5%", "Holds a rate alike across groups."),
+    "solve": Help("solve highs(time = 120)", "The solver and its limits."),
+    "seed": Help("seed 7", "Fixes all randomness."),
+    "link": Help("link logit", "A GAM's link and loss: identity, logit or log."),
+    "learn": Help("learn boosting(rate = 0.02)", "How a GAM is fitted."),
+    "pair": Help("pair age, cancer", "A shape of two features."),
+    "pairs": Help("pairs 10", "Finds the strongest pairs."),
+    "repair": Help("repair asthma: erase", "Edits a shape after training."),
+}

@@ -1,0 +1,91 @@
+"""Parses source text, one statement at a time, so that every mistake is found in one run."""
+
+import re
+import unicodedata
+
+from lark import Token, Tree, UnexpectedInput
+
+from riskdsl._diagnostics import Findings, RiskError, mistake
+from riskdsl._ir import limits
+from riskdsl._syntax.grammar import parser, statement_keywords
+from riskdsl._syntax.mistakes import explain
+from riskdsl._syntax.source import Source
+from riskdsl._syntax.tree import Node
+
+_MOST_MISTAKES = 50
+_LINE_START = re.compile(r"[\r\n][ \t]*(\w+)[ \t]+(?!(?:and|or|in|is)\b|[=<>+*/,)]|- )")
+
+
+def parse_model(text: str, findings: Findings) -> Node:
+    """The tree of a model. A statement with a mistake is a `broken` node that holds its text."""
+    if len(text) > limits.SOURCE_CHARACTERS:
+        findings.error("limit", f"a model may have at most {limits.SOURCE_CHARACTERS:,} characters")
+        return Node("model", (Node("broken"),))
+    source = Source(text)
+    statements: list[Node] = []
+    places, mistakes = source.statements(), 0
+    while mistakes < _MOST_MISTAKES and (place := next(places, None)):
+        start, end = place
+        try:
+            statements.append(_parse(source, start, end, "statement"))
+        except RiskError:
+            if resume := _swallowed_statement(source, start, end):
+                end = start + next(Source(source.text[start:resume]).statements())[1]
+                places = source.statements(resume)
+            with findings.catching():
+                _parse(source, start, end, "statement")
+            statements.append(Node("broken", text=source.one_line(start, end), span=source.span(start, end)))
+            mistakes += 1
+    return Node("model", tuple(statements), span=source.span(0, len(source.text)))
+
+
+def parse_expression(text: str) -> Node:
+    source = Source(text)
+    return _parse(source, 0, len(source.text), "expression")
+
+
+def _swallowed_statement(source: Source, start: int, end: int) -> int | None:
+    """Where the next statement starts, if an open bracket or a stray comma ran on into it."""
+    starts = _LINE_START.finditer(source.text, start, end)
+    return next((match.start(1) for match in starts if match.group(1) in statement_keywords()), None)
+
+
+def _parse(source: Source, start: int, end: int, rule: str) -> Node:
+    try:
+        tree = parser().parse(source.text[start:end], start=rule)
+    except UnexpectedInput as error:
+        raise explain(error, source, start, end) from None
+    return _convert(tree, source, start, 0)
+
+
+def _convert(tree: Tree[Token], source: Source, offset: int, depth: int) -> Node:
+    start, end = (0, 0) if tree.meta.empty else (tree.meta.start_pos, tree.meta.end_pos)
+    span = source.span(offset + start, offset + end)
+    if depth > limits.NESTING:
+        raise mistake(
+            "limit",
+            f"this expression is nested more than {limits.NESTING} deep",
+            span,
+            "group its parts with brackets, or prepare the value as a column",
+        )
+    kind = str(tree.data)
+    words = [str(child) for child in tree.children if isinstance(child, Token)]
+    if words:
+        return Node(kind, value=_leaf_value(kind, " ".join(words)), span=span)
+    children = tuple(
+        _convert(child, source, offset, depth + 1) if isinstance(child, Tree) else None
+        for child in tree.children
+    )
+    text = "" if depth else source.one_line(offset + start, offset + end)
+    return Node(kind, children, span=span, text=text)
+
+
+def _leaf_value(kind: str, written: str) -> str:
+    if kind == "text":
+        escapes = {'"': '"', "\\": "\\"}
+        written = re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[0]), written[1:-1])
+    elif kind == "name" and written.startswith("`"):
+        written = " ".join(written[1:-1].replace("``", "`").split())
+    elif kind == "number":
+        written = written.replace(" ", "")
+    return unicodedata.normalize("NFC", written)
