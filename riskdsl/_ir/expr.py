@@ -18,7 +18,7 @@ FUNCTIONS = {
     "log": (1, 1), "exp": (1, 1), "sqrt": (1, 1), "abs": (1, 1), "round": (1, 2),
     "sin": (1, 1), "cos": (1, 1), "min": (2, 20), "max": (2, 20),
 }  # fmt: skip
-CONDITIONS = (*COMPARISONS, "and", "or", "not", "in", "between", "missing")
+CONDITIONS = (*COMPARISONS, "and", "or", "not", "in", "between", "missing", "true")
 CONSTANTS = ("number", "flag", "text")
 # `fill` gives its second argument for a missing first; `unless` makes the codes after the first missing.
 PREPARATIONS = ("fill", "unless")
@@ -93,6 +93,8 @@ def percent(share: float) -> str:
 def _spell(expr: Expr, outer: int) -> str:
     expr = expr.bare
     op, args = expr.op, expr.args
+    if op == "true":
+        return _spell(args[0], outer)
     if op == "column":
         return spell_name(str(expr.value))
     if op == "flag":

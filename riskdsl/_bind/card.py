@@ -1,0 +1,194 @@
+"""Builds the optimisation problem of a card."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+
+from riskdsl import _constraints
+from riskdsl._bind.terms import offered_terms
+from riskdsl._bind.training import Bound
+from riskdsl._constraints.affine import affine
+from riskdsl._constraints.context import Evidence, Expansion, Offer
+from riskdsl._constraints.fairness import groups
+from riskdsl._data.table import factorize
+from riskdsl._diagnostics import Findings, listing, mistake
+from riskdsl._ir import limits
+from riskdsl._ir.arrays import Array, Floats, Ints
+from riskdsl._ir.expr import Expr
+from riskdsl._ir.model import SCORE_TOLERANCE, Term
+from riskdsl._ir.problem import Primitive, Problem
+from riskdsl._ir.spec import Fair, Points, RateLimit, RiskLimit
+from riskdsl._ir.values import Values
+from riskdsl._scoring.cases import observe
+from riskdsl._scoring.evaluate import Rows
+
+_LARGEST_AMOUNT = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class BoundCard:
+    problem: Problem
+    expansion: Expansion
+
+
+class _Merger:
+    """Tells rows apart by one array after another, in linear time."""
+
+    def __init__(self, size: int) -> None:
+        self._key: Ints = np.zeros(size, dtype=np.int64)
+        self._count = 1
+
+    def split(self, values: Array) -> None:
+        if values.dtype == np.bool_:
+            codes, count = values, 2
+        else:
+            codes, distinct = factorize(np.nan_to_num(values, nan=np.inf) + 0.0)
+            count = len(distinct)
+        if self._count * count >= 2**62:
+            self.classes()
+        self._key *= count
+        self._key += codes
+        self._count *= count
+
+    def classes(self) -> tuple[Ints, Ints]:
+        """Each row's class, and one row of each class."""
+        codes, distinct = factorize(self._key)
+        self._key, self._count = codes.astype(np.int64), len(distinct)
+        example = np.zeros(len(distinct), dtype=np.int64)
+        example[codes] = np.arange(len(codes))
+        return self._key.copy(), example
+
+
+def build_problem(bound: Bound, findings: Findings) -> BoundCard:
+    spec, evidence = bound.spec, bound.evidence
+    merger = _Merger(evidence.rows.size)
+    conditions = _stratify(bound, merger, findings)
+    stratum, examples = merger.classes()
+    given = {expr: values.take(examples) for expr, values in conditions.items()}
+    strata = Evidence(Rows(len(examples), given), evidence.outcome[examples], _sums(stratum, evidence.weight))
+    terms, packed = _terms(bound, merger, findings)
+    merged, examples = merger.classes()
+
+    features = {each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)}
+    exprs = [*(each.expr for each in features.values()), *conditions]
+    offer = Offer(terms, features, bound.constraints, cache(lambda: observe(exprs, evidence.rows, bound.columns)))
+    expansion = Expansion(offer, strata, float(evidence.weight.min()), findings)
+    primitives: list[Primitive] = []
+    for statement in bound.constraints:
+        with findings.catching(statement.span):
+            primitives += _constraints.expand(statement, expansion)
+    findings.raise_if_failed()
+
+    flags = np.zeros((len(terms), len(examples)), dtype=np.uint8)
+    amounts, slot = [], np.full(len(terms), -1, dtype=np.int64)
+    for index, values in enumerate(packed):
+        if values.dtype == np.uint8:
+            flags[index] = np.unpackbits(values)[examples]
+        else:
+            slot[index] = len(amounts)
+            amounts.append(values[examples])
+    is_rule = spec.kind == "decision rule"
+    risk = spec.decide.risk if spec.decide and spec.decide.risk else Fraction(1, 2)
+    yes_cost, base_cost = _objective(bound, strata)
+    problem = Problem(
+        is_rule=is_rule,
+        terms=tuple(terms),
+        feature_of=np.array([offer.feature_index(term.feature) for term in terms], dtype=np.int64),
+        flags=flags,
+        amounts=np.array(amounts, dtype=np.float64).reshape(len(amounts), len(examples)),
+        slot=slot,
+        weight=_sums(merged, evidence.weight),
+        stratum=stratum[examples],
+        positive=strata.positive,
+        primitives=tuple(primitives),
+        yes_cost=yes_cost,
+        base_cost=base_cost,
+        penalty=spec.penalty,
+        scale=spec.scale,
+        free_cut=bool(spec.decide and spec.decide.risk is None),
+        decision_logit=math.log(risk / (1 - risk)),
+        decision_margin=SCORE_TOLERANCE if is_rule or (spec.decide and spec.decide.strict) else -SCORE_TOLERANCE,
+    )
+    return BoundCard(problem, expansion)
+
+
+def _sums(classes: Ints, weight: Floats) -> Floats:
+    # Adding many decimal weights one by one would drift off their grid.
+    scaled = np.round(weight * 1e4)
+    if np.allclose(weight * 1e4, scaled, rtol=1e-13, atol=0):
+        return np.bincount(classes, scaled) / 1e4
+    return np.bincount(classes, weight).astype(np.float64)
+
+
+def _stratify(bound: Bound, merger: _Merger, findings: Findings) -> dict[Expr, Values]:
+    evidence = bound.evidence
+    merger.split(evidence.positive)
+    conditions = {}
+    for statement in bound.constraints:
+        if isinstance(statement, RateLimit | RiskLimit | Fair) and statement.when:
+            conditions[statement.when] = evidence.rows.values(statement.when)
+            merger.split(conditions[statement.when].true)
+        if isinstance(statement, Fair):
+            with findings.catching(statement.span):
+                among = evidence.where(statement.when)
+                groups(statement.across, evidence, among)
+                conditions[statement.across] = evidence.rows.values(statement.across)
+                merger.split(np.where(among, conditions[statement.across].numbers, np.nan))
+    findings.raise_if_failed()
+    return conditions
+
+
+def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term], list[Array]]:
+    """The terms in an order that no column order changes, and their values: yes/no ones as packed bits."""
+    ranges = [each for each in bound.constraints if isinstance(each, Points)]
+    pinned = {name.value for each in ranges if 0 not in each.values for name in each.features}
+    offered = {
+        each: list(offered_terms(each, bound.evidence)) for each in sorted(bound.learned, key=lambda each: each.feature.name)
+    }
+    if (count := sum(map(len, offered.values()))) > limits.TERMS:
+        message = f"the features offer {count:,} terms, and a model may have at most {limits.TERMS:,}"
+        raise mistake("limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`")
+    kept: dict[str, tuple[Term, Array]] = {}
+    for learned, terms in offered.items():
+        feature, dropped = learned.feature, [] if terms else [learned.feature.name]
+        rows = bound.evidence.rows
+        known = Rows(rows.size, {expr: rows.values(expr) for expr in {feature.raw, feature.expr}})
+        for term, values in _term_values(terms, known):
+            if values.min() == values.max() and not (feature.name in pinned and term.role == "value"):
+                dropped.append(term.name)
+            elif term.name in kept:
+                findings.error("stated-twice", f"two features offer a term called `{term.name}`", learned.span)
+            elif values.dtype != np.bool_ and np.abs(values).max() > _LARGEST_AMOUNT:
+                message = f"`{term.name}` is too large for points a unit"
+                findings.error("limit", message, learned.span, "use `thresholds`, or divide it")
+            else:
+                merger.split(values)
+                kept[term.name] = term, np.packbits(values) if values.dtype == np.bool_ else values
+        if dropped:
+            message = f"dropped as constant in the training rows: {listing(f'`{each}`' for each in dropped)}"
+            findings.note("constant-term", message, learned.span)
+    if not kept:
+        findings.error("incomplete", "no feature varies in the training rows", bound.spec.header)
+    findings.raise_if_failed()
+    return [term for term, _ in kept.values()], [values for _, values in kept.values()]
+
+
+def _term_values(terms: list[Term], rows: Rows) -> Iterator[tuple[Term, Array]]:
+    for term in terms:
+        values = rows.values(term.expr)
+        is_flag = term.name != term.feature or (values.true | values.missing | (values.numbers == 0)).all()
+        yield term, values.true if is_flag else np.where(values.missing, 0.0, values.numbers)
+
+
+def _objective(bound: Bound, strata: Evidence) -> tuple[Floats, float]:
+    """A rule's loss. What is maximised is measured by how far it falls short of the best conceivable."""
+    goal = bound.spec.goal
+    total = affine(goal.factors if goal else {"error": Fraction(1)}, strata, strata.where(None))
+    factors = np.array([float(each) for each in total.factors])
+    if goal and goal.maximize:
+        return -factors, float(np.maximum(factors, 0) @ strata.weight)
+    return factors, float(total.offset + (goal.offset if goal else 0))

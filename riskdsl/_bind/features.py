@@ -1,0 +1,216 @@
+"""Learns each feature from the training rows: its kind, levels, range and fill."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskdsl._bind import cuts
+from riskdsl._bind.resolve import Resolver, as_condition
+from riskdsl._constraints.context import Evidence
+from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
+from riskdsl._ir import limits
+from riskdsl._ir.expr import Expr, Scalar, column, constant, spell, spell_name
+from riskdsl._ir.kinds import refuse_misfits
+from riskdsl._ir.model import Feature, Note
+from riskdsl._ir.spec import DeclaredFeature, Form, Name
+from riskdsl._ir.values import Values
+
+_DATE = re.compile(r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[^\W\d]{3,9}[-, ]*\d{2,4}|[^\W\d]{3,9} \d{1,2},? \d{4})\b")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|mrn|ssn|key|no|nr|number|index|rownames?)$)|[a-z]I[dD]$")
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    feature: Feature
+    kind: Form
+    span: Span
+
+
+def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
+    spec, findings = resolver.spec, resolver.findings
+    declared = {each.name.value: each for each in spec.features}
+    inferred = _remaining_columns(resolver)
+    for use in [*spec.feature_uses, *spec.specials]:
+        if use.value not in declared and use.value not in inferred:
+            hint = did_you_mean(use.value, [*declared, *inferred])
+            findings.error("unknown-feature", f"`{use.value}` is not a feature", use.span, hint)
+    everything = sorted([*inferred.values(), *declared.values()], key=lambda each: each.name.span.line)
+    wrappers = _Wrappers(resolver, evidence, [each.expr for each in everything])
+    learned = []
+    for each in everything:
+        with findings.catching(each.name.span):
+            learned.append(_learn(each, each.name.value in inferred, wrappers, resolver, evidence))
+    refuse_misfits(spec, {each.feature.name: each.kind for each in learned}, findings)
+    return learned
+
+
+def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
+    spec, table = resolver.spec, resolver.table
+    if not spec.all_features:
+        return {}
+    taken = [name.value for name in (*spec.all_features.excepted, *(each.name for each in spec.features))]
+    taken += [name for each in (spec.outcome, spec.weight) if each for name in each.expr.columns()]
+    left_out = {table.find(name) for name in taken}
+    spelled = {table.find(use.value): use.value for use in (*spec.feature_uses, *spec.column_uses)}
+    names = [spelled.get(header, header) for header in table.columns if header not in left_out]
+    unfit = {name: reason for name in names if (reason := unfit_reason(name, resolver))}
+    if unfit:
+        excepted = ", ".join(map(spell_name, [*(name.value for name in spec.all_features.excepted), *unfit]))
+        message = "; ".join(f"`{name}` looks like {reason}" for name, reason in unfit.items())
+        hint = f"write `features all except {excepted}`, or name it in a `feature` statement to keep it"
+        resolver.findings.error("identifier", message, spec.all_features.span, hint)
+    span = spec.all_features.span
+    return {name: DeclaredFeature(Name(name, span), column(name), None) for name in names if name not in unfit}
+
+
+def unfit_reason(name: str, resolver: Resolver) -> str | None:
+    """Why a column is no predictor: it looks like an identifier or a date."""
+    if resolver.table.find(name) in resolver.table.ambiguous:
+        return None
+    distinct, rows = resolver.table.cells(name).distinct, resolver.table.size
+    count = len(distinct.raw)
+    head = [str(each).strip() for each in distinct.raw[:200].to_pylist() if each]
+    if head and sum(bool(_DATE.match(each)) for each in head) > 0.8 * len(head):
+        return "a date"
+    named_so = bool(_ID_NAME.search(name))
+    if count < 20 or count < (0.2 if named_so else 0.5) * rows:
+        return None
+    if named_so:
+        return "an identifier"
+    if resolver.column(name).type == "text":
+        return "an identifier"
+    numbers = resolver.rows.distinct(name)[1].numbers
+    counts_rows = (numbers == np.round(numbers)).all() and count >= 0.98 * rows and np.ptp(numbers) < 1.5 * rows
+    return "an identifier" if counts_rows else None
+
+
+class _Wrappers:
+    """Puts `fill` and `special` around the columns and definitions that they name."""
+
+    def __init__(self, resolver: Resolver, evidence: Evidence, features: list[Expr]) -> None:
+        spec = resolver.spec
+        defined = {name.value: expr for name, expr in spec.definitions.items()}
+        parts = {part for expr in features for part in expr.walk()}
+        self._fills: dict[Expr, Expr] = {}
+        self._specials: dict[Expr, tuple[float, ...]] = {}
+        for name, codes in spec.specials.items():
+            with resolver.findings.catching(name.span):
+                self._specials[resolver.resolve(defined.get(name.value, column(name.value)))] = codes
+        # Inner parts first, since a median is taken after their fills.
+        by_size = sorted(spec.fills, key=lambda name: len(list(defined.get(name.value, column("")).walk())))
+        for name in by_size:
+            with resolver.findings.catching(name.span):
+                written = defined.get(name.value, column(name.value))
+                if written not in parts:
+                    raise mistake("unknown-feature", f"no feature reads `{name.value}`")
+                subject, value = resolver.resolve(written), spec.fills[name]
+                given = value.value if value else self._median(name.value, subject, evidence)
+                self._fills[subject] = resolver.matching(subject, given)
+
+    def _median(self, name: str, subject: Expr, evidence: Evidence) -> float:
+        values = evidence.rows.values(self.wrap(subject))
+        if values.levels is not None or values.missing.all():
+            raise mistake("type", f"`{name}` has no numbers to take a median of", hint="give the value to fill with")
+        middle = cuts.median(values.numbers, evidence.weight)
+        return float(round(middle)) if set(values.distinct()) <= {0, 1} else middle
+
+    def wrap(self, expr: Expr, tested_for_missing: bool = False) -> Expr:
+        wrapped = Expr(expr.op, tuple(self.wrap(each, expr.op == "missing") for each in expr.args), expr.value)
+        if expr in self._fills and not tested_for_missing:
+            wrapped = Expr("fill", (wrapped, self._fills[expr]))
+        if expr in self._specials and not tested_for_missing:
+            wrapped = Expr("unless", (wrapped, *map(constant, self._specials[expr])))
+        return wrapped
+
+
+def _learn(declared: DeclaredFeature, under_all: bool, wrappers: _Wrappers, resolver: Resolver, evidence: Evidence) -> Learned:
+    spec, name, span = resolver.spec, declared.name.value, declared.name.span
+    expr = wrappers.wrap(resolver.resolve(declared.expr, span))
+    type_, values = resolver.type(expr), evidence.rows.values(expr)
+    known = values.numbers[~values.missing]
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    specials = tuple(float(each.value) for each in expr.args[1:]) if expr.op == "unless" else ()
+    if type_ == "number" and not specials and len(known) and ((known == 0) | (known == 1)).all() and expr.bare.op == "column":
+        type_ = "flag"
+    kind = declared.kind
+    if under_all and spec.all_features and type_ == "number" and ((known != low) & (known != high)).any():
+        kind = spec.all_features.kind
+    kind = kind or Form(_inferred_kind(resolver, "number" if specials and type_ == "flag" else type_), span)
+    _refuse_wrong_type(name, kind, type_)
+    if max(-low, high) > limits.MAGNITUDE:
+        raise mistake("limit", f"`{name}` has values too large to fit")
+    levels: tuple[Scalar, ...] = ()
+    if kind.name == "binary":
+        expr = as_condition(expr)
+    elif kind.name == "categories":
+        if not declared.kind:
+            resolver.refuse_lookalikes(expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart")
+        levels = _levels(name, values)
+    elif kind.name == "ordered":
+        levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
+    label = next((text for key, text in spec.labels.items() if key.value == name), name)
+    had_missing = bool(evidence.rows.values(expr.args[0] if specials else expr).missing.any())
+    whole = bool((known == np.round(known)).all())
+    specials = specials if expr.op == "unless" else ()
+    feature = Feature(name, label, kind.name, expr, levels, specials, had_missing, low, high, whole)
+    return Learned(feature, kind, span)
+
+
+def _inferred_kind(resolver: Resolver, type_: str | None) -> str:
+    if type_ != "number":
+        return "binary" if type_ == "flag" else "categories"
+    if resolver.spec.kind != "gam":
+        return "thresholds"
+    return "spline" if resolver.spec.learner and resolver.spec.learner.name == "least_squares" else "trees"
+
+
+def _refuse_wrong_type(name: str, kind: Form, type_: str | None) -> None:
+    if kind.name == "binary" and type_ != "flag":
+        hint = f"define a condition, such as `feature yes_{name} = {spell_name(name)} == ...`"
+        raise mistake("wrong-feature-kind", f"`{name}` is not yes or no, so it cannot be `binary`", hint=hint)
+    if kind.name not in ("binary", "categories", "ordered") and type_ == "text":
+        hint = "use `categories` or `ordered`"
+        raise mistake("wrong-feature-kind", f"`{name}` is text, so it cannot be `{kind.name}`", hint=hint)
+
+
+def _levels(name: str, values: Values) -> tuple[Scalar, ...]:
+    count = len(np.unique(values.numbers[~values.missing]))
+    if count > limits.LEVELS:
+        message = f"`{name}` has {count:,} levels, and a feature may have at most {limits.LEVELS:,}"
+        raise mistake("limit", message, hint="group the levels with `in (...)`, or leave the column out")
+    return tuple(values.distinct())
+
+
+def _ordered_levels(name: str, listed: tuple[Scalar, ...], values: Values) -> tuple[Scalar, ...]:
+    if unlisted := [each for each in _levels(name, values) if each not in listed]:
+        hint = "add them to `ordered`, or mark them with `missing`"
+        raise mistake("unlisted-level", f"`{name}` also has {listing(map(spell, unlisted), 6)}", hint=hint)
+    return listed
+
+
+def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note, ...]:
+    """What to report of rows that are unlike any training row."""
+    notes: dict[Expr, str] = {}
+    for feature in features:
+        if not feature.had_missing:
+            notes.setdefault(Expr("missing", (_without_truth(feature.raw),)), f"{feature.name} is missing")
+        if feature.levels:
+            notes.setdefault(_outside(feature.expr, feature.levels), f"{feature.name} has an unseen level")
+            continue
+        for part in feature.expr.walk():
+            if part.op == "true":
+                notes.setdefault(_outside(part.args[0], (0.0, 1.0)), f"{part.args[0].bare.value} is neither yes nor no")
+            elif part.op == "column":
+                values = evidence.rows.values(part)
+                if values.levels is not None and len(levels := values.distinct()) <= limits.LEVELS and levels:
+                    notes.setdefault(_outside(part, tuple(levels)), f"{part.value} has an unseen level")
+    return tuple(Note(when, text) for when, text in notes.items())
+
+
+def _without_truth(expr: Expr) -> Expr:
+    return expr.args[0] if expr.op == "true" else expr
+
+
+def _outside(expr: Expr, levels: tuple[Scalar, ...]) -> Expr:
+    return Expr("not", (Expr("in", (expr, *map(constant, levels))),))

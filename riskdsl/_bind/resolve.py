@@ -1,0 +1,146 @@
+"""Types the columns that a model reads, and fits its expressions to those types."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from riskdsl._data.columns import infer_column
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, Span, did_you_mean, listing, mistake
+from riskdsl._ir.expr import CONSTANTS, Expr, Scalar, constant, spell, spell_name, spell_number
+from riskdsl._ir.model import Column
+from riskdsl._ir.spec import Fair, RateLimit, RiskLimit, Spec
+from riskdsl._ir.types import type_of
+from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
+from riskdsl._scoring.evaluate import TableRows
+
+_EQUALITIES = ("==", "!=", "in")
+
+
+def expressions(spec: Spec) -> Iterator[Expr]:
+    yield from (each.expr for each in (spec.rows, spec.outcome, spec.weight) if each)
+    yield from (each.expr for each in spec.features)
+    for statement in spec.constraints:
+        if isinstance(statement, RateLimit | RiskLimit | Fair) and statement.when:
+            yield statement.when
+        if isinstance(statement, Fair):
+            yield statement.across
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text) if text.isascii() and not text.isalpha() else FLAG_WORDS.get(text.lower())
+    except ValueError:
+        return None
+
+
+def _lookalike_key(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+
+
+class Resolver:
+    """Infers each column's type when it is first needed. Types in `known` stand as they are."""
+
+    def __init__(self, spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> None:
+        self.spec, self.table, self.findings = spec, table, findings
+        self.columns = dict(known or {})
+        self.rows = TableRows(table, self.columns)
+        self._named_levels: dict[str, set[str]] = defaultdict(set)
+        for part in (part for expr in expressions(spec) for part in expr.walk() if part.op in _EQUALITIES):
+            for name in (str(each.value) for each in part.args if each.op == "column"):
+                self._named_levels[name].update(str(each.value) for each in part.args if each.op == "text")
+
+    def column(self, name: str) -> Column:
+        if name not in self.columns:
+            header = self.table.find(name)
+            missing = [
+                value
+                for values, names in self.spec.missing
+                if not names or any(self.table.find(each.value) == header for each in names)
+                for value in values
+            ]
+            may_be_text = any(_as_number(level) is None for level in self._named_levels[name]) or any(
+                each.kind and each.kind.name in ("categories", "ordered") and each.expr.value == name
+                for each in self.spec.features
+            )
+            self.columns[name] = infer_column(self.table, name, tuple(dict.fromkeys(missing)), may_be_text)
+        self.rows.distinct(name)
+        return self.columns[name]
+
+    def type(self, expr: Expr) -> str | None:
+        return type_of(expr.bare, {name: self.column(name).type for name in expr.columns()})
+
+    def resolve(self, expr: Expr, span: Span | None = None) -> Expr:
+        def fit(part: Expr) -> Expr:
+            if part.op in _EQUALITIES:
+                part = self._with_matching_constants(part, span)
+            self.type(part)
+            if part.op in ("and", "or", "not"):
+                return Expr(part.op, tuple(map(as_condition, part.args)))
+            return part
+
+        return expr.rewritten(fit)
+
+    def condition(self, expr: Expr, span: Span | None = None) -> Expr:
+        resolved = self.resolve(expr, span)
+        if self.type(resolved) != "flag":
+            raise mistake("type", f"`{expr}` is not a condition", hint="compare it with something")
+        return as_condition(resolved)
+
+    def matching(self, subject: Expr, value: Scalar) -> Expr:
+        """The constant as the subject's type spells it: "yes" is 1 to a flag, and 2 is "2" to text."""
+        if self.type(subject) == "text":
+            return constant(value if isinstance(value, str) else spell_number(value))
+        number = _as_number(value) if isinstance(value, str) else value
+        if number is None:
+            raise mistake("type", f"`{subject}` holds no text, so it is never {spell(value)}")
+        return constant(number)
+
+    def _with_matching_constants(self, test: Expr, span: Span | None) -> Expr:
+        subjects = [each for each in test.args if each.op not in CONSTANTS]
+        if len(subjects) != 1:
+            return test
+        for each in test.args:
+            if each.op == "text" and str(each.value).lower() in MISSING_WORDS:
+                hint = f"write `{subjects[0]} is missing` or `{subjects[0]} is not missing`"
+                raise mistake("type", f"{each} is read as a missing value, which equals nothing", hint=hint)
+        arguments = tuple(each if each in subjects else self.matching(subjects[0], each.value) for each in test.args)
+        if subjects[0].op == "column":
+            for each in arguments:
+                if each.op == "text":
+                    self._check_level(str(subjects[0].value), str(each.value), span)
+        return Expr(test.op, arguments)
+
+    def _check_level(self, name: str, level: str, span: Span | None) -> None:
+        levels = self.rows.distinct(name)[1].levels or ()
+        alike = [each for each in levels if _lookalike_key(each) == _lookalike_key(level)]
+        if unnamed := [each for each in alike if each != level and each not in self._named_levels[name]]:
+            spellings = listing(map(spell, dict.fromkeys([level, *alike])))
+            raise mistake(
+                "lookalike-levels",
+                f"{self._place(name, unnamed[0])} has {spell(unnamed[0])} for `{name}`, not {spell(level)}: "
+                "they differ in letter case or spelling",
+                hint=f"correct the file, or write `{spell_name(name)} in ({spellings})`",
+            )
+        if level not in levels and not alike:
+            self.findings.warn("absent-level", f"`{name}` is never {spell(level)}", span, did_you_mean(level, levels))
+
+    def refuse_lookalikes(self, expr: Expr, cure: str) -> None:
+        """For a column whose every level makes a term or a group."""
+        if expr.op != "column":
+            return
+        name, seen = str(expr.value), dict[str, str]()
+        for level in self.rows.distinct(name)[1].levels or ():
+            if (other := seen.setdefault(_lookalike_key(level), level)) != level:
+                places = [f"{spell(each)} in {self._place(name, each)}" for each in (other, level)]
+                message = f"`{name}` has levels that differ only in letter case or spelling: {' and '.join(places)}"
+                raise mistake("lookalike-levels", message, hint=f"correct the file, or {cure}")
+
+    def _place(self, name: str, level: str) -> str:
+        row = int((self.rows.column(name).position((level,)) == 0).argmax())
+        return f"{self.table.place(row)} of {self.table.label}"
+
+
+def as_condition(expr: Expr) -> Expr:
+    """A yes/no column may hold other numbers in new data; those count as missing."""
+    return Expr("true", (expr,)) if expr.bare.op == "column" else expr

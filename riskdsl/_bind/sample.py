@@ -1,0 +1,120 @@
+"""The rows that a model is trained or judged on, with their outcome and weight."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riskdsl._bind.resolve import Resolver
+from riskdsl._constraints.context import Evidence
+from riskdsl._diagnostics import Findings, counted, listing, mistake
+from riskdsl._ir import limits
+from riskdsl._ir.arrays import Floats, Ints, Mask
+from riskdsl._ir.expr import CONDITIONS, Expr, spell
+from riskdsl._ir.spec import Constraint, Fair, Located, RateLimit, RiskLimit, Spec
+from riskdsl._ir.values import Values
+
+
+def check_names(resolver: Resolver) -> None:
+    """Every column that the model names exists, and no definition hides one."""
+    spec, table, findings = resolver.spec, resolver.table, resolver.findings
+    if not table.size:
+        raise mistake("empty-data", f"{table.label} has no rows")
+    reported = set()
+    for use in spec.column_uses:
+        if use.value not in reported:
+            reported.add(use.value)
+            with findings.catching(use.span):
+                table.cells(use.value)
+    for name in spec.definitions:
+        if name.value in table.columns:
+            findings.error("shadowing", f"`{name.value}` is already a column", name.span, "choose another name")
+
+
+def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tuple[Evidence, Ints]:
+    """The rows that count, and where they are in the table. `two_valued` may be left to the outcome."""
+    spec, findings, rows = resolver.spec, resolver.findings, resolver.rows
+    keep: Mask = np.ones(rows.size, dtype=np.bool_)
+    problems = Findings()
+    if spec.rows:
+        with problems.catching(spec.rows.span):
+            keep = rows.values(resolver.condition(spec.rows.expr, spec.rows.span)).true
+            if not keep.any():
+                raise mistake("no-rows", f"no row of {resolver.table.label} meets `{spec.rows.expr}`")
+    with problems.catching(outcome.span):
+        values = rows.values(resolver.resolve(outcome.expr, outcome.span))
+        if unknown := int((keep & values.missing).sum()):
+            if unknown == keep.sum():
+                raise mistake("outcome", f"`{outcome.expr}` is missing in every row")
+            findings.warn("no-outcome", f"left out {counted(unknown, 'row')} without an outcome", outcome.span)
+        keep = keep & ~values.missing
+    weight = np.ones(rows.size)
+    if spec.weight:
+        with problems.catching(spec.weight.span):
+            weight = _weights(resolver, spec.weight.expr, keep)
+            keep = keep & (weight > 0)
+    problems.raise_if_failed()
+    picked = np.flatnonzero(keep)
+    with problems.catching(outcome.span):
+        y = _outcome(outcome.expr, values.take(picked), two_valued)
+    problems.raise_if_failed()
+    return Evidence(rows if keep.all() else rows.take(picked), y, weight[picked]), picked
+
+
+def _weights(resolver: Resolver, expr: Expr, keep: Mask) -> Floats:
+    if resolver.type(expr) == "text":
+        raise mistake("type", f"`{expr}` is text, so it cannot be a weight")
+    weight = resolver.rows.values(resolver.resolve(expr)).numbers
+    for bad, cause, cure in (
+        (np.isnan(weight), "missing", f"rows where {expr} is not missing"),
+        (weight < 0, "negative", f"rows where {expr} >= 0"),
+        (weight > 1e15, "too large", f"weight {expr} / 1e15"),
+    ):
+        if (bad & keep).any():
+            place = f"{resolver.table.place(int((bad & keep).argmax()))} of {resolver.table.label}"
+            raise mistake("weight", f"the weight is {cause} in {place}", hint=f"correct the file, or write `{cure}`")
+    if keep.any() and not weight[keep].any():
+        raise mistake("weight", "every weight is zero")
+    return weight
+
+
+def is_two_valued(y: Floats) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
+def _outcome(expr: Expr, values: Values, two_valued: bool | None) -> Floats:
+    y = values.numbers
+    if values.levels is None:
+        if is_two_valued(y) or (two_valued is not False and (np.abs(y) == 1).all()):
+            return np.asarray(y == 1, dtype=np.float64)
+        if two_valued is False or (two_valued is None and len(np.unique(y)) != 2):
+            if np.abs(y).max() > limits.MAGNITUDE:
+                raise mistake("limit", f"`{expr}` has values too large to fit")
+            return y
+    numbers, counts = np.unique(y, return_counts=True)
+    found = [spell(values.scalar(each)) for each in numbers]
+    hint = f"say which value counts as yes: `predict {expr} == {found[int(counts.argmin())]}`"
+    if len(found) > 10 and values.levels is None:
+        hint = f"predict a condition, such as `predict {expr} >= {np.median(y):.3g}`, or fit a `gam`"
+    raise mistake("outcome", f"`{expr}` has {counted(len(found), 'value')}: {listing(found, 6)}", hint=hint)
+
+
+def require_variation(outcome: Located, y: Floats) -> None:
+    if y.min() == y.max():
+        value = ("false", "true")[int(y[0])] if outcome.expr.op in CONDITIONS else spell(y[0])
+        raise mistake("outcome", f"`{outcome.expr}` is {value} in every training row", outcome.span,
+                      "there is nothing to learn from one class")  # fmt: skip
+
+
+def resolve_constraint(statement: Constraint, resolver: Resolver) -> Constraint:
+    if isinstance(statement, RateLimit | RiskLimit | Fair) and statement.when:
+        statement = replace(statement, when=resolver.condition(statement.when, statement.span))
+    if isinstance(statement, Fair):
+        statement = replace(statement, across=resolver.resolve(statement.across, statement.span))
+        resolver.refuse_lookalikes(statement.across, "group by a condition that lists the spellings")
+    return statement
+
+
+def wants_two_values(spec: Spec) -> bool | None:
+    if spec.kind != "gam":
+        return True
+    return None if spec.link is None else spec.link.name == "logit"

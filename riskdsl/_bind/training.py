@@ -1,0 +1,71 @@
+"""All that cards and GAMs alike learn from the training table."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from riskdsl._bind import sample
+from riskdsl._bind.features import Learned, learn_features, prediction_notes
+from riskdsl._bind.resolve import Resolver
+from riskdsl._bind.warnings import warn_of_spoilers
+from riskdsl._constraints.context import Evidence
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, mistake
+from riskdsl._ir.arrays import Ints
+from riskdsl._ir.model import FORMAT_VERSION, Column, Model, Result, Training
+from riskdsl._ir.spec import Constraint, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    spec: Spec
+    table: Table
+    columns: dict[str, Column]
+    evidence: Evidence
+    picked: Ints
+    learned: list[Learned]
+    constraints: list[Constraint]
+
+    def model(self, used: set[str], result: Result, **parts: Any) -> Model:
+        """A fitted model that reads the features in `used`."""
+        spec, table = self.spec, self.table
+        features = [each.feature for each in self.learned if each.feature.name in used]
+        weight = float(self.evidence.weight.sum())
+        return Model(
+            format_version=FORMAT_VERSION,
+            riskdsl_version=version("riskdsl"),
+            kind=spec.kind,
+            name=spec.name,
+            outcome=str(spec.outcome.expr) if spec.outcome else "",
+            source=spec.source,
+            overrides=spec.overrides,
+            training=Training(table.label, table.sha256(), table.options, len(self.picked), weight),
+            columns=dict(sorted(self.columns.items())),
+            features=tuple(features),
+            notes=prediction_notes(sorted(features, key=lambda each: each.name), self.evidence),
+            result=result,
+            **parts,
+        )
+
+
+def bind(spec: Spec, table: Table, findings: Findings) -> Bound:
+    """Raises with everything in `findings` if there is a mistake."""
+    resolver = Resolver(spec, table, findings)
+    with findings.catching(spec.data.span if spec.data else None):
+        sample.check_names(resolver)
+    findings.raise_if_failed()
+    if spec.outcome is None:
+        raise mistake("incomplete", "the model has no outcome", spec.header, "add `predict COLUMN`")
+    with findings.catching():
+        evidence, picked = sample.select(resolver, spec.outcome, sample.wants_two_values(spec))
+        sample.require_variation(spec.outcome, evidence.outcome)
+    findings.raise_if_failed()
+    learned, constraints = [], []
+    with findings.catching(spec.all_features.span if spec.all_features else None):
+        learned = learn_features(resolver, evidence)
+    for statement in spec.constraints:
+        with findings.catching(statement.span):
+            constraints.append(sample.resolve_constraint(statement, resolver))
+    findings.raise_if_failed()
+    warn_of_spoilers(spec, learned, evidence, findings)
+    return Bound(spec, table, resolver.columns, evidence, picked, learned, constraints)

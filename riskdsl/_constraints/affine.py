@@ -1,0 +1,58 @@
+"""Rates and counts as affine functions of the weight that is told yes in each stratum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from riskdsl._constraints.context import Evidence
+from riskdsl._diagnostics import mistake
+from riskdsl._ir.arrays import Mask
+from riskdsl._ir.problem import YesBound
+from riskdsl._ir.spec import Statement
+
+# What one positive and one negative row add when told yes, the same when told no, and whose weight divides.
+_MEASURES = {
+    "tp": (1, 0, 0, 0, None), "fp": (0, 1, 0, 0, None), "fn": (0, 0, 1, 0, None), "tn": (0, 0, 0, 1, None),
+    "positives": (1, 1, 0, 0, None), "negatives": (0, 0, 1, 1, None),
+    "tpr": (1, 0, 0, 0, "positive"), "fnr": (0, 0, 1, 0, "positive"),
+    "fpr": (0, 1, 0, 0, "negative"), "tnr": (0, 0, 0, 1, "negative"),
+    "error": (0, 1, 1, 0, "training"), "accuracy": (1, 0, 0, 1, "training"), "positive_rate": (1, 1, 0, 0, "training"),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Affine:
+    factors: tuple[Fraction, ...]
+    offset: Fraction
+
+    def __mul__(self, factor: Fraction | int) -> "Affine":
+        return Affine(tuple(factor * each for each in self.factors), factor * self.offset)
+
+    def __add__(self, other: "Affine") -> "Affine":
+        pairs = zip(self.factors, other.factors, strict=True)
+        return Affine(tuple(mine + theirs for mine, theirs in pairs), self.offset + other.offset)
+
+    def at_most(self, limit: Fraction, origin: Statement, strict: bool = False) -> YesBound:
+        return YesBound(origin, self.factors, limit - self.offset, strict)
+
+
+def divisor(measure: str, strata: Evidence, among: Mask) -> Fraction:
+    base = _MEASURES[measure][4]
+    if base is None:
+        return Fraction(1)
+    return strata.total(among & {"positive": strata.positive, "negative": ~strata.positive}.get(base, among))
+
+
+def affine(factors: Mapping[str, Fraction], strata: Evidence, among: Mask, whose: str = "") -> Affine:
+    total = Affine((Fraction(0),) * len(among), Fraction(0))
+    for measure, factor in factors.items():
+        yes_positive, yes_negative, no_positive, no_negative, base = _MEASURES[measure]
+        whole = divisor(measure, strata, among)
+        if not whole:
+            message = f"`{measure}` is undefined{whose}: there are no {base} rows"
+            raise mistake("undefined-rate", message, hint="choose the rows with `when`, or merge small groups")
+        gain = (yes_negative - no_negative, yes_positive - no_positive)
+        slopes = tuple(Fraction(gain[int(y)] * int(inside)) for y, inside in zip(strata.positive, among, strict=True))
+        offset = no_positive * strata.total(among & strata.positive) + no_negative * strata.total(among & ~strata.positive)
+        total += Affine(slopes, offset) * (factor / whole)
+    return total

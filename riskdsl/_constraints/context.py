@@ -1,0 +1,94 @@
+"""What a constraint is expanded from, and what it is judged on."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riskdsl._diagnostics import Findings, mistake
+from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.expr import Expr
+from riskdsl._ir.model import Feature, Model, Term
+from riskdsl._ir.spec import Constraint, Name
+from riskdsl._scoring.cases import Observed
+from riskdsl._scoring.evaluate import Rows
+
+COMPARE: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt,
+}  # fmt: skip
+# Each comparison as the sides s for which s * left <= s * right.
+SIDES = {"<": (1,), "<=": (1,), "==": (1, -1), ">=": (-1,), ">": (-1,)}
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Rows with their outcome and weight: a table's own, or one for each stratum."""
+
+    rows: Rows
+    outcome: Floats
+    weight: Floats
+
+    @cached_property
+    def positive(self) -> Mask:
+        return np.asarray(self.outcome == 1)
+
+    def where(self, condition: Expr | None) -> Mask:
+        return np.ones(self.rows.size, dtype=np.bool_) if condition is None else self.rows.values(condition).true
+
+    def total(self, chosen: Mask) -> Fraction:
+        # Rounding takes the binary noise out of sums of decimal weights.
+        return Fraction(f"{self.weight[chosen].sum():.14g}")
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """The terms that a card may use, and all that the user stated about them."""
+
+    terms: Sequence[Term]
+    features: Mapping[str, Feature]
+    statements: Sequence[Constraint]
+    observed: Callable[[], Mapping[Expr, Observed]]
+
+    def indices(self, names: Iterable[Name], values_only: bool = False) -> list[int]:
+        wanted = {name.value for name in names}
+        return [
+            index
+            for index, term in enumerate(self.terms)
+            if term.feature in wanted and (term.role == "value" or not values_only)
+        ]
+
+    def feature_index(self, name: str) -> int:
+        return list(self.features).index(name)
+
+    def only_term(self, name: Name) -> int:
+        found = self.indices([name], values_only=True)
+        if len(found) != 1:
+            message = f"`points({name.value})` needs a feature with one term, and this has {len(found)}"
+            hint = f"define the term as a feature, such as `feature high = {name.value} >= 10`" if found else None
+            raise mistake("wrong-feature-kind", message, name.span, hint)
+        return found[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    offer: Offer
+    strata: Evidence
+    lightest_row: float
+    findings: Findings
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """A fitted card on trial: its terms, and what it says of each row."""
+
+    offer: Offer
+    model: Model
+    evidence: Evidence
+    yes: Mask
+
+    def points_of(self, term: Term) -> int:
+        return next((each.points for each in self.model.terms if each.name == term.name), 0)

@@ -1,0 +1,74 @@
+"""`monotone` on a card. Features that read the same column are held to it together."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from riskdsl._constraints.context import Expansion, Judgement, Offer
+from riskdsl._diagnostics import mistake
+from riskdsl._ir.arrays import Array
+from riskdsl._ir.model import Feature, Term, Verdict
+from riskdsl._ir.problem import LinearRow
+from riskdsl._ir.spec import Monotone
+from riskdsl._scoring.cases import Block, possible_cases
+
+_NOISE = 1e-9
+
+
+def _moving_with(feature: Feature, terms: Sequence[Term]) -> dict[int, Term]:
+    columns = set(feature.expr.columns())
+    return {index: term for index, term in enumerate(terms) if term.role == "value" and columns & set(term.expr.columns())}
+
+
+def _paths(feature: Feature, terms: Sequence[Term], offer: Offer) -> tuple[Block, Array] | None:
+    """Cases, and their indices in lines along which only the feature rises. `None` for a condition."""
+    (block,) = possible_cases(terms, offer.features, offer.observed(), [feature.expr], any_input=True)
+    if feature.expr.bare not in block.quantities:
+        return None
+    axis = block.quantities.index(feature.expr.bare)
+    lines = np.moveaxis(np.arange(block.rows.size).reshape(block.shape), axis, -1).reshape(-1, block.shape[axis])
+    value = block.rows.values(feature.expr.bare).take(lines[0])
+    return block, lines[:, ~value.missing & ~np.isin(value.numbers, feature.specials)]
+
+
+def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow]:
+    for name in statement.features:
+        feature = context.offer.features[name.value]
+        moving = _moving_with(feature, context.offer.terms)
+        others = sorted({term.feature for term in moving.values()} - {feature.name})
+        if not others:
+            for index, term in moving.items():
+                turned = feature.kind == "thresholds" and term.expr.op in ("<", "<=")
+                yield LinearRow(statement, 0, points={index: statement.direction * (1 if turned else -1)})
+            continue
+        paths = _paths(feature, list(moving.values()), context.offer)
+        if paths is None:
+            message = f"`{others[0]}` reads the same column as `{name.value}`, which is a condition"
+            raise mistake("entangled", message, name.span, "use `sign` for its points alone")
+        block, lines = paths
+        values = np.array([block.rows.amounts(term.expr) for term in moving.values()]).T
+        steps = np.diff(values[lines], axis=1).reshape(-1, len(moving))
+        steps[np.abs(steps) <= _NOISE * np.maximum(np.abs(values).max(axis=0), 1) * 1e-3] = 0
+        steps = steps[steps.any(axis=1)]
+        for step in np.unique(steps / np.abs(steps).max(axis=1, keepdims=True), axis=0):
+            factors = {index: -statement.direction * float(each) for index, each in zip(moving, step, strict=True) if each}
+            yield LinearRow(statement, 0, points=factors)
+
+
+def holds(statement: Monotone, context: Judgement) -> Verdict:
+    met = all(_never_turns(context.offer.features[name.value], statement.direction, context) for name in statement.features)
+    return Verdict(statement.span.line, statement.text, met)
+
+
+def _never_turns(feature: Feature, direction: int, context: Judgement) -> bool:
+    terms = list(_moving_with(feature, context.model.terms).values())
+    if not terms:
+        return True
+    if feature.kind == "binary" and {term.feature for term in terms} == {feature.name}:
+        return direction * terms[0].points > 0
+    paths = _paths(feature, terms, context.offer)
+    if paths is None:
+        return direction * sum(term.points * (-1 if term.expr.op in ("<", "<=") else 1) for term in terms) >= 0
+    block, lines = paths
+    score = np.sum([term.points * block.rows.amounts(term.expr) for term in terms], axis=0)
+    return bool((direction * np.diff(score[lines], axis=1) >= -_NOISE * max(1, np.abs(score).max())).all())

@@ -1,0 +1,46 @@
+"""`require` on rates and counts."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from riskdsl._constraints.affine import affine
+from riskdsl._constraints.context import SIDES, Evidence, Expansion, Judgement
+from riskdsl._constraints.tally import Tally, meets, show
+from riskdsl._diagnostics import mistake
+from riskdsl._ir.arrays import Mask
+from riskdsl._ir.model import Verdict
+from riskdsl._ir.problem import YesBound
+from riskdsl._ir.spec import COUNTS, RateLimit
+
+_RATIOS = {"ppv": ("tp", "positives"), "npv": ("tn", "negatives")}
+
+
+def expand(statement: RateLimit, context: Expansion) -> Iterator[YesBound]:
+    strata, among = context.strata, context.strata.where(statement.when)
+    if not among.any():
+        raise mistake("no-rows", f"no training row meets `{statement.when}`")
+    factors, limit = statement.factors, statement.limit
+    if ratio := _RATIOS.get(next(iter(factors))):
+        part, whole = ratio
+        yield affine({whole: Fraction(-1)}, strata, among).at_most(Fraction(0), statement, strict=True)
+        factors, limit = {part: Fraction(1), whole: -limit}, Fraction(0)
+    total = affine(factors, strata, among, f" where {statement.when}" if statement.when else "")
+    for side in SIDES[statement.op]:
+        yield (total * side).at_most(side * limit, statement, strict=statement.op in ("<", ">"))
+
+
+def holds(statement: RateLimit, context: Judgement) -> Verdict:
+    return holds_on(statement, context.evidence, context.yes)
+
+
+def holds_on(statement: RateLimit, evidence: Evidence, yes: Mask) -> Verdict:
+    tally = Tally.of(evidence, yes, evidence.where(statement.when))
+    total = Fraction(0)
+    for name, factor in statement.factors.items():
+        value = tally.measure(name)
+        if value is None:
+            return Verdict(statement.span.line, statement.text, False, None, "undefined", on_rows=True)
+        total += factor * value
+    unit = next((name for name in statement.factors if name in COUNTS), "error")
+    met = meets(total, statement.op, statement.limit, evidence, unit in COUNTS)
+    return Verdict(statement.span.line, statement.text, met, float(total), show(unit, total), on_rows=True)

@@ -1,0 +1,1 @@
+"""Reads tables, and gives their cells a meaning."""

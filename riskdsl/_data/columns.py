@@ -1,0 +1,166 @@
+"""Gives cells a meaning: numbers, yes or no, text, missing. A doubtful cell is an error, never a guess."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from riskdsl._data.table import Cells, Table, to_numpy
+from riskdsl._diagnostics import RiskError, counted, listing, mistake
+from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.expr import Scalar, Type, spell, spell_name
+from riskdsl._ir.model import Column
+from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS, Values
+
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_NUMBER_LIKE = r"^[<>≤≥~=(]* ?[-+−]?[$€£¥]? ?[0-9][0-9.,' \x{a0}\x{202f}]*[%$€£)-]?$"
+_INFINITE = r"(?i)^[+-]?inf(inity)?$"
+_SPACES = r"[ \x{a0}\x{202f}]"
+# Spellings that an option resolves: the pattern, the cause, and the options to write.
+_SPELLINGS = (
+    (r"[1-9]\d{0,2},\d{3}", "a decimal comma or a thousands separator", ('decimal = ","', 'thousands = ","')),
+    (r"\d*,\d+([eE][+-]?\d+)?", "a decimal comma", ('decimal = ","',)),
+    (r"\d{1,3}(,\d{3})+(\.\d+)?", "a thousands separator", ('thousands = ","',)),
+    (r"\d{1,3}(\.\d{3})+(,\d+)?", "a thousands separator", ('decimal = ",", thousands = "."',)),
+    (r"\d{1,3}(\s\d{3})+,\d+", "a thousands separator", ('decimal = ",", thousands = " "',)),
+    (r"\d{1,3}(\s\d{3})+(\.\d+)?", "a thousands separator", ('thousands = " "',)),
+    (r"\d{1,3}('\d{3})+(\.\d+)?", "a thousands separator", ('thousands = "\'"',)),
+)
+
+
+class _Reading:
+    """What each distinct cell of a column could be."""
+
+    def __init__(self, table: Table, name: str, missing: tuple[Scalar, ...]) -> None:
+        self.table, self.name = table, name
+        self.cells: Cells = table.cells(name)
+        distinct = self.cells.distinct
+        words = [each for each in missing if isinstance(each, str)]
+        if distinct.is_numeric:
+            self.numbers: Floats = to_numpy(distinct.raw)
+            self.absent: Mask = np.isnan(self.numbers)
+        else:
+            self.numbers = _parse(distinct.trimmed, table)
+            self.absent = self.matching(f"(?i)^({'|'.join(MISSING_WORDS)})$")
+            if words:
+                self.absent = self.absent | np.array([text in words for text in distinct.texts()], dtype=np.bool_)
+        codes = [float(each) for each in missing if not isinstance(each, str) or re.match(_NUMBER, each)]
+        self.absent = self.absent | np.isin(self.numbers, codes)
+        self.occurs: Mask = np.zeros(len(self.numbers), dtype=np.bool_)
+        self.occurs[self.cells.codes] = True
+        self.present: Mask = self.occurs & ~self.absent
+
+    def matching(self, pattern: str) -> Mask:
+        distinct = self.cells.distinct
+        if distinct.is_numeric:
+            return np.zeros(len(distinct.raw), dtype=np.bool_)
+        return to_numpy(pc.match_substring_regex(distinct.trimmed, pattern))
+
+    def with_flag_words(self) -> Floats:
+        numbers = self.numbers
+        if (self.present & np.isnan(numbers)).any():
+            for word, value in FLAG_WORDS.items():
+                numbers = np.where(self.matching(f"(?i)^{word}$"), value, numbers)
+        return numbers
+
+
+def _parse(texts: Any, table: Table) -> Floats:
+    options = table.options
+    texts = pc.replace_substring(texts, "−", "-")
+    if options.thousands:
+        mark = _SPACES if options.thousands == " " else re.escape(options.thousands)
+        grouped = pc.match_substring_regex(texts, rf"^[+-]?[0-9]{{1,3}}({mark}[0-9]{{3}})+([^0-9][0-9]*)?$")
+        texts = pc.if_else(grouped, pc.replace_substring_regex(texts, mark, ""), texts)
+    if options.decimal == ",":
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
+    is_number = pc.match_substring_regex(texts, _NUMBER)
+    numbers = np.full(len(texts), np.nan)
+    numbers[to_numpy(is_number)] = to_numpy(texts.filter(is_number).cast("float64"))
+    return numbers
+
+
+def infer_column(table: Table, name: str, missing: tuple[Scalar, ...], may_be_text: bool) -> Column:
+    """The column's type. Mostly numbers with some text is an error, unless the model treats it as text."""
+    reading = _Reading(table, name, missing)
+    present = reading.present
+    found: Type = "text"
+    if np.isin(reading.with_flag_words()[present], (0, 1)).all():
+        found = "flag"
+    elif not np.isnan(reading.numbers[present]).any():
+        found = "number"
+        _refuse_doubtful_points(reading)
+    elif not may_be_text:
+        alike = present & (~np.isnan(reading.numbers) | reading.matching(f"{_NUMBER_LIKE}|{_INFINITE}"))
+        rows = np.bincount(reading.cells.codes, minlength=len(present))
+        if 2 * alike.sum() > present.sum() or 2 * rows[alike].sum() > rows[present].sum():
+            raise _bad_cells(reading, present & np.isnan(reading.numbers), training=True)
+    return Column(found, missing)
+
+
+def _refuse_doubtful_points(reading: _Reading) -> None:
+    """Files with semicolons come from places where 1.234 is a thousand and more."""
+    if reading.table.semicolons and not reading.table.options.decimal:
+        pointed = reading.present & reading.matching(r"\.")
+        grouped = reading.matching(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+        if pointed.any() and grouped[pointed].all() and not reading.matching(r"^[+-]?[0-9]{4}").any():
+            cause = "whose point may be a decimal point or a thousands separator"
+            hint = _options_hint(reading.table, ('decimal = "."', 'decimal = ",", thousands = "."'))
+            raise mistake("bad-cell", f"{_first(reading, pointed)[0]}, {cause}", hint=hint)
+
+
+def read_column(table: Table, name: str, column: Column) -> tuple[Cells, Values]:
+    """The column's cells, and the value of each distinct one."""
+    reading = _Reading(table, name, column.missing)
+    if column.type == "text":
+        texts = [_level(text) for text in reading.cells.distinct.texts()]
+        levels = tuple(sorted({text for text, present in zip(texts, reading.present, strict=True) if present}))
+        index = {level: place for place, level in enumerate(levels)}
+        codes = np.array([index.get(text, np.nan) for text in texts], dtype=np.float64)
+        return reading.cells, Values(np.where(reading.present, codes, np.nan), levels)
+    numbers = reading.with_flag_words() if column.type == "flag" else reading.numbers
+    bad = reading.present & ~np.isfinite(numbers)
+    if bad.any():
+        raise _bad_cells(reading, bad, training=False)
+    return reading.cells, Values(np.where(reading.present, numbers + 0.0, np.nan))
+
+
+def _level(text: str) -> str:
+    return text.partition(".")[0] if re.fullmatch(r"-?[0-9]+\.0+", text) else text
+
+
+def _first(reading: _Reading, chosen: Mask) -> tuple[str, str]:
+    row = int(chosen[reading.cells.codes].argmax())
+    text = str(reading.cells.distinct.raw[int(reading.cells.codes[row])].as_py()).strip()
+    table = reading.table
+    return f"{table.place(row)} of {table.label} has {spell(text[:40])} for `{reading.name}`", text
+
+
+def _options_hint(table: Table, choices: tuple[str, ...]) -> str:
+    lines = " or ".join(f'`data "{table.label}" ({choice})`' for choice in choices)
+    return f"write {lines}; commands that read a fitted model take the same as flags"
+
+
+def _bad_cells(reading: _Reading, bad: Mask, training: bool) -> RiskError:
+    place, text = _first(reading, bad)
+    count = int(bad[reading.cells.codes].sum())
+    others = f" (as do {counted(count - 1, 'more row')})" if count > 2 else ""
+    for pattern, cause, choices in _SPELLINGS:
+        if re.fullmatch(rf"[-+−]?{pattern}", text):
+            return mistake("bad-cell", f"{place}, which has {cause}", hint=_options_hint(reading.table, choices))
+    if reading.table.options.decimal == "," and re.match(_NUMBER, text):
+        hint = 'drop `decimal = ","` for this file'
+        return mistake("bad-cell", f"{place}, but its decimal mark is said to be a comma", hint=hint)
+    cause = "is infinite" if re.match(_INFINITE, text) or re.match(_NUMBER, text) else "is not a number"
+    cells = [each for each, is_bad in zip(reading.cells.distinct.texts(), bad, strict=True) if is_bad]
+    name = spell_name(reading.name)
+    hint = "correct the file"
+    if len(cells) <= 8:
+        hint += f", or write `missing {listing(map(spell, cells))} for {name}` if that means 'not measured'"
+    else:
+        hint += ", so that the column holds plain numbers without units or signs"
+    if training and reading.present.sum() <= 30:
+        hint += f"; if the values are levels, write `feature {name}: categories`"
+    elif count == 1 and not reading.table.rows_before and bad[reading.cells.codes[0]]:
+        hint += "; a row of units below the header must go"
+    return mistake("bad-cell", f"{place}, which {cause}{others.replace('as do', 'like')}", hint=hint)

@@ -1,0 +1,137 @@
+"""Reads CSV and its relatives, a block at a time."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from riskdsl._data import layout
+from riskdsl._data.table import Cells, to_numpy
+from riskdsl._diagnostics import RiskError, counted, mistake
+from riskdsl._ir.spec import ReadOptions
+
+_SEPARATORS = ",;\t|"
+_HEAD_CHARACTERS = 1 << 20
+_BLOCK_BYTES = 4 << 20
+
+
+class Head(NamedTuple):
+    separator: str
+    names: list[str]
+    lines: int
+
+
+def read_head(path: Path, options: ReadOptions, wanted: Collection[str]) -> Head:
+    try:
+        with path.open(encoding=options.encoding or "utf-8", newline="") as file:
+            text = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise _encoding_mistake(path, options, error) from None
+    if "\0" in text[:8]:
+        raise _encoding_mistake(path, options, None)
+    skip = options.skip or 0
+    lines = list(islice(io.StringIO(text, newline=""), skip, skip + layout.HEAD_ROWS))
+    readings = [_reading(lines, each, options, wanted) for each in options.separator or _SEPARATORS]
+    _, head = max(readings, key=lambda reading: reading[0])
+    if not head.names:
+        raise mistake("empty-data", f"{path.name} is empty" + " below the skipped rows" * bool(skip))
+    return head._replace(lines=head.lines + skip)
+
+
+def _reading(
+    lines: list[str], separator: str, options: ReadOptions, wanted: Collection[str]
+) -> tuple[tuple[int, int, int], Head]:
+    """The head under one separator, and how well it reads that way."""
+    reader = csv.reader((line[:100_000] for line in lines), delimiter=separator, skipinitialspace=True)
+    try:
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+    except (csv.Error, ValueError):
+        return (-1, 0, 0), Head(separator, [], 0)
+    if options.columns:
+        head = Head(separator, list(options.columns), 0)
+    elif (index := layout.header_index(rows, wanted)) is None:
+        return (-1, 0, 0), Head(separator, [], 0)
+    else:
+        head = Head(separator, rows[index], ends[index])
+    width = len(head.names)
+    agreeing = sum(len(row) == width for row in rows) * (width > 1)
+    return (layout.matches(head.names, wanted), agreeing, width), head
+
+
+def read_blocks(path: Path, options: ReadOptions, head: Head) -> Iterator[list[Cells]]:
+    width = len(head.names)
+    ragged: list[Any] = []
+
+    def on_ragged(row: Any) -> str:
+        if not row.text.strip(head.separator + " \t\xa0"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(index) for index in range(width)]
+    try:
+        with path.open("rb") as file:
+            for batch in arrow_csv.open_csv(
+                file,
+                arrow_csv.ReadOptions(
+                    use_threads=False,
+                    block_size=_BLOCK_BYTES,
+                    skip_rows=head.lines,
+                    column_names=names,
+                    encoding=options.encoding or "utf8",
+                ),
+                arrow_csv.ParseOptions(head.separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
+            ):
+                block = [Cells.of(each) for each in batch.columns]
+                _refuse_open_quotes(path, block, head)
+                yield block
+    except UnicodeError as error:
+        raise _encoding_mistake(path, options, error) from None
+    except pa.ArrowInvalid as error:
+        if ragged:
+            raise _ragged_mistake(path, ragged[0], head) from None
+        if "UTF8" in str(error):
+            raise _encoding_mistake(path, options, error) from None
+        if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
+            hint = "look for a quote that is never closed"
+            raise mistake("unreadable-data", f"{path.name} cannot be read: {error}", hint=hint) from None
+
+
+def _refuse_open_quotes(path: Path, block: list[Cells], head: Head) -> None:
+    """A stray quote in the last column swallows the rows below it, and the row still has its width."""
+    raw, separator = block[-1].distinct.raw, f"\\x{ord(head.separator):02x}"
+    whole_row = rf"[\r\n]([^\r\n{separator}]*{separator}){{{min(len(block) - 1, 500)}}}"
+    swallowed = to_numpy(pc.match_substring_regex(raw, whole_row))
+    if swallowed.any():
+        start = raw[int(swallowed.argmax())].as_py().splitlines()[0][:40]
+        message = f'{path.name} has a quote that is never closed, at `"{start}`'
+        raise mistake("ragged-row", message, hint="close or remove the quote")
+
+
+def _ragged_mistake(path: Path, row: Any, head: Head) -> RiskError:
+    cells = counted(row.actual_columns, "cell")
+    message = f"line {row.number:,} of {path.name} has {cells}, but the header has {row.expected_columns}"
+    if row.actual_columns > row.expected_columns:
+        cure = f"put quotes around any cell that holds a `{head.separator}`, or name every column in the header"
+    else:
+        cure = "complete the line, or remove it if it is no data"
+    return mistake("ragged-row", f"{message}: `{row.text.splitlines()[0][:60]}`", hint=cure)
+
+
+def _encoding_mistake(path: Path, options: ReadOptions, error: Exception | None) -> RiskError:
+    place = ""
+    if isinstance(error, UnicodeDecodeError):
+        place = f", near `{error.object[max(0, error.start - 20) : error.end + 10].decode('ascii', 'replace')}`"
+    return mistake(
+        "encoding",
+        f"{path.name} is not {options.encoding or 'UTF-8'} text{' '.join(place.split())}",
+        hint=f'save it as UTF-8, or state its encoding: `data "{path.name}" (encoding = "windows-1252")` or '
+        '`--encoding windows-1252`; Excel\'s "Unicode Text" is "utf-16"',
+    )

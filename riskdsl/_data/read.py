@@ -1,0 +1,147 @@
+"""Files and data frames as tables. Files are opened as files, so a path is never a pattern or a URL."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from riskdsl._data import delimited
+from riskdsl._data.table import Cells, Table
+from riskdsl._diagnostics import did_you_mean, mistake
+from riskdsl._ir.spec import ReadOptions
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def read_table(data: object, options: ReadOptions, wanted: Collection[str] = ()) -> Table:
+    """The whole table. `wanted` are columns that the header is known by."""
+    if isinstance(data, Table):
+        return data
+    parts = list(stream_table(data, options, wanted))
+    columns = {name: Cells.joined([part.columns[name] for part in parts]) for name in parts[0].columns}
+    table = replace(
+        parts[0],
+        size=sum(part.size for part in parts),
+        columns=columns,
+        ambiguous=frozenset().union(*(part.ambiguous for part in parts)),
+    )
+    if not isinstance(data, str | os.PathLike):
+        return table
+    _refuse_totals(table)
+    return replace(table, file_sha256=file_sha256(Path(data)))
+
+
+def stream_table(data: object, options: ReadOptions, wanted: Collection[str] = ()) -> Iterator[Table]:
+    """The table in one or more pieces, in order."""
+    if isinstance(data, Table):
+        yield data
+    elif isinstance(data, str | os.PathLike):
+        path = Path(data)
+        try:
+            yield from _file_pieces(path, options, wanted)
+        except FileNotFoundError:
+            neighbours = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+            hint = did_you_mean(path.name, [each for each in neighbours if each.endswith(path.suffix)])
+            raise mistake("no-file", f"there is no file {path}", hint=hint) from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise mistake("unreadable-data", f"{path} cannot be read: {reason}") from None
+    else:
+        named = _frame_columns(data)
+        sizes = {len(cells.codes) for _, cells in named}
+        if len(sizes) > 1:
+            raise mistake("ragged-row", "the data's columns differ in length")
+        yield Table.of("the data", max(sizes, default=0), named, options=options)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _file_pieces(path: Path, options: ReadOptions, wanted: Collection[str]) -> Iterator[Table]:
+    if path.exists() and not path.is_file():
+        raise mistake("unreadable-data", f"{path} is a folder or a stream, not a file")
+    suffix, semicolons = path.suffix.lower(), False
+    blocks: Iterator[list[Cells]]
+    if suffix in _PARQUET:
+        names, blocks = _parquet(path)
+    elif suffix in _WORKBOOKS:
+        from riskdsl._data.workbook import read_sheet
+
+        names, block = read_sheet(path, options, wanted)
+        blocks = iter([block])
+    else:
+        head = delimited.read_head(path, options, wanted)
+        names, blocks, semicolons = head.names, delimited.read_blocks(path, options, head), head.separator == ";"
+    rows, any_block = 0, False
+    for block in blocks:
+        cells = block if suffix in _PARQUET else _without_empty_rows(block)
+        size, named = len(cells[0].codes), zip(names, cells, strict=True)
+        yield Table.of(path.name, size, named, options=options, rows_before=rows, semicolons=semicolons)
+        rows, any_block = rows + size, True
+    if not any_block:
+        yield Table.of(path.name, 0, [(name, Cells.of(pa.array([], pa.string()))) for name in names])
+
+
+def _parquet(path: Path) -> tuple[list[str], Iterator[list[Cells]]]:
+    from pyarrow import parquet
+
+    with pa.OSFile(str(path)) as file:
+        names = parquet.ParquetFile(file).schema_arrow.names
+
+    def blocks() -> Iterator[list[Cells]]:
+        with pa.OSFile(str(path)) as file:
+            for batch in parquet.ParquetFile(file).iter_batches(1 << 17):
+                yield [Cells.of(each) for each in batch.columns]
+
+    return names, blocks()
+
+
+def _without_empty_rows(block: list[Cells]) -> list[Cells]:
+    empty = np.ones(len(block[0].codes), dtype=np.bool_)
+    for cells in block:
+        empty &= cells.distinct.blank[cells.codes]
+        if not empty.any():
+            return block
+    return [cells.take(~empty) for cells in block]
+
+
+def _refuse_totals(table: Table) -> None:
+    """A spreadsheet's row of totals would be fitted as one more case."""
+    for cells in list(table.columns.values())[:1] if table.size > 1 else ():
+        last = cells.codes[-1]
+        text = str(cells.distinct.raw[int(last)].as_py()).strip(" :")
+        if text.casefold() in _TOTALS and (cells.codes == last).sum() == 1:
+            message = f"the last row of {table.label} starts with `{text}`, and looks like a row of totals"
+            raise mistake("bad-cell", message, hint="remove that row from the file")
+
+
+def _frame_columns(frame: Any) -> list[tuple[object, Cells]]:
+    if isinstance(frame, Sequence) and all(isinstance(row, Mapping) for row in frame):
+        names = dict.fromkeys(name for row in frame for name in row)
+        frame = {name: [row.get(name) for row in frame] for name in names}
+    # pandas is read column by column, since Arrow refuses its repeated names and mixed columns.
+    if isinstance(frame, Mapping) or (hasattr(frame, "iloc") and hasattr(frame, "columns")):
+        return [(name, Cells.of(_array(values))) for name, values in frame.items()]
+    if not hasattr(frame, "__arrow_c_stream__"):
+        hint = "pass a path, a pandas, Polars or Arrow table, a dict of columns or a list of dicts"
+        raise mistake("unreadable-data", f"a {type(frame).__name__} has no named columns", hint=hint)
+    table = pa.table(frame)
+    return [(name, Cells.of(each)) for name, each in zip(table.column_names, table.columns, strict=True)]
+
+
+def _array(values: Any) -> Any:
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        values = [values]
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if str(each) in ("None", "<NA>", "NaT") else str(each) for each in values], pa.string())

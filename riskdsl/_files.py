@@ -1,0 +1,58 @@
+"""Writes files so that a failure never damages what was there."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from riskdsl._diagnostics import mistake
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A scratch path, which takes the place of `path` in one step once the block has ended well."""
+    try:
+        if Path(path).is_char_device() or Path(path).is_fifo():
+            yield Path(path)
+            return
+        target = Path(path).resolve()
+        scratch = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}{target.suffix}")
+        try:
+            scratch.touch(exist_ok=False)
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        finally:
+            with suppress(OSError):
+                scratch.unlink()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise mistake("unwritable", f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def read_text(path: str | os.PathLike[str], most_bytes: int) -> str:
+    """At most `most_bytes` of a UTF-8 file; a longer one is refused."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(most_bytes + 1)
+        if len(content) > most_bytes:
+            raise mistake("limit", f"{path} is larger than {most_bytes:,} bytes", hint="is it the right file?")
+        return content.decode("utf-8-sig")
+    except FileNotFoundError:
+        raise mistake("no-file", f"there is no file {path}") from None
+    except OSError as error:
+        raise mistake("no-file", f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise mistake("encoding", f"line {line} of {path} is not UTF-8 text", hint="save it as UTF-8") from None

@@ -1,0 +1,221 @@
+"""The optimisation problem behind a card, in terms that every solver shares.
+
+Statements expand to a few primitives. A solver knows only these, never the statements.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from riskdsl._ir.arrays import Array, Floats, Ints, Mask
+from riskdsl._ir.model import Term
+from riskdsl._ir.spec import DEFAULT_POINTS, Statement
+
+# With `scale auto`, the slope is 1 / scale.
+SLOPE_RANGE = (1e-9, 10.0)
+RELATIVE_PROOF = 1e-6
+_MOST_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The points that some terms may have, and those they may have were the statement not there."""
+
+    origin: Statement
+    terms: tuple[int, ...]
+    values: tuple[int, ...]
+    otherwise: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class InterceptRange:
+    origin: Statement
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class LinearRow:
+    """A sum over points, terms' used-flags and features' used-flags is at most `limit`."""
+
+    origin: Statement
+    limit: float
+    points: dict[int, float] = field(default_factory=dict)
+    used: dict[int, float] = field(default_factory=dict)
+    features: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class YesBound:
+    """The sum over strata of a factor times the weight that is told yes is at most `limit`."""
+
+    origin: Statement
+    factors: tuple[Fraction, ...]
+    limit: Fraction
+    strict: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreBound:
+    """side * (score + intercept - scale * logit) >= margin, for every case.
+
+    A case takes one row of term values from each block. `strata` marks the training rows that are cases.
+    """
+
+    origin: Statement
+    blocks: tuple[Floats, ...]
+    side: int
+    logit: float
+    margin: float
+    strata: Mask
+
+
+Primitive = Domain | InterceptRange | LinearRow | YesBound | ScoreBound
+_P = TypeVar("_P", bound=Primitive)
+
+
+@dataclass(frozen=True)
+class Card:
+    """A solver's answer. A score of `cut` or more says yes."""
+
+    points: tuple[int, ...]
+    intercept: float
+    scale: float
+    cut: float
+    objective: float
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Identical rows are merged. A stratum is a set of rows that no statement tells apart.
+
+    A yes/no term's values are `flags[term]`; any other's are `amounts[slot[term]]`. Unless the cut is
+    free, a row is told yes when score + intercept >= scale * decision_logit + decision_margin.
+    """
+
+    is_rule: bool
+    terms: tuple[Term, ...]
+    feature_of: Ints
+    flags: Array
+    amounts: Floats
+    slot: Ints
+    weight: Floats
+    stratum: Ints
+    positive: Mask
+    primitives: tuple[Primitive, ...]
+    yes_cost: Floats
+    base_cost: float
+    penalty: float
+    scale: float | None
+    free_cut: bool
+    decision_logit: float
+    decision_margin: float
+
+    def each(self, kind: type[_P]) -> list[_P]:
+        return [each for each in self.primitives if isinstance(each, kind)]
+
+    def values(self, terms: Iterable[int]) -> Floats:
+        """These terms' values, a term a row."""
+        rows = [self.flags[term] if self.slot[term] < 0 else self.amounts[self.slot[term]] for term in terms]
+        return np.array(rows, dtype=np.float64).reshape(len(rows), len(self.weight))
+
+    @property
+    def statements(self) -> list[Statement]:
+        return list({id(each.origin): each.origin for each in self.primitives}.values())
+
+    @cached_property
+    def stratum_weight(self) -> Floats:
+        return np.bincount(self.stratum, self.weight, len(self.positive)).astype(np.float64)
+
+    @property
+    def whole_scores(self) -> bool:
+        return bool((self.amounts == np.round(self.amounts)).all())
+
+    @cached_property
+    def domains(self) -> list[tuple[int, ...]]:
+        """Each term's points, less those that a row about it alone rules out. One may be empty."""
+        domains = [DEFAULT_POINTS] * len(self.terms)
+        for domain in self.each(Domain):
+            for term in domain.terms:
+                domains[term] = domain.values
+        for row in self.each(LinearRow):
+            if (term := _only_term(row)) is not None:
+                slope, step = row.points.get(term, 0.0), row.used.get(term, 0.0)
+                domains[term] = tuple(v for v in domains[term] if slope * v + step * (v != 0) <= row.limit + 1e-9)
+        return domains
+
+    @property
+    def joint_rows(self) -> list[LinearRow]:
+        """The rows that `domains` does not already hold."""
+        return [row for row in self.each(LinearRow) if _only_term(row) is None]
+
+    @cached_property
+    def most_terms(self) -> int:
+        count = len(self.terms)
+        caps = [row.limit for row in self.each(LinearRow) if row.used == dict.fromkeys(range(count), 1.0)]
+        return min([count, *map(math.floor, caps)])
+
+    def intercept_range(self) -> tuple[float, float]:
+        """Finite ends: past them every decision is alike and the loss only grows."""
+        reach = np.array([max(map(abs, domain), default=0) for domain in self.domains], dtype=np.float64)
+        largest = np.ones(len(self.terms))
+        largest[self.slot >= 0] = np.abs(self.amounts).max(axis=1, initial=1)
+        weight = self.stratum_weight
+        logits = [math.log(weight[self.positive].sum() / weight[~self.positive].sum()), self.decision_logit]
+        logits += [bound.logit for bound in self.each(ScoreBound)]
+        score = np.sort(reach * largest)[::-1][: self.most_terms].sum()
+        end = float(math.ceil(score + (self.scale or 1) * max(map(abs, logits))) + 2)
+        for stated in self.each(InterceptRange):
+            return min(max(stated.low, -end), stated.high), max(min(stated.high, end), stated.low)
+        return -end, end
+
+    @cached_property
+    def weight_step(self) -> Fraction | None:
+        """The step that all weights are multiples of, if they have few decimals."""
+        return decimal_step(self.weight)
+
+    def whole_row(self, bound: YesBound) -> tuple[Floats, float] | None:
+        """The bound scaled so that its left side is a whole number, and so that it is not strict."""
+        if self.weight_step is None:
+            return None
+        step = common_step(bound.factors) * self.weight_step
+        limit = math.ceil(bound.limit / step) - 1 if bound.strict else math.floor(bound.limit / step)
+        return np.array([float(factor / step) for factor in bound.factors]), float(limit)
+
+    def keeping(self, statements: Collection[Statement]) -> "Problem":
+        """The problem under these statements alone."""
+        primitives: list[Primitive] = []
+        for each in self.primitives:
+            if any(each.origin is statement for statement in statements):
+                primitives.append(each)
+            elif isinstance(each, Domain):
+                primitives.append(replace(each, values=each.otherwise))
+        return replace(self, primitives=tuple(primitives))
+
+
+def _only_term(row: LinearRow) -> int | None:
+    terms = {*row.points, *row.used}
+    return terms.pop() if len(terms) == 1 and not row.features else None
+
+
+def common_step(numbers: Iterable[Fraction]) -> Fraction:
+    """The largest fraction that all the numbers are whole multiples of."""
+    given = [each for each in numbers if each] or [Fraction(1)]
+    return Fraction(math.gcd(*(each.numerator for each in given)), math.lcm(*(each.denominator for each in given)))
+
+
+def decimal_step(values: Floats) -> Fraction | None:
+    for decimals in range(_MOST_DECIMALS + 1):
+        scaled = values * 10**decimals
+        if np.allclose(scaled, np.round(scaled), rtol=1e-13, atol=0):
+            return Fraction(1, 10**decimals)
+    return None
+
+
+def is_proved(objective: float, bound: float) -> bool:
+    return objective - bound <= RELATIVE_PROOF * abs(objective) + 1e-10

@@ -1,0 +1,1 @@
+"""Evaluates expressions and fitted models on rows. Shares no code with any solver."""

@@ -1,0 +1,143 @@
+"""Every possible case, as far as a card can tell cases apart.
+
+A card sees a row only through tests of a few quantities against constants. So it is enough to try
+each quantity at every constant, just beside it, and at each level. Quantities that share no column
+vary freely of each other, which splits the cases into small independent blocks.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from riskdsl._diagnostics import mistake
+from riskdsl._ir import limits
+from riskdsl._ir.expr import COMPARISONS, CONSTANTS, PREPARATIONS, Expr, Scalar
+from riskdsl._ir.model import Column, Feature, Term
+from riskdsl._ir.values import Values
+from riskdsl._scoring.evaluate import Rows
+
+_TESTS = (*COMPARISONS, "in", "between", *PREPARATIONS)
+_CONNECTIVES = ("and", "or", "not", "true", "missing")
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What training saw of a quantity. `levels` is `None` for an amount."""
+
+    levels: tuple[Scalar, ...] | None
+    had_missing: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """All mixes of the probes of some quantities: row i is the i-th cell of a grid of `shape`."""
+
+    rows: Rows
+    quantities: list[Expr]
+    shape: tuple[int, ...]
+    columns: set[str]
+
+    def reads(self, expr: Expr) -> bool:
+        return bool(self.columns & set(expr.columns()))
+
+
+@dataclass
+class _Probes:
+    constants: set[Scalar] = field(default_factory=set)
+    range: tuple[float, float] | None = None
+
+
+def quantities(expr: Expr, constants: tuple[Scalar, ...] = ()) -> Iterator[tuple[Expr, tuple[Scalar, ...]]]:
+    """The parts of `expr` that vary, each with the constants that it is tested against."""
+    varying = [each for each in expr.args if each.op not in CONSTANTS]
+    if expr.op in _CONNECTIVES or (expr.op in _TESTS and len(varying) == 1):
+        constants += tuple(each.value for each in expr.args if each.op in CONSTANTS)
+        for each in varying:
+            yield from quantities(each, constants)
+    elif expr.op not in CONSTANTS:
+        yield expr, constants
+
+
+def observe(exprs: Sequence[Expr], rows: Rows, columns: Mapping[str, Column]) -> dict[Expr, Observed]:
+    seen = {}
+    for quantity in dict.fromkeys(part for expr in exprs for part, _ in quantities(expr)):
+        values = rows.values(quantity)
+        is_flag = columns[str(quantity.value)].type == "flag" if quantity.op == "column" else quantity.op in _TESTS
+        levels = (0.0, 1.0) if is_flag else tuple(values.distinct()) if values.levels is not None else None
+        seen[quantity] = Observed(levels, bool(values.missing.any()))
+    return seen
+
+
+def possible_cases(
+    terms: Sequence[Term],
+    features: Mapping[str, Feature],
+    observed: Mapping[Expr, Observed],
+    conditions: Sequence[Expr] = (),
+    any_input: bool = False,
+) -> list[Block]:
+    """The blocks of cases. With `any_input`, numbers leave their training range and anything may be missing."""
+    probes: dict[Expr, _Probes] = {}
+    exprs = [*(term.expr for term in terms), *conditions]
+    for expr in exprs:
+        for quantity, constants in quantities(expr):
+            probes.setdefault(quantity, _Probes()).constants.update(constants)
+    levels = {}
+    for feature in (features[name] for name in {term.feature for term in terms}):
+        for quantity, _ in quantities(feature.expr):
+            if quantity == feature.expr.bare and feature.kind in ("categories", "ordered"):
+                levels[quantity] = feature.levels
+            elif quantity == feature.expr.bare and feature.kind == "number":
+                probes[quantity].constants.update((feature.low, feature.high, *feature.specials))
+                probes[quantity].range = None if any_input else (feature.low, feature.high)
+    specials = {each.expr.bare: each.specials for each in features.values()}
+    blocks = []
+    for columns in _connected([set(expr.columns()) for expr in exprs]):
+        inside = [quantity for quantity in probes if columns & set(quantity.columns())]
+        _refuse_entangled(inside)
+        axes = [
+            _axis(probes[each], levels.get(each, observed[each].levels), specials.get(each, ()),
+                  any_input or observed[each].had_missing)
+            for each in inside
+        ]  # fmt: skip
+        shape = tuple(len(axis.numbers) for axis in axes)
+        if math.prod(shape) > limits.CASES:
+            message = f"the features that read {', '.join(sorted(columns))} have too many cases to go through"
+            raise mistake("entangled", message, hint="prepare some of them as columns")
+        grid = np.indices(shape).reshape(len(shape), -1)
+        given = {each: axis.take(index) for each, axis, index in zip(inside, axes, grid, strict=True)}
+        blocks.append(Block(Rows(grid.shape[1], given), inside, shape, columns))
+    return blocks
+
+
+def _connected(column_sets: list[set[str]]) -> list[set[str]]:
+    groups: list[set[str]] = []
+    for columns in filter(None, column_sets):
+        touching = [group for group in groups if group & columns]
+        groups = [group for group in groups if not group & columns] + [columns.union(*touching)]
+    return groups
+
+
+def _refuse_entangled(inside: list[Expr]) -> None:
+    reader: dict[str, Expr] = {}
+    for quantity in inside:
+        for name in quantity.columns():
+            if (other := reader.setdefault(name, quantity)) != quantity:
+                message = f"`{other}` and `{quantity}` both read `{name}`, so their cases cannot be gone through"
+                raise mistake("entangled", message, hint="keep one of the two, or compare the column with constants")
+
+
+def _axis(probes: _Probes, levels: tuple[Scalar, ...] | None, specials: tuple[float, ...], missing: bool) -> Values:
+    """The values to try, in rising order, and last the missing one."""
+    last = [np.nan] * missing
+    if levels is not None and any(isinstance(level, str) for level in levels):
+        return Values(np.array([*range(len(levels)), *last], dtype=np.float64), tuple(map(str, levels)))
+    if levels is not None:
+        return Values(np.array([*levels, *last], dtype=np.float64))
+    marks = np.array([each for each in probes.constants if not isinstance(each, str)] or [0.0])
+    beside = [np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf), [marks.min() - 1, marks.max() + 1]]
+    points = np.unique(np.concatenate([marks, *beside]))
+    if probes.range:
+        points = points[((points >= probes.range[0]) & (points <= probes.range[1])) | np.isin(points, specials)]
+    return Values(np.concatenate([points, last]))

@@ -1,0 +1,107 @@
+"""What a fitted model says of each row."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from riskdsl._data.table import factorize
+from riskdsl._ir.arrays import Array, Floats, Ints
+from riskdsl._ir.model import Axis, Feature, Link, Model, Shape
+from riskdsl._scoring.evaluate import Rows
+
+# The linear predictor is held inside this, so that exp never overflows, here or in an export.
+EXPONENT_LIMIT = 700.0
+
+
+def locate(axis: Axis, feature: Feature, rows: Rows) -> tuple[Ints, Floats | None]:
+    """Each row's slot and, on an axis that interpolates, how far it is toward the next."""
+    raw = rows.values(feature.raw)
+    regular = axis.size - len(feature.specials) - 2
+    x, edges, fraction = np.nan_to_num(raw.numbers), np.array(axis.edges), None
+    if axis.form == "levels":
+        place = np.nan_to_num(raw.position(feature.levels)).astype(np.int64)
+        slot = np.where(place < 0, axis.size - 1, place)
+    elif axis.interpolates:
+        slot = np.clip(np.searchsorted(edges, x, side="right") - 1, 0, regular - 2)
+        fraction = (x - edges[slot]) / (edges[slot + 1] - edges[slot])
+        fraction = np.clip(fraction, 0, 1) if axis.form == "curve" else fraction
+    else:
+        slot = np.searchsorted(edges, x, side="right" if axis.form == "steps" else "left")
+    for index, code in enumerate(feature.specials):
+        slot[raw.numbers == code] = regular + index
+    slot[raw.missing] = axis.size - 2
+    return slot, None if fraction is None else np.where(slot < regular, fraction, 0.0)
+
+
+def corners(places: list[tuple[Ints, Floats | None]], sizes: list[int]) -> Iterator[tuple[Ints, Floats | float]]:
+    """The cells of a shape's table that each row draws on, with their shares."""
+    sides: list[list[tuple[Ints, Floats | float]]] = [
+        [(slot, 1.0)] if fraction is None else [(slot, 1 - fraction), (np.minimum(slot + 1, size - 1), fraction)]
+        for (slot, fraction), size in zip(places, sizes, strict=True)
+    ]
+    for corner in product(*sides):
+        cell, share = corner[0]
+        if len(corner) == 2:
+            cell, share = cell * sizes[1] + corner[1][0], share * corner[1][1]
+        yield cell, share
+
+
+def shape_values(shape: Shape, model: Model, rows: Rows) -> Floats:
+    places = [locate(axis, model.feature(axis.feature), rows) for axis in shape.axes]
+    table, total = np.array(shape.values), np.zeros(rows.size)
+    for cell, share in corners(places, [axis.size for axis in shape.axes]):
+        total += share * table[cell]
+    return total
+
+
+def contributions(model: Model, rows: Rows) -> Iterator[Floats]:
+    """What each term of a card, or each shape of a GAM, adds to each row's score."""
+    for term in model.terms:
+        yield term.points * rows.amounts(term.expr)
+    for shape in model.shapes:
+        yield shape_values(shape, model, rows)
+
+
+def scores(model: Model, rows: Rows) -> Floats:
+    total = np.zeros(rows.size)
+    for each in contributions(model, rows):
+        total += each
+    return total
+
+
+def linear_predictor(model: Model, score: Floats) -> Floats:
+    return (score + model.intercept) / model.scale
+
+
+def inverse_link(link: Link | None, linear: Floats) -> Floats:
+    if link not in ("logit", "log"):
+        return linear
+    held = np.clip(linear, -EXPONENT_LIMIT, EXPONENT_LIMIT)
+    return np.asarray(np.exp(held) if link == "log" else 1 / (1 + np.exp(-held)))
+
+
+def expected(model: Model, score: Floats) -> Floats:
+    """The risk, or a GAM's expected outcome."""
+    return inverse_link(model.link, linear_predictor(model, score))
+
+
+def outputs(model: Model, score: Floats) -> dict[str, Array]:
+    columns: dict[str, Array] = {"score": score}
+    if model.link:
+        columns["prediction"] = columns["risk"] = expected(model, score)
+    if model.cut is not None:
+        columns["decision"] = (score >= model.cut).astype(np.int64)
+    return {name: columns[name] for name in model.outputs}
+
+
+def notes(model: Model, rows: Rows) -> tuple[Array, list[str]]:
+    """Each row's notes, as an index into the distinct texts."""
+    codes: Array = np.zeros(rows.size, dtype=np.int64)
+    texts = [""]
+    for note in model.notes:
+        applies = rows.values(note.when).true
+        if applies.any():
+            codes, pairs = factorize(2 * codes.astype(np.int64) + applies)
+            texts = ["; ".join(filter(None, [texts[pair // 2], note.text * int(pair % 2)])) for pair in pairs]
+    return codes, texts
