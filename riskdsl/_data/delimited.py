@@ -86,7 +86,7 @@ def read_blocks(path: Path, options: ReadOptions, head: Head) -> Iterator[list[C
                     column_names=names,
                     encoding=options.encoding or "utf8",
                 ),
-                arrow_csv.ParseOptions(head.separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+                arrow_csv.ParseOptions(delimiter=head.separator, newlines_in_values=True, invalid_row_handler=on_ragged),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
             ):
                 block = [Cells.of(each) for each in batch.columns]

@@ -19,6 +19,8 @@ from riskdsl._ir.spec import DEFAULT_POINTS, Statement
 # With `scale auto`, the slope is 1 / scale.
 SLOPE_RANGE = (1e-9, 10.0)
 RELATIVE_PROOF = 1e-6
+# With `scale auto`, how far in log odds a score is kept from a risk that a statement names.
+LOGIT_CLEARANCE = 1e-7
 _MOST_DECIMALS = 4
 
 
@@ -88,6 +90,30 @@ class Card:
     scale: float
     cut: float
     objective: float
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a solver is asked for, beside its time. `cards` counts the best and its alternatives."""
+
+    gap: float = 0.0
+    threads: int = 1
+    seed: int = 0
+    cards: int = 1
+    any_card: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The cards found, the best first. No card beats `bound`, which is infinite if none exists."""
+
+    cards: tuple[Card, ...]
+    bound: float | None
+    searched: float | None = None  # the share of all sets of terms
+
+    @property
+    def infeasible(self) -> bool:
+        return not self.cards and self.bound == math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +212,15 @@ class Problem:
         step = common_step(bound.factors) * self.weight_step
         limit = math.ceil(bound.limit / step) - 1 if bound.strict else math.floor(bound.limit / step)
         return np.array([float(factor / step) for factor in bound.factors]), float(limit)
+
+    def unit_row(self, bound: YesBound) -> tuple[Floats, float]:
+        """The bound scaled so that its left side spans about 1, with a limit that rounding cannot cross."""
+        whole = self.whole_row(bound)
+        if whole and (span := float(np.abs(whole[0]) @ self.stratum_weight) or 1.0) < 1e13:
+            return whole[0] / span, (whole[1] + 0.25) / span
+        factors = np.array([float(each) for each in bound.factors])
+        span = float(np.abs(factors) @ self.stratum_weight) or 1.0
+        return factors / span, float(bound.limit) / span + (-1e-10 if bound.strict else 1e-13)
 
     def keeping(self, statements: Collection[Statement]) -> "Problem":
         """The problem under these statements alone."""

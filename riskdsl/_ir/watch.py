@@ -1,0 +1,103 @@
+"""Time limits, progress and cancelling, for every solver and learner."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+_TICK = 0.05
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How a fit stands. `best` and `bound` are objective values, and `None` until there is one."""
+
+    stage: str
+    seconds: float
+    best: float | None = None
+    bound: float | None = None
+
+    @property
+    def gap(self) -> float | None:
+        """How far the best may be from the optimum, as a share of the best."""
+        return None if self.best is None or self.bound is None else relative_gap(self.best, self.bound)
+
+
+ProgressCallback = Callable[[Progress], object]
+
+
+def relative_gap(best: float, bound: float) -> float:
+    return max(0.0, best - bound) / max(abs(best), abs(bound), 1e-300)
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Watch:
+    """One fit's clock. Any thread may set `stage`, `best` and `bound`; the caller's thread reports them."""
+
+    def __init__(self, limit: float | None = None, callback: ProgressCallback | None = None) -> None:
+        self.limit = math.inf if limit is None else limit
+        self.cancelled = False
+        self.stage = "starting"
+        self.best: float | None = None
+        self.bound: float | None = None
+        self._callback = callback
+        self._started = time.monotonic()
+        self._pauses: list[tuple[str, float]] = []
+
+    @property
+    def seconds(self) -> float:
+        first = self._pauses[:1]
+        return (first[0][1] if first else time.monotonic()) - self._started
+
+    @property
+    def left(self) -> float:
+        return 0.0 if self.cancelled else max(0.0, self.limit - self.seconds)
+
+    def pause(self, reason: str) -> None:
+        self._pauses.append((reason, time.monotonic()))
+
+    def resume(self) -> None:
+        if len(self._pauses) == 1:
+            self._started += time.monotonic() - self._pauses[0][1]
+        del self._pauses[-1:]
+
+    def goes_on(self) -> bool:
+        """Reports progress, and says whether there is time left."""
+        stage = next((reason for reason, _ in self._pauses[:1]), self.stage)
+        if self._callback and self._callback(Progress(stage, self.seconds, self.best, self.bound)) is False:
+            self.cancelled = True
+        return self.left > 0
+
+    def attend(self, jobs: Iterable[Callable[[], None]], stop: Callable[[], None]) -> None:
+        """Runs each job in a thread. `stop` must end them: at the limit, on Ctrl-C, or if one fails."""
+        failures: list[BaseException] = []
+
+        def guarded(job: Callable[[], None], done: threading.Event) -> None:
+            try:
+                job()
+            except BaseException as failure:
+                failures.append(failure)
+                stop()
+            done.set()
+
+        running = [(job, threading.Event()) for job in jobs]
+        try:
+            for pair in running:
+                threading.Thread(target=guarded, args=pair, daemon=True).start()
+            for _, done in running:
+                while self.goes_on() and not done.wait(_TICK):
+                    pass
+        except KeyboardInterrupt:
+            self.cancelled = True
+        finally:
+            stop()
+        for _, done in running:
+            while not done.wait(_TICK):
+                self.goes_on()
+        if failures:
+            raise failures[0]

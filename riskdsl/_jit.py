@@ -1,0 +1,44 @@
+"""Compiles kernels with Numba, and tells when that is what the user is waiting for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from riskdsl._ir.watch import Watch
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_COMPILING = "compiling to machine code, which happens once and takes up to a minute"
+
+
+def _compiler(**options: Any) -> Callable[[_F], _F]:
+    def compile_(function: _F) -> _F:
+        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        try:
+            return cast(_F, numba.njit(cache=True, **settings)(function))
+        except RuntimeError:  # no folder for the cache can be written
+            return cast(_F, numba.njit(**settings)(function))
+
+    return compile_
+
+
+kernel = _compiler(fastmath=False)
+# Sums may be regrouped, which lets them run in vector registers. Infinities keep their meaning.
+vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+@contextmanager
+def compile_time_excused(watch: Watch) -> Iterator[None]:
+    """Stops the watch's clock while Numba compiles."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            watch.pause(_COMPILING)
+
+        def on_end(self, _: object) -> None:
+            watch.resume()
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,121 @@
+"""Collapses the rows to the cells that a few terms can tell apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from riskdsl._ir.arrays import Floats, Ints
+from riskdsl._jit import kernel
+from riskdsl._search.task import Rows
+
+_MOST_DIRECT_TERMS = 12
+
+
+class Table(NamedTuple):
+    x: Floats  # by term and cell
+    sums: Floats  # by channel and cell
+
+
+@kernel
+def copy_term(rows: Rows, term: int, out: Floats) -> None:
+    if rows.slot[term] < 0:
+        flags = rows.flags[term]
+        for row in range(len(out)):
+            out[row] = flags[row]
+    else:
+        amounts = rows.amounts[rows.slot[term]]
+        for row in range(len(out)):
+            out[row] = amounts[row]
+
+
+@kernel
+def _codes(rows: Rows, support: Ints) -> tuple[Ints, int]:
+    """A code for each row, which only rows with the same values share, and the range of the codes."""
+    size = len(rows.weight)
+    codes, direct = np.zeros(size, dtype=np.int64), len(support) <= _MOST_DIRECT_TERMS
+    for term in support:
+        direct &= rows.slot[term] < 0
+    if direct:
+        for place in range(len(support)):
+            flags = rows.flags[support[place]]
+            for row in range(size):
+                codes[row] |= flags[row] << place
+        return codes, 1 << len(support)
+    values, bits, count = np.empty(size), 2, 1
+    while 1 << bits < 2 * size:
+        bits += 1
+    known, old, value_of = np.empty(1 << bits, dtype=np.int64), np.empty(size, dtype=np.int64), np.empty(size)
+    for term in support:
+        copy_term(rows, term, values)
+        known[:], count, raw = -1, 0, values.view(np.int64)
+        for row in range(size):
+            mixed = (raw[row] ^ (raw[row] >> 29)) + codes[row] * 0x2545F4914F6CDD1D
+            place = ((mixed * 0x5851F42D4C957F2D) >> (64 - bits)) & ((1 << bits) - 1)
+            while known[place] >= 0 and (old[known[place]] != codes[row] or value_of[known[place]] != values[row]):
+                place = (place + 1) & ((1 << bits) - 1)
+            if known[place] < 0:
+                known[place], old[count], value_of[count] = count, codes[row], values[row]
+                count += 1
+            codes[row] = known[place]
+    return codes, count
+
+
+@kernel
+def cells_of(rows: Rows, support: Ints) -> tuple[Ints, Floats]:
+    """Each row's cell, and the terms' values in each cell."""
+    codes, span = _codes(rows, support)
+    example, cell_of, count = np.zeros(span, dtype=np.int64), np.zeros(span, dtype=np.int64), 0
+    for row in range(len(codes)):
+        example[codes[row]] = row + 1
+    for code in range(span):
+        if example[code]:
+            example[count], cell_of[code] = example[code] - 1, count
+            count += 1
+    for row in range(len(codes) if count < span else 0):
+        codes[row] = cell_of[codes[row]]
+    x = np.empty((len(support), count))
+    for place in range(len(support)):
+        term = support[place]
+        slot = rows.slot[term]
+        for cell in range(count):
+            x[place, cell] = rows.flags[term, example[cell]] if slot < 0 else rows.amounts[slot, example[cell]]
+    return codes, x
+
+
+@kernel
+def tabulate(rows: Rows, support: Ints) -> Table:
+    cells, x = cells_of(rows, support)
+    strata, channels = rows.channels.shape
+    weight, sums = np.zeros((strata, x.shape[1])), np.zeros((channels, x.shape[1]))
+    for row in range(len(cells)):
+        weight[rows.stratum[row], cells[row]] += rows.weight[row]
+    for stratum in range(strata):
+        for channel in range(channels):
+            factor = rows.channels[stratum, channel]
+            for cell in range(x.shape[1] if factor else 0):
+                sums[channel, cell] += factor * weight[stratum, cell]
+    return Table(x, sums)
+
+
+@kernel
+def sort_by(keys: Floats, order: Ints, first: int, last: int) -> None:
+    """Shell sort of a stretch of `order`: quick on short and on nearly sorted stretches."""
+    gap = 1
+    while gap * 12 < last - first:
+        gap = 3 * gap + 1
+    while gap:
+        for index in range(first + gap, last):
+            item, place = order[index], index
+            while place >= first + gap and keys[order[place - gap]] > keys[item]:
+                order[place] = order[place - gap]
+                place -= gap
+            order[place] = item
+        gap //= 3
+
+
+@kernel
+def counting(size: int) -> Ints:
+    numbers = np.empty(size, dtype=np.int64)
+    for index in range(size):
+        numbers[index] = index
+    return numbers

@@ -1,0 +1,227 @@
+"""Goes through every set of terms, size by size, and drops whole branches by their bounds."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from riskdsl._ir.arrays import Floats, Ints
+from riskdsl._search import sets, sieve
+from riskdsl._search.pool import Pool, as_support
+from riskdsl._search.prices import table_bound
+from riskdsl._search.scores import LEADING
+from riskdsl._search.structure import may_hold
+from riskdsl._search.table import cells_of, tabulate
+from riskdsl._search.task import COST, FIRST_BOUND, NEGATIVE, POSITIVE, choices_of
+
+Prefix = tuple[int, ...]
+# A bound on a branch is tried when the branch would take this many times as long.
+_WORTH_A_BOUND = 8
+_LARGEST_RELAXATION = 30_000_000
+_WEIGHT_DIGITS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """`floor` bounds this job's cards and those of all later jobs."""
+
+    run: Callable[[], None]
+    floor: float
+
+
+def seconds_per_set(rows: int, by_bits: bool) -> float:
+    return 1e-8 + rows * 3e-12 if by_bits else 5e-6 + rows * 1e-8
+
+
+def is_open(pool: Pool) -> bool:
+    """With hardly a limit on size, one search over all points, zero among them, beats one for each set."""
+    problem = pool.problem
+    return pool.room == 1 and not problem.penalty and problem.most_terms >= len(pool.forced) + len(pool.optional) - 1
+
+
+class Walk:
+    def __init__(self, pool: Pool, strengths: Floats) -> None:
+        self.pool, self.task, problem = pool, pool.task, pool.problem
+        on_card = pool.cards[0].points if pool.cards else (0,) * len(problem.terms)
+        wanted = ((self.task.choices.factors[:, :, 1:] < 0).any(axis=2) & (self.task.choices.limits < 0)[:, None]).sum(axis=0)
+        order = sorted(pool.optional, key=lambda t: (problem.slot[t] < 0, -wanted[t], not on_card[t], -strengths[t]))
+        self.order: Ints = np.array(order, dtype=np.int64)
+        self._amounts = int((problem.slot[self.order] >= 0).sum())
+        self._sizes = range(len(pool.forced), min(problem.most_terms, len(pool.forced) + len(order)) + 1)
+        self._total = sum(math.comb(len(order), size - len(pool.forced)) for size in self._sizes)
+        self._passed = 0
+        self._lock = threading.Lock()
+        self._running: set[_Job] = set()
+        self._root = self._relaxed(pool.forced, 0, math.inf)
+        self._floor = self._root + problem.penalty * len(pool.forced)
+        self._jobs = self._open_jobs() if is_open(pool) else self._all_jobs()
+
+    @property
+    def bound(self) -> float:
+        """No card that has not been ruled out does better."""
+        return min([self._floor, *(job.floor for job in self._running.copy())])
+
+    @property
+    def searched(self) -> float:
+        return self._passed / max(self._total, 1)
+
+    def step(self) -> bool:
+        """Runs the next job. False if there is none, or the search was stopped."""
+        with self._lock:
+            job = None if self.pool.stopped else next(self._jobs, None)
+            if job is None:
+                return False
+            self._running.add(job)
+        job.run()
+        if not self.pool.stopped:
+            self._running.remove(job)
+        return True
+
+    def _open_jobs(self) -> Iterator[_Job]:
+        problem, support = self.pool.problem, as_support([*self.pool.forced, *self.order.tolist()])
+        table, leaders = tabulate(self.task.rows, support), self.order[:2].tolist()
+        leaders = leaders if math.prod(len(problem.domains[term]) for term in leaders) <= 500 else leaders[:1]
+        for values in itertools.product(*(problem.domains[term] for term in leaders)):
+            pinned = {term: (value,) for term, value in zip(leaders, values, strict=True)}
+            choices = choices_of(problem, [pinned.get(term, domain) for term, domain in enumerate(problem.domains)])
+            if may_hold(choices, support, np.full(len(support), np.nan), True):
+                task = self.task._replace(choices=choices)
+                yield _Job(partial(self._solve_open, support, task=task, table=table), self._floor)
+        self._floor = math.inf
+
+    def _solve_open(self, support: Ints, **details: Any) -> None:
+        self.pool.solve(support, True, **details)
+
+    def _all_jobs(self) -> Iterator[_Job]:
+        for size in self._sizes:
+            self._floor = self._root + self.pool.problem.penalty * size
+            yield from self._branch(self.pool.forced, 0, size, self._root)
+            if self.pool.stopped:
+                return
+        self._floor = math.inf
+
+    def _branch(self, prefix: Prefix, start: int, size: int, bound: float) -> Iterator[_Job]:
+        """The sets of this size that add terms from `start` on to the prefix."""
+        missing, rows = size - len(prefix), len(self.task.rows.weight)
+        if not missing:
+            self._passed += 1
+            yield _Job(partial(self._solve, np.array([prefix], dtype=np.int64).reshape(1, size)), self._floor)
+            return
+        by_bits = self._cells_are_few(prefix)
+        for place in range(start, len(self.order) - missing + 1):
+            left = len(self.order) - place
+            count = math.comb(left, missing)
+            whole = missing == 1 or (by_bits and missing <= 3 and place >= self._amounts)
+            ahead = count if whole else math.comb(left - 1, missing - 1)
+            cost = 1e-4 + rows * (len(prefix) + left) * (1e-8 + (0 if self.pool.problem.is_rule else (len(prefix) + left) * 4e-10))
+            saved = min(ahead, 10**30) * seconds_per_set(rows, by_bits and place >= self._amounts) + (missing > 3) * 1e-4 * left
+            if place > start and saved > _WORTH_A_BOUND * cost:
+                bound = max(bound, self._relaxed(prefix, place, self.pool.ceiling(size)))
+            if len(prefix) == len(self.pool.forced) and size == self._sizes[-1]:
+                self._floor = bound + self.pool.problem.penalty * size
+            if self.pool.stopped:
+                return
+            if bound >= self.pool.ceiling(size) or not self._may_hold(prefix, place, missing):
+                self._passed += count
+                return
+            if whole:
+                self._passed += count
+                yield _Job(partial(self._sift_rows if missing == 1 else self._sift_bits, prefix, place, size), self._floor)
+                return
+            yield from self._branch((*prefix, int(self.order[place])), place + 1, size, bound)
+
+    def _cells_are_few(self, prefix: Prefix) -> bool:
+        if self._amounts == len(self.order):
+            return False
+        if len(prefix) <= 6 and (self.pool.problem.slot[list(prefix)] < 0).all():
+            return True
+        return bool(cells_of(self.task.rows, as_support(prefix))[1].shape[1] <= max(64, len(self.task.rows.weight) // 8))
+
+    @cached_property
+    def _least_steps(self) -> tuple[Floats, Floats, Floats]:
+        """For each row that may bind: the least that a term's points and use add, its feature's factor, the limit."""
+        choices, most = self.task.choices, self.pool.problem.most_terms
+        ends = choices.values[[choices.starts[:-1], choices.starts[1:] - 1]]
+        own = (choices.factors[:, None, :, 0] * ends).min(axis=1) + choices.factors[:, :, 1]
+        largest = (np.abs(choices.factors[:, :, 0]) * np.abs(ends).max(axis=0) + choices.factors[:, :, 1:].clip(0).sum(axis=2)).max(axis=1)
+        binds = largest * most > choices.limits
+        return own[binds], choices.factors[binds, :, 2], choices.limits[binds]
+
+    def _may_hold(self, prefix: Prefix, start: int, missing: int) -> bool:
+        own, by_feature, limits = self._least_steps
+        if not len(limits):
+            return True
+        chosen, rest = list(prefix), self.order[start:]
+        one_each = list({self.pool.problem.feature_of[term]: term for term in prefix}.values())
+        further = np.sort(own[:, rest] + np.minimum(by_feature[:, rest], 0), axis=1)[:, :missing]
+        return bool((own[:, chosen].sum(axis=1) + by_feature[:, one_each].sum(axis=1) + further.sum(axis=1) <= limits).all())
+
+    def _relaxed(self, prefix: Prefix, start: int, ceiling: float) -> float:
+        """A bound on the loss of every card on the prefix and the terms from `start` on."""
+        support, goal, rows = as_support([*prefix, *self.order[start:].tolist()]), self.task.goal, self.task.rows
+        if len(support) * max(len(rows.weight), 40 * len(support)) > _LARGEST_RELAXATION:
+            return goal.base_cost + float(np.minimum(rows.channels[rows.stratum, COST], 0) @ rows.weight)
+        table = tabulate(rows, support)
+        if goal.is_rule:
+            return table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), min(ceiling, self.pool.ceiling(0)))
+        if len(goal.yes_limits) and table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), 1e-9) >= 1e-9:
+            return math.inf
+        return sets.relaxed(self.task, table, support, np.zeros(LEADING + len(support)), ceiling, 1e-3)[0]
+
+    def _solve(self, supports: Ints) -> None:
+        points = np.full(supports.shape[1], np.nan)
+        for support in np.sort(supports, axis=1):
+            if not self.pool.stopped and may_hold(self.task.choices, support, points, False):
+                self.pool.solve(support)
+
+    def _sift_rows(self, prefix: Prefix, start: int, size: int) -> None:
+        rest = self.order[start:]
+        kept, found = np.array([(*prefix, term) for term in rest], dtype=np.int64), len(rest)
+        if not self.pool.problem.is_rule:
+            found = sets.sift_by_rows(self.task, np.array(prefix, dtype=np.int64), rest, self.pool.ceiling(size), kept)
+        self._solve(kept[:found])
+
+    def _sift_bits(self, prefix: Prefix, start: int, size: int) -> None:
+        chosen, (entries, unit) = np.array(prefix, dtype=np.int64), self._entries
+        terms = np.concatenate([np.zeros(sieve.FIRST_TERM, dtype=np.int64), self.order[start:]])
+        bits, kept = sieve.pack(self.task, entries, chosen, start), np.empty((len(terms) ** 2, size), dtype=np.int64)
+        column = sieve.FIRST_TERM if size - len(prefix) == 3 else sieve.ZEROS
+        while column < len(terms):
+            costs, offset = self._costs
+            found, column = sieve.sift(self.task, bits, terms, chosen, column, costs * unit, self.pool.ceiling(size) - offset, kept)
+            self._solve(kept[:found])
+
+    @cached_property
+    def _entries(self) -> tuple[sieve.Entries, float]:
+        """The rows for the sieve, and the weight of one unit."""
+        problem = self.pool.problem
+        unit = float(problem.weight.mean()) / 2**_WEIGHT_DIGITS
+        if problem.weight_step and problem.weight.max() < 1e14:
+            unit = max(unit, float(np.gcd.reduce(np.round(problem.weight / float(problem.weight_step)).astype(np.int64)) * problem.weight_step))
+        units = np.floor(problem.weight / unit * (1 + 1e-14)).astype(np.int64)
+        rows = [np.flatnonzero(units >> digit & 1) for digit in range(int(units.max()).bit_length())]
+        row, digit = np.concatenate(rows), np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        side = np.where(problem.positive[problem.stratum[row]], POSITIVE, NEGATIVE)
+        return sieve.Entries(np.ascontiguousarray(problem.flags[self.order].T), row, digit, side), unit
+
+    @cached_property
+    def _costs(self) -> tuple[Floats, float]:
+        """What the sieve charges a unit of weight, and the constant beside it. The best card's table sets the prices."""
+        problem, goal, channels = self.pool.problem, self.task.goal, self.task.rows.channels
+        if not problem.is_rule:
+            return np.full(4, 1 / problem.weight.sum()), 0.0
+        prices, factors = np.zeros(len(goal.yes_limits)), channels[:, FIRST_BOUND : FIRST_BOUND + len(goal.yes_limits)]
+        sides = [problem.positive, ~problem.positive]
+        for card in self.pool.cards[:1]:
+            table_bound(goal, tabulate(self.task.rows, np.flatnonzero(card.points)).sums, prices, self.pool.ceiling(0))
+        # The sieve tells only the classes apart, so a bound that tells groups apart gets no price.
+        prices *= np.all([np.ptp(factors[side], axis=0) == 0 for side in sides], axis=0)
+        yes = np.array([(channels[side, COST] + factors[side] @ prices).min() for side in sides])
+        totals = np.array([problem.stratum_weight[side].sum() for side in sides])
+        offset = goal.base_cost - prices @ (goal.yes_limits + 1e-13) + np.minimum(yes, 0) @ totals
+        return np.concatenate([np.maximum(-yes, 0), np.maximum(yes, 0)]), float(offset)
