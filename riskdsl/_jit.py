@@ -27,6 +27,7 @@ def _compiler(**options: Any) -> Callable[[_F], _F]:
 kernel = _compiler(fastmath=False)
 # Sums may be regrouped, which lets them run in vector registers. Infinities keep their meaning.
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz", "arcp"})
+inline_kernel = _compiler(inline="always")
 
 
 @contextmanager

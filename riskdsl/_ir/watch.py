@@ -73,11 +73,11 @@ class Watch:
             self.cancelled = True
         return self.left > 0
 
-    def attend(self, jobs: Iterable[Callable[[], None]], stop: Callable[[], None]) -> None:
+    def attend(self, jobs: Iterable[Callable[[], object]], stop: Callable[[], None]) -> None:
         """Runs each job in a thread. `stop` must end them: at the limit, on Ctrl-C, or if one fails."""
         failures: list[BaseException] = []
 
-        def guarded(job: Callable[[], None], done: threading.Event) -> None:
+        def guarded(job: Callable[[], object], done: threading.Event) -> None:
             try:
                 job()
             except BaseException as failure:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 
 from riskdsl._ir.problem import Answer, Effort, Problem
 from riskdsl._ir.watch import Watch
@@ -12,6 +13,8 @@ from riskdsl._search.walk import Walk, seconds_per_set
 
 # The share of the time that goes to swaps while the walk is still far from its end.
 _SWAP_SHARE = 0.6
+# Asked when the heuristic finds no card. Gives points to try, or whether a card may exist at all.
+Rescue = Callable[[], list[int] | bool]
 
 
 def expected_seconds(problem: Problem) -> float:
@@ -40,18 +43,19 @@ def guess(pool: Pool, watch: Watch) -> None:
     pool.task.stop[0] = 0
 
 
-def search(problem: Problem, effort: Effort, watch: Watch, pool: Pool | None = None) -> Answer:
+def search(problem: Problem, effort: Effort, watch: Watch, rescue: Rescue = lambda: True) -> Answer:
     if not all(problem.domains):
         return Answer((), math.inf)
-    run = _Run(pool or Pool(problem, effort.cards), effort, watch)
+    run = _Run(Pool(problem, effort.cards), effort, watch, rescue)
     with compile_time_excused(watch):
         watch.attend([run.lead, *[run.follow] * (effort.threads - 1)], run.pool.stop)
     return Answer(run.pool.cards, run.bound, run.walk.searched if run.walk else 0.0)
 
 
 class _Run:
-    def __init__(self, pool: Pool, effort: Effort, watch: Watch) -> None:
-        self.pool, self.effort, self.watch = pool, effort, watch
+    def __init__(self, pool: Pool, effort: Effort, watch: Watch, rescue: Rescue) -> None:
+        self.pool, self.effort, self.watch, self._rescue = pool, effort, watch, rescue
+        self._is_impossible = False
         self.walk: Walk | None = None
         self._demanded = math.inf
         self._begun = threading.Event()
@@ -61,7 +65,7 @@ class _Run:
     @property
     def bound(self) -> float | None:
         if self.walk is None:
-            return None
+            return math.inf if self._is_impossible else None
         return min(self.walk.bound, self._demanded, *(card.objective for card in self.pool.cards[:1]))
 
     def _report(self) -> None:
@@ -74,6 +78,12 @@ class _Run:
             watch.stage = "looking for a first card"
             heuristic = Heuristic(pool)
             first_cards(pool, heuristic)
+            points = bool(pool.cards) or pool.stopped or self._rescue()
+            if not isinstance(points, bool):
+                pool.offer(points, polish=True)
+            self._is_impossible = points is False
+            if self._is_impossible or (pool.enough and pool.cards):
+                return
             if self.effort.gap and len(pool.cards) == pool.room:
                 # A bar that is fixed now gives the same card however the threads run.
                 last = pool.cards[-1].objective

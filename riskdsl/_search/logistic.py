@@ -11,11 +11,10 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._jit import kernel, vector_kernel
+from riskdsl._series import small_exp, small_log1p
 
 # Rows of the work array.
 _LINEAR, _RISK, RESIDUAL, CURVATURE, _SCRATCH, WORK_ROWS = range(6)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(14, -1, -1))
-_ATANH_SERIES = tuple(2 / odd for odd in range(31, 0, -2))
 _ROUNDING = 1e-12
 
 
@@ -39,23 +38,15 @@ def _combine(x: Floats, theta: Floats, out: Floats) -> None:
 
 @vector_kernel
 def loss_at(x: Floats, positive: Floats, negative: Floats, theta: Floats, work: Floats) -> float:
-    """Also fills `work`. exp and log are written as series, since the C library's do not vectorise."""
+    """Also fills `work`."""
     linear, risk, residual, curvature = work[_LINEAR], work[_RISK], work[RESIDUAL], work[CURVATURE]
     _combine(x, theta, linear)
     total = 0.0
     for cell in range(len(positive)):
-        size = abs(linear[cell])
-        reduced, odds = (size if size < 64.0 else 64.0) * (-1 / 128), 0.0
-        for index in range(len(_EXP_SERIES)):
-            odds = odds * reduced + _EXP_SERIES[index]
-        for _ in range(7):
-            odds *= odds
-        ratio, series = odds / (2 + odds), 0.0
-        for index in range(len(_ATANH_SERIES)):
-            series = series * (ratio * ratio) + _ATANH_SERIES[index]
-        risk[cell] = odds
+        risk[cell] = small_exp(abs(linear[cell]))
+    for cell in range(len(positive)):
         yes, no = positive[cell], negative[cell]
-        total += (yes + no) * ratio * series + size * (no if linear[cell] > 0 else yes)
+        total += (yes + no) * small_log1p(risk[cell]) + linear[cell] * (no if linear[cell] > 0 else -yes)
     for cell in range(len(positive)):
         likelier = 1 / (1 + risk[cell])
         rarer, yes, no = risk[cell] * likelier, positive[cell], negative[cell]

@@ -39,6 +39,10 @@ class Pool:
         return tuple(card for _, card in self._entries)
 
     @property
+    def best(self) -> Card | None:
+        return next(iter(self.cards), None)
+
+    @property
     def stopped(self) -> bool:
         return bool(self.task.stop[0])
 

@@ -38,15 +38,21 @@ def _row_columns(task: Task, support: Ints) -> tuple[Floats, Floats]:
 
 
 @kernel
-def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, kept: Ints) -> int:
-    """Writes the sets of the prefix and one more term whose real coefficients may stay under the ceiling."""
+def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, memory: Floats, kept: Ints) -> int:
+    """Writes the sets of the prefix and one more term whose real coefficients may stay under the ceiling.
+
+    `memory` has what each term last did to the intercept, and its coefficient: they change little between sets.
+    """
     size, found = len(prefix), 0
     support, points = np.zeros(size + 1, dtype=np.int64), open_points(size + 1)
     for place in range(size):
         support[place] = prefix[place]
     x, weights = _row_columns(task, support)
     start, theta = np.zeros(LEADING + size + 1), np.empty(LEADING + size + 1)
-    relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, prefix), start[:-1], math.inf, 30 * SLACK, task.stop)
+    for place in range(size):
+        start[0] += memory[prefix[place], 0]
+        start[LEADING + place] = memory[prefix[place], 1]
+    relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, prefix), start[:-1], math.inf, SLACK, task.stop)
     for term in terms:
         support[size] = term
         if task.stop[0] or not may_hold(task.choices, support, points, False):
@@ -54,7 +60,10 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, kept: In
         copy_term(task.rows, term, x[-1])
         for index in range(len(theta)):
             theta[index] = start[index]
-        if relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, support), theta, ceiling, 1.0, task.stop)[0] < ceiling:
+        theta[0], theta[-1] = start[0] + memory[term, 0], memory[term, 1]
+        bound = relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, support), theta, ceiling, 1.0, task.stop)[0]
+        memory[term, 0], memory[term, 1] = theta[0] - start[0], theta[-1]
+        if bound < ceiling:
             for place in range(size + 1):
                 kept[found, place] = support[place]
             found += 1

@@ -55,6 +55,7 @@ class Walk:
         self._sizes = range(len(pool.forced), min(problem.most_terms, len(pool.forced) + len(order)) + 1)
         self._total = sum(math.comb(len(order), size - len(pool.forced)) for size in self._sizes)
         self._passed = 0
+        self._memory = np.zeros((len(problem.terms), 2))
         self._lock = threading.Lock()
         self._running: set[_Job] = set()
         self._root = self._relaxed(pool.forced, 0, math.inf)
@@ -183,7 +184,7 @@ class Walk:
         rest = self.order[start:]
         kept, found = np.array([(*prefix, term) for term in rest], dtype=np.int64), len(rest)
         if not self.pool.problem.is_rule:
-            found = sets.sift_by_rows(self.task, np.array(prefix, dtype=np.int64), rest, self.pool.ceiling(size), kept)
+            found = sets.sift_by_rows(self.task, np.array(prefix, dtype=np.int64), rest, self.pool.ceiling(size), self._memory, kept)
         self._solve(kept[:found])
 
     def _sift_bits(self, prefix: Prefix, start: int, size: int) -> None:

@@ -1,0 +1,1 @@
+"""From a card's problem to a Pyomo model."""

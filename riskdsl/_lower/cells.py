@@ -1,0 +1,52 @@
+"""The distinct rows of a problem, whatever their outcome, and the loss on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from riskdsl._ir.arrays import Floats, Ints
+from riskdsl._ir.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    problem: Problem
+    x: Floats  # by cell and term
+    of_row: Ints
+
+    @staticmethod
+    def of(problem: Problem) -> "Cells":
+        values = problem.values(range(len(problem.terms))).T
+        x, of_row = np.unique(values, axis=0, return_inverse=True)
+        return Cells(problem, x, of_row.reshape(-1))
+
+    def sum(self, by_stratum: Floats) -> Floats:
+        """Each cell's weight, with each row's multiplied by its stratum's factor."""
+        weighted = by_stratum[self.problem.stratum] * self.problem.weight
+        return np.bincount(self.of_row, weighted, len(self.x)).astype(np.float64)
+
+    @cached_property
+    def shares(self) -> tuple[Floats, Floats]:
+        """Each cell's positive and negative share of all weight."""
+        total, positive = self.problem.weight.sum(), self.problem.positive
+        return self.sum(positive / total), self.sum(~positive / total)
+
+    @cached_property
+    def score_range(self) -> tuple[Floats, Floats]:
+        """The least and the most that each cell can score, given the points' ranges and the card's size."""
+        domains, most = self.problem.domains, max(self.problem.most_terms, 0)
+        ends = [self.x * [pick(domain, default=0) for domain in domains] for pick in (min, max)]
+        forced = np.array([0 not in domain for domain in domains])
+        free = max(most - int(forced.sum()), 0)
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        return (
+            low[:, forced].sum(axis=1) + np.sort(low[:, ~forced], axis=1)[:, :free].sum(axis=1),
+            high[:, forced].sum(axis=1) - np.sort(-high[:, ~forced], axis=1)[:, :free].sum(axis=1),
+        )
+
+    def losses(self, linear: Floats) -> tuple[Floats, Floats]:
+        """Each cell's share of the mean loss at these log odds, and its derivative."""
+        positive, negative = self.shares
+        if_yes, if_no = np.logaddexp(0, -linear), np.logaddexp(0, linear)
+        return positive * if_yes + negative * if_no, negative * np.exp(-if_yes) - positive * np.exp(-if_no)

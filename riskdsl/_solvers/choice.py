@@ -1,0 +1,48 @@
+"""Picks a solver and runs it."""
+
+import math
+from dataclasses import replace
+
+from riskdsl._diagnostics import Findings
+from riskdsl._ir.problem import Answer, Effort, Problem, ScoreBound
+from riskdsl._ir.watch import Watch
+
+# Past this many ways to give points to one set of terms, a rule is proved sooner as a MILP, if that is small.
+_MOST_POINT_CHOICES = 1e10
+_SMALL_MILP_ROWS = 600
+
+
+def choose(problem: Problem, cards: int = 1) -> tuple[str, str]:
+    """The solver that `auto` stands for, and why. `docs/benchmarks.md` has the measurements."""
+    sizes = sorted((len(domain) for domain in problem.domains), reverse=True)[: max(problem.most_terms, 0)]
+    many_choices = sum(math.log(max(size, 1)) for size in sizes) > math.log(_MOST_POINT_CHOICES)
+    if problem.is_rule and many_choices and len(problem.weight) <= _SMALL_MILP_ROWS and cards == 1:
+        return "highs", "a long rule on few distinct rows is proved sooner as a MILP"
+    if len(problem.amounts):
+        return "search", "a convex bound rules out each set of terms sooner than a MIP solver's tree does"
+    return "search", "yes/no terms collapse the rows to small tables, whose bounds rule out most sets of terms"
+
+
+def solve(name: str, problem: Problem, effort: Effort, watch: Watch, findings: Findings) -> Answer:
+    from riskdsl._search import search
+
+    if name == "search":
+        return search(problem, effort, watch, lambda: _meeting_structure(problem, effort, watch))
+    from riskdsl._solvers.outside import solve_outside
+
+    return solve_outside(name, problem, effort, watch, findings)
+
+
+def _meeting_structure(problem: Problem, effort: Effort, watch: Watch) -> list[int] | bool:
+    """Points that meet all the statements that need no rows; else whether there may be some."""
+    if len(problem.joint_rows) <= 1 and not problem.each(ScoreBound):
+        return True
+    import pyomo.environ as pyo
+
+    from riskdsl._lower.structure import Structure
+    from riskdsl._solvers.runs import Run, run_highs
+
+    structure = Structure(problem)
+    structure.model.objective = pyo.Objective(expr=pyo.quicksum(structure.used))
+    ending = run_highs(Run(structure, min(watch.left / 2, 5), replace(effort, gap=0.5)), own_process=False)
+    return [round(each.value) for each in structure.points] if ending.solved else ending.bound != math.inf
