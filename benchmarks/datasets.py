@@ -9,6 +9,8 @@ PACKAGED = {
     "credit": ("modeldata", "credit_data", "Status", "bad", []),
     "churn": ("modeldata", "mlc_churn", "churn", "yes", []),
     "flchain": ("survival", "flchain", "death", 1, ["futime", "chapter"]),
+    "attrition": ("modeldata", "attrition", "Attrition", "Yes", []),
+    "college": ("ISLR", "College", "Grad.Rate", None, []),
     "wage": ("ISLR", "Wage", "wage", None, ["logwage", "region"]),
 }
 SHARED = {

@@ -58,6 +58,9 @@ class Watch:
     def left(self) -> float:
         return 0.0 if self.cancelled else max(0.0, self.limit - self.seconds)
 
+    def cancel(self) -> None:
+        self.cancelled = True
+
     def pause(self, reason: str) -> None:
         self._pauses.append((reason, time.monotonic()))
 

@@ -14,20 +14,44 @@ from riskdsl._scoring.evaluate import Rows
 EXPONENT_LIMIT = 700.0
 
 
+def _place(axis: Axis, regular: int, x: Floats) -> tuple[Ints, Floats | None]:
+    edges = np.array(axis.edges)
+    if not axis.interpolates:
+        return np.searchsorted(edges, x, side="right" if axis.form == "steps" else "left"), None
+    slot = np.clip(np.searchsorted(edges, x, side="right") - 1, 0, regular - 2)
+    with np.errstate(over="ignore"):
+        fraction = (x - edges[slot]) / (edges[slot + 1] - edges[slot])
+    return slot, np.clip(fraction, 0, 1) if axis.form == "curve" else fraction
+
+
+def representatives(axis: Axis) -> Floats:
+    """A value for each regular slot of an axis of numbers."""
+    edges = np.array(axis.edges)
+    if axis.interpolates or not len(edges):
+        return edges if axis.interpolates else np.zeros(1)
+    if axis.form == "steps":
+        return np.concatenate([np.nextafter(edges[:1], -np.inf), edges])
+    return np.concatenate([edges, np.nextafter(edges[-1:], np.inf)])
+
+
+def slot_weights(axis: Axis, regular: int, x: Floats) -> Floats:
+    """The share that each of these numbers takes of each regular slot."""
+    weights = np.zeros((len(x), regular))
+    for slot, share in corners([_place(axis, regular, x)], [regular]):
+        weights[np.arange(len(x)), slot] += share
+    return weights
+
+
 def locate(axis: Axis, feature: Feature, rows: Rows) -> tuple[Ints, Floats | None]:
     """Each row's slot and, on an axis that interpolates, how far it is toward the next."""
     raw = rows.values(feature.raw)
     regular = axis.size - len(feature.specials) - 2
-    x, edges, fraction = np.nan_to_num(raw.numbers), np.array(axis.edges), None
+    fraction = None
     if axis.form == "levels":
         place = np.nan_to_num(raw.position(feature.levels)).astype(np.int64)
         slot = np.where(place < 0, axis.size - 1, place)
-    elif axis.interpolates:
-        slot = np.clip(np.searchsorted(edges, x, side="right") - 1, 0, regular - 2)
-        fraction = (x - edges[slot]) / (edges[slot + 1] - edges[slot])
-        fraction = np.clip(fraction, 0, 1) if axis.form == "curve" else fraction
     else:
-        slot = np.searchsorted(edges, x, side="right" if axis.form == "steps" else "left")
+        slot, fraction = _place(axis, regular, np.nan_to_num(raw.numbers))
     for index, code in enumerate(feature.specials):
         slot[raw.numbers == code] = regular + index
     slot[raw.missing] = axis.size - 2

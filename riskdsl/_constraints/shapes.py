@@ -1,0 +1,31 @@
+"""`sign` and `monotone` on a fitted GAM: the whole prediction, whatever the other features are."""
+
+import numpy as np
+
+from riskdsl._ir.model import Model, Verdict
+from riskdsl._ir.spec import Monotone, Sign
+from riskdsl._scoring.predict import representatives, slot_weights
+
+_NOISE = 1e-9
+
+
+def holds(statement: Sign | Monotone, model: Model) -> Verdict:
+    met = all(_never_turns(name.value, statement.direction, model) for name in statement.features)
+    return Verdict(statement.span.line, statement.text, met)
+
+
+def _never_turns(name: str, direction: int, model: Model) -> bool:
+    """Between any two neighbouring points, takes each pair at its least favourable other value."""
+    found = [(shape, index) for shape in model.shapes for index, axis in enumerate(shape.axes) if axis.feature == name]
+    if not found:
+        return True
+    extra = len(model.feature(name).specials) + 2
+    points = np.unique(np.concatenate([representatives(shape.axes[index]) for shape, index in found]))
+    least, size = 0.0, 0.0
+    for shape, index in found:
+        axis = shape.axes[index]
+        table = np.moveaxis(np.reshape(shape.values, [each.size for each in shape.axes]), index, 0)
+        lines = table.reshape(axis.size, -1)[: axis.size - extra]
+        lines = lines if axis.form == "levels" else slot_weights(axis, len(lines), points) @ lines
+        least, size = least + (direction * np.diff(lines, axis=0)).min(axis=1), size + np.abs(table).max()
+    return bool(np.all(least >= -_NOISE * size))

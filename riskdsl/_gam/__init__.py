@@ -1,0 +1,68 @@
+"""Runs a GAM's plan. It reads only the plan and the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from riskdsl._gam import tidy
+from riskdsl._gam.learn import Training
+from riskdsl._gam.sample import Fitted, Sample, total_score
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.model import Repaired, Shape
+from riskdsl._ir.plan import Plan
+from riskdsl._ir.watch import Watch
+from riskdsl._jit import compile_time_excused
+from riskdsl._scoring.evaluate import Rows
+
+
+@dataclass(frozen=True)
+class Learned:
+    shapes: list[Shape]
+    intercept: float
+    loss: float
+    repairs: list[Repaired]
+    cut_short: bool
+
+
+def run_plan(plan: Plan, rows: Rows, y: Floats, weight: Floats, threads: int, watch: Watch) -> Learned:
+    sample, fits = Sample.of(plan, rows, y, weight), list[Fitted]()
+    cut_short = False
+
+    def train() -> None:
+        nonlocal cut_short
+        fits.extend(Training(sample, threads, watch).run())
+        cut_short = not watch.left
+
+    if plan.learner.name != "boosting":
+        import scipy.linalg  # noqa: F401  # its own BLAS must be loaded for the limit to reach it
+    with threadpool_limits(1), compile_time_excused(watch):
+        watch.attend([train], watch.cancel)
+        fits = tidy.purify(list(map(tidy.enforce_directions, fits)), sample)
+    repairs = []
+    for repair in plan.repairs:
+        before = next(_shape(each, sample) for each in fits if each.part.name == repair.feature)
+        loss_before = _intercept_and_loss(fits, sample)[1]
+        touched = [each for each in fits if any(axis.feature == repair.feature for axis in each.part.axes)]
+        fits = [each for each in fits if each not in touched]
+        fits += [tidy.flattened(each, sample, repair.feature, *repair.range) for each in touched if repair.range]
+        repairs.append(Repaired(repair.line, repair.text, loss_before, _intercept_and_loss(fits, sample)[1], before))
+    return Learned([_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short)
+
+
+def _intercept_and_loss(fits: list[Fitted], sample: Sample) -> tuple[float, float]:
+    score = total_score(fits, len(sample.y))
+    intercept = sample.intercept(score)
+    return intercept, sample.loss(score + intercept)
+
+
+def _rounded(values: Floats) -> tuple[float, ...]:
+    return tuple(float(f"{each:.4g}") for each in values.ravel().tolist())
+
+
+def _shape(fit: Fitted, sample: Sample) -> Shape:
+    """Its importance is its mean absolute value over the training rows."""
+    importance = float(np.average(np.abs(fit.part.at_rows(fit.table)), weights=sample.weight))
+    spread, density = np.sqrt((fit.stack[1:] ** 2).sum(axis=0)), fit.part.mass(sample.weight) / sample.weight.sum()
+    values = tuple((fit.table.ravel() + 0.0).tolist())
+    return Shape(fit.part.name, fit.part.axes, values, _rounded(spread), _rounded(density), importance)

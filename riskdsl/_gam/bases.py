@@ -1,0 +1,76 @@
+"""A shape as a basis with a penalty: what least squares fits, and what boosting uses for splines and lines."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.linalg import block_diag
+
+from riskdsl._gam.sample import Part, Sample
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.model import Axis
+from riskdsl._ir.plan import Side
+
+# Ridges, in rows, that keep separable data and rare levels finite under logit and log links.
+_RIDGES = {"line": 1e-4, "spline": 0.02, "levels": 0.1, "trees": 0.1}
+_SQUARED_LOSS_RIDGE = 1e-7
+_PAIR_RIDGE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """table = `matrix` @ coefficients. The shape keeps its directions if `order` @ coefficients >= 0."""
+
+    matrix: Floats
+    roughness: Floats
+    ridge: float
+    order: Floats
+    sizes: tuple[int, ...]
+    regular: tuple[int, ...]
+
+
+def _splines(axis: Axis, regular: int, knots: int) -> tuple[Floats, Floats]:
+    """B-splines at the axis's points, and the rows whose squares measure bending."""
+    if axis.form == "levels" or regular < 3:
+        return np.eye(regular), np.zeros((0, regular))
+    edges = np.array(axis.edges)
+    points = edges if axis.interpolates else np.convolve([2 * edges[0] - edges[1], *edges, 2 * edges[-1] - edges[-2]], [0.5, 0.5], "valid")
+    if regular <= knots + 2:
+        matrix, centres = np.eye(regular), points
+    else:
+        inner = points[np.linspace(0, regular - 1, knots).round().astype(np.int64)]
+        padded = np.concatenate([[inner[0]] * 3, inner, [inner[-1]] * 3])
+        matrix = BSpline.design_matrix(points, padded, 3).toarray()
+        centres = np.convolve(padded[1:-1], [1 / 3] * 3, "valid")
+    # Changes of slope, in units of the spacing there: straight lines are free, and long tails may bend.
+    gaps = np.maximum(np.diff(centres), 1e-300)
+    slopes = np.diff(np.eye(len(centres)), axis=0) / gaps[:, None]
+    return matrix, np.diff(slopes, axis=0) * (2 / (1 / gaps[1:] + 1 / gaps[:-1]))[:, None]
+
+
+def _order(side: Side, regular: int, size: int) -> Floats:
+    steps = np.diff(np.eye(regular, size), axis=0)
+    return np.concatenate([steps[: 0 if side.may_fall else None], -steps[: 0 if side.may_rise else None]])
+
+
+def basis_of(part: Part, sample: Sample) -> Basis:
+    matrices, bends, counts = [], [], []
+    for axis, regular in zip(part.axes, part.regular, strict=True):
+        matrix, bend = _splines(axis, regular, part.method.knots) if part.method.knots else (np.eye(regular), np.zeros((0, regular)))
+        matrices.append(block_diag(matrix, np.eye(axis.size - regular)))
+        bends.append(block_diag(bend.T @ bend, np.zeros((axis.size - regular,) * 2)))
+        counts.append(matrix.shape[1])
+    sizes = tuple(matrix.shape[1] for matrix in matrices)
+
+    def along(axis: int, matrix: Floats) -> Floats:
+        return reduce(np.kron, [matrix if other == axis else np.eye(size) for other, size in enumerate(sizes)])
+
+    roughness = np.sum([along(axis, bend) for axis, bend in enumerate(bends)], axis=0)
+    if len(sizes) == 2:
+        roughness += _PAIR_RIDGE * np.eye(len(roughness))
+    order = np.concatenate([along(axis, _order(side, counts[axis], sizes[axis])) for axis, side in enumerate(part.sides)])
+    link = sample.plan.link
+    ridge = _SQUARED_LOSS_RIDGE if link == "identity" else _RIDGES[part.method.kind]
+    ridge *= min(1.0, float(np.average(sample.y, weights=sample.weight))) if link == "log" else 1.0
+    return Basis(reduce(np.kron, matrices), roughness, ridge * sample.unit, order, sizes, tuple(counts))

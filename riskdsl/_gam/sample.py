@@ -1,0 +1,139 @@
+"""The training rows as a plan sees them: merged where no shape can tell them apart, in an order of their own.
+
+So neither the order of the rows nor writing a weight as repeated rows changes a fit.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskdsl._ir.arrays import Array, Floats
+from riskdsl._ir.model import Axis, Link
+from riskdsl._ir.plan import Method, Plan, ShapePlan, Side
+from riskdsl._ir.values import Values
+from riskdsl._scoring.evaluate import Rows
+from riskdsl._scoring.predict import corners, inverse_link, locate
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A shape on the rows. A row draws on `cells[:, row]` with `shares[:, row]`, or on one cell wholly."""
+
+    name: str
+    method: Method
+    sides: tuple[Side, ...]
+    axes: tuple[Axis, ...]
+    cells: Array
+    shares: Array
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def regular(self) -> list[int]:
+        return [axis.size - len(side.feature.specials) - 2 for side, axis in zip(self.sides, self.axes, strict=True)]
+
+    @cached_property
+    def design(self) -> Any:
+        count, rows = self.cells.shape
+        shares = self.shares.T.ravel() if len(self.shares) else np.ones(rows)
+        return sparse.csr_array((shares, self.cells.T.ravel(), np.arange(rows + 1) * count), (rows, math.prod(self.sizes)))
+
+    def at_rows(self, table: Floats) -> Floats:
+        values = table.reshape(-1)[self.cells]
+        return np.asarray((values * self.shares).sum(axis=0) if len(self.shares) else values[0])
+
+    def mass(self, weight: Floats) -> Floats:
+        weights = (self.shares * weight).ravel() if len(self.shares) else weight
+        return np.bincount(self.cells.ravel(), weights, math.prod(self.sizes)).reshape(self.sizes).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    plan: Plan
+    rows: Rows
+    y: Floats  # the mean of the rows merged
+    weight: Floats
+    within: float  # their weighted squares about that mean
+
+    @staticmethod
+    def of(plan: Plan, rows: Rows, y: Floats, weight: Floats) -> "Sample":
+        key, flattened = np.zeros(rows.size, dtype=np.uint64), {each.feature for each in plan.repairs if each.range}
+        for name, side in plan.sides.items():
+            slot, fraction = locate(side.axis, side.feature, rows)
+            finer = np.nan_to_num(rows.values(side.feature.raw).numbers) if name in flattened else fraction
+            for part in (slot, *(() if finer is None else (finer + 0.0,))):
+                key = (key ^ (key >> np.uint64(31)) ^ part.view(np.uint64)) * _MIXER + _MIXER
+        _, example, merged = np.unique(key, return_index=True, return_inverse=True)
+        total = np.bincount(merged, weight).astype(np.float64)
+        mean = np.bincount(merged, weight * y) / total
+        given: dict[Any, Values] = {side.feature.raw: rows.values(side.feature.raw).take(example) for side in plan.sides.values()}
+        return Sample(plan, Rows(len(example), given), mean, total, float(weight @ (y - mean[merged]) ** 2))
+
+    @property
+    def unit(self) -> float:
+        """The weight that stands for one row."""
+        return min(1.0, float(self.weight.mean()))
+
+    def part(self, shape: ShapePlan, axes: tuple[Axis, ...] | None = None) -> Part:
+        sides = tuple(self.plan.sides[name] for name in shape.features)
+        axes = axes or tuple(side.axis if len(sides) == 1 else side.pair_axis for side in sides)
+        places = [locate(axis, side.feature, self.rows) for side, axis in zip(sides, axes, strict=True)]
+        cells, shares = zip(*corners(places, [axis.size for axis in axes]), strict=True)
+        spread = np.array(shares) if len(cells) > 1 else np.zeros((0, 0))
+        return Part(shape.name, shape.method, sides, axes, np.array(cells, dtype=np.uint16), spread)
+
+    def slopes(self, linear: Floats) -> tuple[Floats, Floats]:
+        """Minus the first derivative of each row's loss, and the second."""
+        mean = inverse_link(self.plan.link, linear)
+        variance = {"identity": np.ones_like(mean), "logit": mean * (1 - mean), "log": mean}[self.plan.link]
+        return self.weight * (self.y - mean), self.weight * variance
+
+    def loss(self, linear: Floats) -> float:
+        """The mean loss: squared error, log loss, or Poisson's without its constant."""
+        return float((self.weight @ row_losses(self.plan.link, self.y, linear) + self.within * (self.plan.link == "identity")) / self.weight.sum())
+
+    def intercept(self, score: Floats) -> float:
+        """The best intercept beside these scores."""
+        mean = float(np.average(self.y, weights=self.weight))
+        if self.plan.link == "identity":
+            return mean - float(np.average(score, weights=self.weight))
+        if self.plan.link == "log":
+            return math.log(mean / np.average(np.exp(score - score.max()), weights=self.weight)) - float(score.max())
+        intercept = math.log(mean / (1 - mean)) - float(np.average(score, weights=self.weight))
+        for _ in range(100):
+            gradient, curvature = (each.sum() for each in self.slopes(score + intercept))
+            step = float(np.clip(gradient / (curvature + 1e-12 * self.unit), -1, 1))
+            intercept += step
+            if abs(step) < 1e-12:
+                break
+        return intercept
+
+
+def row_losses(link: Link, y: Floats, linear: Floats) -> Floats:
+    if link == "identity":
+        return (y - linear) ** 2
+    return np.asarray((np.logaddexp(0, linear) if link == "logit" else inverse_link(link, linear)) - y * linear)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A shape's table first, then deviations from it whose squares sum to its variance."""
+
+    part: Part
+    stack: Floats
+
+    @property
+    def table(self) -> Floats:
+        return np.asarray(self.stack[0])
+
+
+def total_score(fits: list[Fitted], size: int) -> Floats:
+    return sum((each.part.at_rows(each.table) for each in fits), np.zeros(size))

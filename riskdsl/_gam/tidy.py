@@ -1,0 +1,107 @@
+"""Makes fitted shapes readable one at a time, and repairs them. Tidying changes no prediction on seen values."""
+
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from riskdsl._gam.sample import Fitted, Part, Sample
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.model import Axis
+from riskdsl._ir.plan import ShapePlan, Side
+from riskdsl._scoring.predict import representatives, slot_weights
+
+
+def _along(stack: Floats, axis: int, change: Callable[[Floats], Floats]) -> Floats:
+    """`change` sees the axis last."""
+    return np.moveaxis(change(np.moveaxis(stack, axis + 1, -1)), -1, axis + 1)
+
+
+def enforce_directions(fit: Fitted) -> Fitted:
+    """Removes what rounding and inexact solves leave. Each axis's envelope keeps the other axis's order."""
+    stack = fit.stack.copy()
+    for axis, (side, regular) in enumerate(zip(fit.part.sides, fit.part.regular, strict=True)):
+        lines = np.moveaxis(stack[0], axis, -1)[..., :regular]
+        if not side.may_rise and not side.may_fall:
+            lines[:] = lines.mean(axis=-1, keepdims=True)
+        elif not side.is_free:
+            lines = lines if side.may_rise else lines[..., ::-1]
+            lines[:] = (np.maximum.accumulate(lines, -1) + np.minimum.accumulate(lines[..., ::-1], -1)[..., ::-1]) / 2
+    return Fitted(fit.part, stack)
+
+
+def _resampling(side: Side, old: Axis, points: Floats) -> Floats:
+    """The matrix from a table on `old` to its values at these points, with the other slots as they are."""
+    extra = len(side.feature.specials) + 2
+    matrix = np.zeros((len(points) + extra, old.size))
+    matrix[: len(points), : old.size - extra] = slot_weights(old, old.size - extra, points)
+    matrix[len(points) :, old.size - extra :] = np.eye(extra)
+    return matrix
+
+
+def _unseen(part: Part, axis: int, mass: Floats) -> list[int]:
+    """Slots for missing, special and unseen values that no training row fills."""
+    totals = mass.sum(axis=1 - axis) if mass.ndim == 2 else mass
+    return [slot for slot in range(part.regular[axis], part.sizes[axis]) if not totals[slot]]
+
+
+def _single_effects(fit: Fitted, sample: Sample, mass: Floats) -> list[Floats]:
+    """The two functions of one feature each whose sum is nearest to the pair."""
+    part, (rows, columns) = fit.part, fit.part.sizes
+    movable = [side.axis.form != "line" for side in part.sides]
+    if not all(side.is_free for side in part.sides):
+        # Averaging every line with the same weights keeps each single shape monotone too.
+        shares = [mass.sum(axis=0) / mass.sum(), mass.sum(axis=1) / mass.sum()]
+        first = fit.stack @ shares[0] * movable[0]
+        return [first, (shares[1] @ fit.stack - (first @ shares[1])[:, None]) * movable[1]]
+    from scipy import sparse
+
+    spread = sparse.hstack([
+        sparse.kron(sparse.eye(rows), np.ones((columns, 1))) * movable[0],
+        sparse.kron(np.ones((rows, 1)), sparse.eye(columns)) * movable[1],
+    ]).tocsr()  # fmt: skip
+    weighted = spread.T @ (part.design.T @ part.design.multiply(sample.weight[:, None]))
+    effects = np.linalg.lstsq((weighted @ spread).toarray(), weighted @ fit.stack.reshape(len(fit.stack), -1).T, rcond=1e-11)[0].T
+    return [effects[:, :rows], effects[:, rows:]]
+
+
+def purify(fits: list[Fitted], sample: Sample) -> list[Fitted]:
+    """Moves all that single shapes can express out of the pairs, and centres every shape."""
+    stacks = {fit.part.name: fit.stack.copy() for fit in fits}
+    for fit in (each for each in fits if len(each.part.sides) == 2):
+        first, second = _single_effects(fit, sample, fit.part.mass(sample.weight))
+        stacks[fit.part.name] -= first[:, :, None] + second[:, None, :]
+        for side, axis, effect in zip(fit.part.sides, fit.part.axes, (first, second), strict=True):
+            if side.axis != axis:
+                effect = effect @ _resampling(side, axis, representatives(side.axis)).T
+            stacks[side.feature.name] += effect
+    return [centred(Fitted(fit.part, stacks[fit.part.name]), sample, clear_unseen=True) for fit in fits]
+
+
+def centred(fit: Fitted, sample: Sample, clear_unseen: bool = False) -> Fitted:
+    """With `clear_unseen`, a value that training never saw gets the mean of those it did."""
+    mass = fit.part.mass(sample.weight)
+    means = fit.stack.reshape(len(fit.stack), -1) @ mass.ravel() / mass.sum()
+    stack = fit.stack - means.reshape(-1, *[1] * mass.ndim)
+    for axis in range(mass.ndim if clear_unseen else 0):
+        shares = (mass.sum(axis=1 - axis) if mass.ndim == 2 else mass) / mass.sum()
+        lines = np.moveaxis(stack, axis + 1, -1)
+        lines[..., _unseen(fit.part, axis, mass)] = (lines @ shares)[..., None] if mass.ndim == 2 else 0
+    return Fitted(fit.part, stack)
+
+
+def flattened(fit: Fitted, sample: Sample, feature: str, low: float, high: float) -> Fitted:
+    part = fit.part
+    index = [side.feature.name for side in part.sides].index(feature)
+    side, old = part.sides[index], part.axes[index]
+    past, before = float(np.nextafter(high, np.inf)), float(np.nextafter(low, -np.inf))
+    marks = {"steps": [low, past], "steps_below": [before, high]}.get(old.form, [low, high, past])
+    if old.form == "line":
+        marks += [low - max(1, abs(low)), high + max(1, abs(high))]
+    edges = np.union1d([edge for edge in old.edges if not low < edge < high], marks)
+    new = msgspec.structs.replace(old, edges=tuple(edges.tolist()), size=old.size + len(edges) - len(old.edges))
+    points = representatives(new)
+    matrix = _resampling(side, old, np.where((points >= low) & (points <= high), low, points))
+    shape = ShapePlan(tuple(each.feature.name for each in part.sides), part.method)
+    moved = sample.part(shape, (*part.axes[:index], new, *part.axes[index + 1 :]))
+    return centred(Fitted(moved, _along(fit.stack, index, lambda lines: lines @ matrix.T)), sample)
