@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -54,6 +54,20 @@ class RiskError(Exception):
         return "\n\n".join(render(each, self.source, self.filename) for each in self.diagnostics)
 
 
+class NoModelError(RiskError):
+    """A fit that gave no model. `status` is `infeasible`, which is proved, or `unknown`.
+
+    `result` is what `riskdsl fit --json` prints; for an infeasible model it has the `conflict`.
+    """
+
+    def __init__(
+        self, diagnostics: Sequence[Diagnostic], source: str = "", filename: str = "<model>", result: Mapping[str, Any] | None = None
+    ):
+        super().__init__(diagnostics, source, filename)
+        self.result = dict(result or {})
+        self.status: str = self.result.get("status", "unknown")
+
+
 def diagnose(
     severity: Severity, code: str, message: str, span: Span | None = None, hint: str | None = None
 ) -> Diagnostic:
@@ -70,9 +84,18 @@ def located_in(source: str, filename: str) -> Iterator[None]:
     try:
         yield
     except RiskError as error:
-        if error.source:
-            raise
-        raise type(error)(error.diagnostics, source, filename) from None
+        if error.source in ("", source):
+            error.source, error.filename = source, filename
+        raise
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        hint = f'install the `{extra}` extra: pip install "riskdsl[{extra}]"'
+        raise mistake("not-installed", f"this needs `{error.name}`, which is not installed", hint=hint) from None
 
 
 class Findings:

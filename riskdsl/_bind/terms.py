@@ -36,7 +36,7 @@ def offered_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
     elif feature.kind == "categories":
         for level in feature.levels:
             yield Term(*tested("==", level), Expr("in", (expr, constant(level))))
-    else:
+    else:  # `ordered`, since a GAM's shapes have no levels
         for place in range(1, len(feature.levels)):
             yield Term(*tested(">=", feature.levels[place]), Expr("in", (expr, *map(constant, feature.levels[place:]))))
     for code in feature.specials:

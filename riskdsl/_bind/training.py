@@ -1,5 +1,6 @@
 """All that cards and GAMs alike learn from the training table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -48,9 +49,9 @@ class Bound:
         )
 
 
-def bind(spec: Spec, table: Table, findings: Findings) -> Bound:
-    """Raises with everything in `findings` if there is a mistake."""
-    resolver = Resolver(spec, table, findings)
+def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> Bound:
+    """Raises with everything in `findings` if there is a mistake. Columns in `known` keep their types."""
+    resolver = Resolver(spec, table, findings, known)
     with findings.catching(spec.data.span if spec.data else None):
         sample.check_names(resolver)
     findings.raise_if_failed()

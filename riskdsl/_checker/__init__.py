@@ -5,9 +5,10 @@ from typing import cast, get_args
 
 from riskdsl._checker import card_statements, data_statements, gam_statements, whole_model
 from riskdsl._checker.scope import Scope
-from riskdsl._diagnostics import Findings, mistake
+from riskdsl._diagnostics import Findings, located_in, mistake
+from riskdsl._ir.expr import Expr
 from riskdsl._ir.spec import Kind, Spec
-from riskdsl._syntax.parser import parse_model
+from riskdsl._syntax.parser import parse_expression, parse_model
 from riskdsl._syntax.tree import Node
 
 _HANDLERS: dict[str, Callable[[Node, Scope], None]] = {
@@ -47,6 +48,13 @@ def check_model(
             _HANDLERS[node.kind](node, scope)
     whole_model.check(scope, statements, needs_outcome, kind_is_known)
     return scope.spec
+
+
+def check_expression(text: str, spec: Spec) -> Expr:
+    """An expression from outside the model's text, which may use the model's definitions."""
+    statements = parse_model(spec.source, Findings()).parts
+    with located_in(text, "<expression>"):
+        return Scope(Spec(text, spec.overrides), statements, Findings()).expression(parse_expression(text))
 
 
 def _read_header(statements: list[Node], scope: Scope) -> bool:

@@ -173,6 +173,10 @@ class Table:
             hint += '; if that is several, state the `separator`, as in `data "..." (separator = ";")`'
         return mistake("unknown-column", f"{self.label} has no column `{name}`", span, hint)
 
+    @property
+    def every_row(self) -> Array:
+        return np.arange(self.size)
+
     def take(self, rows: Array) -> "Table":
         """These rows, by index."""
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}

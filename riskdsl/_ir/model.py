@@ -151,7 +151,8 @@ class Result(_Record, frozen=True):
     bound: float | None = None
     gap: float | None = None
     errors: float | None = None
-    objective_name: str = ""
+    goal: Verdict | None = None  # a rule's `minimize` or `maximize`, and the value reached
+    searched: float | None = None  # the share of all sets of terms that an unfinished search went through
     penalty: float = 0.0
     domain_sizes: tuple[tuple[int, int], ...] = ()  # of each candidate term: its non-zero values, and the largest
     constraints: tuple[Verdict, ...] = ()
@@ -183,6 +184,23 @@ class Model(_Record, frozen=True, kw_only=True):
 
     def feature(self, name: str) -> Feature:
         return next(each for each in self.features if each.name == name)
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.kind != "gam" or self.link == "logit"
+
+    @property
+    def has_whole_scores(self) -> bool:
+        """On the training rows."""
+        return self.kind != "gam" and all(each.whole or each.kind != "number" for each in self.features)
+
+    def is_amount(self, term: Term) -> bool:
+        return term.role == "value" and self.feature(term.feature).kind == "number"
+
+    def label(self, part: Term | Shape) -> str:
+        if isinstance(part, Term):
+            return part.label
+        return " × ".join(self.feature(axis.feature).label for axis in part.axes)
 
     @property
     def needed_columns(self) -> list[str]:

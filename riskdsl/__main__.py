@@ -1,0 +1,3 @@
+from riskdsl._cli import main
+
+main()

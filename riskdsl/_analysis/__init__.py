@@ -1,0 +1,1 @@
+"""Metrics, evaluation on new data, and explanations of fitted models."""

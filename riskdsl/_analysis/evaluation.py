@@ -1,0 +1,131 @@
+"""Judges a fitted model on a table."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from riskdsl._analysis import metrics
+from riskdsl._analysis.metrics import Metrics, Scored
+from riskdsl._bind import sample
+from riskdsl._bind.resolve import Resolver
+from riskdsl._checker import check_expression, check_model
+from riskdsl._constraints import fairness, rates
+from riskdsl._constraints.context import Evidence
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, Span, counted, mistake
+from riskdsl._ir.arrays import Array, Floats
+from riskdsl._ir.expr import Expr, column
+from riskdsl._ir.model import Model, Verdict
+from riskdsl._ir.spec import Fair, Located, RateLimit
+from riskdsl._scoring import predict
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A model's scores on the rows that count."""
+
+    model: Model
+    resolver: Resolver
+    evidence: Evidence
+    score: Floats
+
+    @staticmethod
+    def of(model: Model, table: Table, findings: Findings, where: str | None = None) -> "Trial":
+        spec = check_model(model.source, Findings(), model.overrides)
+        resolver = Resolver(spec, table, findings, model.columns)
+        if not table.size:
+            raise mistake("empty-data", f"{table.label} has no rows")
+        if spec.outcome is None:
+            raise mistake("incomplete", "the model names no outcome to evaluate against")
+        if where is not None:
+            spec.rows = Located(check_expression(where, spec), spec.rows.span if spec.rows else spec.header or Span(1, 1, 1, 1))
+        named = [name for each in (spec.outcome, spec.rows, spec.weight) if each for name in each.expr.columns()]
+        problems = Findings()
+        for name in dict.fromkeys([*named, *model.needed_columns]):
+            with problems.catching():
+                resolver.column(name)
+        problems.raise_if_failed()
+        evidence, _ = sample.select(resolver, spec.outcome, model.is_classifier)
+        codes, texts = predict.notes(model, evidence.rows)
+        if noted := int(np.array(list(map(bool, texts)))[codes].sum()):
+            findings.warn("noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}")
+        return Trial(model, resolver, evidence, predict.scores(model, evidence.rows))
+
+    def scored(self, rows: Array | slice = slice(None)) -> Scored:
+        return Scored.by(self.model, self.score[rows], self.evidence.outcome[rows], self.evidence.weight[rows])
+
+    def expression(self, text: str) -> Expr:
+        """A column's name needs no backticks here."""
+        return self.resolver.resolve(column(text) if self.resolver.table.find(text) else check_expression(text, self.resolver.spec))
+
+    def verdicts(self) -> list[Verdict]:
+        """Statements about rows are judged anew; those about the model itself stand."""
+        found = {each.line: each for each in self.model.result.constraints}
+        yes = self.score >= (math.inf if self.model.cut is None else self.model.cut)
+        for statement in self.resolver.spec.constraints:
+            if isinstance(statement, RateLimit | Fair):
+                judge: Callable[..., Verdict] = rates.holds_on if isinstance(statement, RateLimit) else fairness.holds_on
+                found[statement.span.line] = judge(sample.resolve_constraint(statement, self.resolver), self.evidence, yes)
+        return list(found.values())
+
+
+def plain(value: object) -> Any:
+    """As JSON would give it back."""
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def evaluate(trial: Trial, by: str | None = None, against: str | None = None) -> dict[str, Any]:
+    evidence, scored = trial.evidence, trial.scored()
+    bins = plain(metrics.score_bins(scored, 10))
+    result = {
+        "data": trial.resolver.table.label,
+        "rows": evidence.rows.size,
+        "weight": float(evidence.weight.sum()),
+        "metrics": metrics.measure(scored),
+        "intervals": metrics.intervals(trial.model, trial.score, evidence.outcome, evidence.weight),
+        "calibration": bins if trial.model.link else [each | {"predicted": None} for each in bins],
+        "constraints": plain(trial.verdicts()),
+    }
+    if by is not None:
+        across = trial.expression(by)
+        members = fairness.groups(across, evidence, evidence.where(None))
+        members["(missing)"] = evidence.rows.values(across).missing
+        result["groups"] = [
+            {"group": name, "weight": float(evidence.weight[rows].sum()), "metrics": metrics.measure(trial.scored(rows))}
+            for name, rows in members.items() if rows.any()
+        ]  # fmt: skip
+    if against is not None:
+        result["against"] = _against(trial, against)
+    return result
+
+
+def _against(trial: Trial, text: str) -> dict[str, Any]:
+    """An existing score and the model, on the rows that have both."""
+    values, model = trial.evidence.rows.values(trial.expression(text)), trial.model
+    known = ~values.missing
+    if values.levels is not None or not known.any():
+        raise mistake("type", f"`{text}` gives no numbers to compare with")
+    ours = trial.score if model.is_classifier else predict.expected(model, trial.score)
+    theirs, ours, y, weight = (each[known] for each in (values.numbers, ours, trial.evidence.outcome, trial.evidence.weight))
+    name = "auc" if model.is_classifier else "rmse"
+
+    def judge(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
+        if model.is_classifier:
+            return metrics.auc_of(score, y)
+        return lambda weights: math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
+
+    def statistic(some: Array) -> Callable[[Floats], Metrics]:
+        judges = judge(theirs[some], y[some]), judge(ours[some], y[some])
+
+        def compare(weights: Floats) -> Metrics:
+            other, own = (each(weights) for each in judges)
+            return {name: other, "model": own, "difference": None if own is None or other is None else own - other}
+
+        return compare
+
+    found = statistic(np.arange(len(y)))(weight)
+    return {"expression": text, "rows": len(y), "metric": name, **found, "intervals": metrics.bootstrap(statistic, weight)}

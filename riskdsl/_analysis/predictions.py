@@ -1,0 +1,99 @@
+"""`predict`'s columns for a table, and their CSV."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riskdsl._analysis.reasons import ranked_reasons
+from riskdsl._data.table import Table, from_numpy, to_numpy
+from riskdsl._diagnostics import mistake
+from riskdsl._ir.arrays import Array
+from riskdsl._ir.model import Model
+from riskdsl._scoring import predict
+from riskdsl._scoring.evaluate import TableRows
+
+# A spreadsheet would run a cell that starts so, unless it is a number.
+_FORMULA = r"^\s*[=+\-@]"
+_SIGNED_NUMBER = r"^\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*$"
+
+
+class Texts(NamedTuple):
+    """A column as each row's index into an Arrow array of distinct cells."""
+
+    codes: Array
+    distinct: Any
+
+    def decoded(self) -> Array:
+        return np.array(self.distinct.to_pylist(), dtype=object)[self.codes]
+
+
+Columns = dict[str, Array | Texts]
+
+
+def predictions(model: Model, table: Table, keep: Sequence[str] = (), reasons: int = 0) -> Columns:
+    rows = TableRows(table, model.columns)
+    rows.require(model.needed_columns)
+    columns: Columns = dict(predict.outputs(model, predict.scores(model, rows)))
+    if reasons:
+        places, labels = ranked_reasons(model, rows, reasons)
+        columns |= {f"reason_{place + 1}": Texts(codes, pa.array(labels)) for place, codes in enumerate(places)}
+    codes, texts = predict.notes(model, rows)
+    columns["notes"] = Texts(codes, pa.array(texts, pa.string()))
+    for name in keep:
+        if name in columns:
+            raise mistake("bad-value", f"`{name}` cannot be kept, since the output has its own", hint="rename it in the file")
+    return {name: Texts(table.cells(name).codes, table.cells(name).distinct.raw) for name in keep} | columns
+
+
+def noted_rows(columns: Columns) -> dict[str, int]:
+    """How many rows have each note."""
+    notes, counts = columns["notes"], dict[str, int]()
+    assert isinstance(notes, Texts)
+    for text, count in zip(notes.distinct.to_pylist(), np.bincount(notes.codes).tolist(), strict=False):
+        if text and count:
+            counts[text] = count
+    return counts
+
+
+def _csv_cells(distinct: Any) -> Any:
+    if not pa.types.is_string(distinct.type):
+        return pa.array([re.sub(r"^nan$|\.0$", "", repr(each)) for each in to_numpy(distinct).tolist()], pa.string())
+    runs = pc.and_not(pc.match_substring_regex(distinct, _FORMULA), pc.match_substring_regex(distinct, _SIGNED_NUMBER))
+    texts = pc.if_else(runs, pc.binary_join_element_wise("'", distinct, ""), distinct)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
+
+
+def decoded(columns: Columns) -> dict[str, Array]:
+    return {name: each.decoded() if isinstance(each, Texts) else each for name, each in columns.items()}
+
+
+def as_json(pieces: Iterable[Columns]) -> Iterator[bytes]:
+    """A list with an object for each row."""
+    lead = b"[\n"
+    for columns in pieces:
+        for row in zip(*(each.tolist() for each in decoded(columns).values()), strict=True):
+            yield lead + msgspec.json.encode(dict(zip(columns, row, strict=True)))
+            lead = b",\n"
+    yield b"[]\n" if lead == b"[\n" else b"\n]\n"
+
+
+def as_csv(pieces: Iterable[Columns]) -> Iterator[bytes]:
+    for count, columns in enumerate(pieces):
+        if not count:
+            yield (",".join(_csv_cells(pa.array(list(columns))).to_pylist()) + "\n").encode()
+        yield _csv_rows(columns)
+
+
+def _csv_rows(columns: Columns) -> bytes:
+    cells = [
+        _csv_cells(each.distinct).take(from_numpy(each.codes)) if isinstance(each, Texts) else from_numpy(each + 0).cast(pa.string())
+        for each in columns.values()
+    ]
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ","), "", "\n")
+    return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]) if len(lines) else b""

@@ -1,0 +1,1 @@
+"""The public classes and functions. `riskdsl/__init__.py` lists them."""

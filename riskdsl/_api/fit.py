@@ -1,0 +1,165 @@
+"""A fitted model, of any kind."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from riskdsl._analysis import evaluation, predictions, reasons
+from riskdsl._api.sources import PathLike
+from riskdsl._api.storage import load_model, save_model
+from riskdsl._data.read import file_sha256, read_table, stream_table
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Diagnostic, Findings, counted, did_you_mean, located_in, mistake
+from riskdsl._ir.model import Model
+from riskdsl._ir.spec import ReadOptions
+from riskdsl._report import model_text
+from riskdsl._scoring.evaluate import TableRows
+
+
+class Fit:
+    """A verified card or GAM. Get one from `Program.fit`, `Program.from_pyomo` or `riskdsl.load`.
+
+    Wherever a method takes `data`, that is a path, a pandas, Polars or Arrow table, a dict of columns
+    or a list of dicts. Further keywords are the `data` statement's options, such as `separator=";"`.
+    """
+
+    def __init__(
+        self, model: Model, seconds: float | None = None, alternatives: Sequence[Model] = (), diagnostics: Sequence[Diagnostic] = ()
+    ) -> None:
+        self._model, self._seconds = model, seconds
+        self.alternatives: list[Fit] = list(map(Fit, alternatives))
+        """The next best cards, if the fit asked for them."""
+        self.diagnostics: list[Diagnostic] = list(diagnostics)
+        """The warnings of the fit."""
+
+    @property
+    def status(self) -> str:
+        """`optimal` (proved) or `feasible` for a card, and `fitted` for a GAM."""
+        return self._model.result.status
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `riskdsl fit --json` prints."""
+        model, result = self._model, self._model.result
+        described = {
+            "kind": model.kind, "name": model.name, "status": result.status, "solver": result.solver, "seconds": self._seconds,
+            "loss": result.loss, "objective": result.objective, "bound": result.bound, "gap": result.gap, "errors": result.errors,
+            "intercept": _whole_if_it_is(model.intercept), "scale": _whole_if_it_is(model.scale),
+            "terms": [{"name": term.name, "feature": term.feature, "points": term.points} for term in model.terms]
+            + [
+                {"name": shape.name, "features": [axis.feature for axis in shape.axes], "importance": shape.importance}
+                for shape in sorted(model.shapes, key=lambda shape: -shape.importance)
+            ],
+            "constraints": evaluation.plain(result.constraints),
+            "metrics": dict(model.training.metrics),
+        }  # fmt: skip
+        if model.kind == "gam":
+            repairs = [{key: getattr(each, key) for key in ("line", "text", "loss_before", "loss_after")} for each in result.repairs]
+            described |= {"link": model.link, "repairs": repairs}
+        else:
+            described["cut"] = _whole_if_it_is(model.cut or 0.0)
+        if self.alternatives:
+            best = result.objective or 0.0
+            others = (each.to_dict() for each in self.alternatives)
+            described["alternatives"] = [each | {"distance": each["objective"] - best} for each in others]
+        return described
+
+    def save(self, path: PathLike) -> None:
+        """Writes the model as JSON. If that fails, an earlier file stays as it was."""
+        save_model(self._model, path)
+
+    def predict(self, data: Any, *, keep: Sequence[str] = (), reasons: int = 0, **options: Any) -> Any:
+        """One row for each row of the data: `score`, `prediction`, `risk` and `decision` as they apply, and `notes`.
+
+        A pandas, Polars or Arrow table gives one of its own kind; anything else gives a dict of arrays.
+        """
+        kept = [keep] if isinstance(keep, str) else keep
+        pieces = list(map(predictions.decoded, self._predictions(data, kept, reasons, options)))
+        return _like(data, {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]})
+
+    def explain(self, data: Any, row: int = 1, **options: Any) -> dict[str, Any]:
+        """One case, the first being 1, with its terms from the most risk-raising to the most risk-lowering."""
+        table = self._table(data, options)
+        if not 1 <= row <= table.size:
+            raise mistake("bad-value", f"there is no row {row}: {table.label} has {counted(table.size, 'row')}, and the first is 1")
+        rows = TableRows(table.take(np.array([row - 1])), self._model.columns)
+        rows.require(self._model.needed_columns)
+        return {"row": row, **reasons.explain(self._model, rows)}
+
+    def evaluate(
+        self, data: Any, *, where: str | None = None, by: str | None = None, against: str | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """Metrics with 95% intervals, and whether each constraint holds on this data.
+
+        `where` replaces the model's row filter, `by` splits by a column, and `against` sets an existing score beside it.
+        """
+        findings = Findings()
+        with located_in(self._model.source, self._model.name):
+            result = evaluation.evaluate(evaluation.Trial.of(self._model, self._table(data, options), findings, where), by, against)
+        return result | {"diagnostics": [each.to_dict() for each in findings.sorted()]}
+
+    def report(self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any) -> str:
+        """One self-contained HTML page. Without data, its figures are those of the training rows."""
+        from riskdsl._report.page import page
+
+        if data is None and (where or by):
+            raise mistake("bad-value", "`where` and `by` need data")
+        with located_in(self._model.source, self._model.name):
+            trial = None if data is None else evaluation.Trial.of(self._model, self._table(data, options), Findings(), where)
+            return page(self._model, trial, by)
+
+    def export(self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = ()) -> str:
+        """The model as `sql`, `python` or `markdown`. `dialect`, `table` and `keep` are for SQL."""
+        from riskdsl._export import export
+
+        return export(self._model, to, dialect, table, keep)
+
+    def __str__(self) -> str:
+        return model_text.describe(self._model, self._seconds, [each._model for each in self.alternatives])
+
+    def __repr__(self) -> str:
+        return f"<Fit: {self._model.kind} {self._model.name}, {self.status}>"
+
+    def _repr_html_(self) -> str:
+        from riskdsl._report.page import fragment
+
+        return fragment(self._model)
+
+    def _options(self, data: Any, given: dict[str, Any]) -> ReadOptions:
+        """The training file itself is read as it was then."""
+        for name in set(given) - set(vars(ReadOptions())):
+            raise mistake("unknown-option", f"there is no option `{name}`", hint=did_you_mean(name, vars(ReadOptions())))
+        training = self._model.training
+        is_file = isinstance(data, str | os.PathLike) and os.access(data, os.R_OK) and Path(data).is_file()
+        is_same = training.read_options != ReadOptions() and is_file and file_sha256(Path(data)) == training.sha256
+        return replace(training.read_options if is_same else ReadOptions(), **{key: value for key, value in given.items() if value is not None})
+
+    def _table(self, data: Any, options: dict[str, Any]) -> Table:
+        return read_table(data, self._options(data, options), list(self._model.columns))
+
+    def _predictions(self, data: Any, keep: Sequence[str], reasons: int, options: dict[str, Any]) -> Iterator[predictions.Columns]:
+        for piece in stream_table(data, self._options(data, options), [*self._model.columns, *keep]):
+            yield predictions.predictions(self._model, piece, keep, reasons)
+
+
+def _whole_if_it_is(number: float) -> float:
+    return int(number) if float(number).is_integer() else number
+
+
+def _like(data: Any, columns: dict[str, Any]) -> Any:
+    library = next((name for each in type(data).__mro__ if (name := each.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow")), None)
+    if library is None:
+        return columns
+    module = __import__(library)
+    if library == "pandas":
+        return module.DataFrame(columns, index=data.index)
+    plain = {name: each.tolist() if each.dtype == object else each for name, each in columns.items()}
+    return module.DataFrame(plain) if library == "polars" else module.table(plain)
+
+
+def load(path: PathLike) -> Fit:
+    """Opens a model that `Fit.save` or `riskdsl fit -o` wrote."""
+    return Fit(load_model(path))

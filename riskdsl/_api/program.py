@@ -1,0 +1,136 @@
+"""A model compiled against its data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from riskdsl._analysis.evaluation import plain
+from riskdsl._api.fit import Fit
+from riskdsl._api.sources import Constants, PathLike, Source, spell_constant
+from riskdsl._bind.card import BoundCard
+from riskdsl._diagnostics import Diagnostic, Findings, mistake, needing_extra
+from riskdsl._fitting.compiled import Request
+from riskdsl._fitting.fit import fit
+from riskdsl._ir.plan import Plan
+from riskdsl._ir.watch import ProgressCallback
+
+
+class Program:
+    """A checked model bound to its training rows. Get one from `riskdsl.compile` or `riskdsl.compile_file`.
+
+    `solver`, `time_limit` (in seconds), `threads` and `seed` override the model's own statements.
+    `progress` is called with a `Progress`; if it returns `False`, the fit ends as at a time limit.
+    """
+
+    def __init__(self, source: Source, data: object, constants: Constants | None) -> None:
+        findings = Findings()
+        self._source, self._compiled = source, source.compile(data, constants, findings)
+        self.diagnostics: list[Diagnostic] = findings.sorted()
+        """The compiler's warnings and notes."""
+
+    @property
+    def terms(self) -> list[str]:
+        """A card's candidate terms, which index `points` and `used` in the Pyomo model; or a GAM's stated shapes."""
+        lowered = self._compiled.lowered
+        return [each.name for each in ((*lowered.shapes, *lowered.pairs) if isinstance(lowered, Plan) else lowered.problem.terms)]
+
+    @property
+    def plan(self) -> dict[str, Any] | None:
+        """A GAM's plan as plain data, and `None` for a card."""
+        lowered = self._compiled.lowered
+        return plain(lowered) if isinstance(lowered, Plan) else None
+
+    def fit(
+        self, solver: str | None = None, time_limit: float | None = None, *, threads: int | None = None,
+        seed: int | None = None, alternatives: int = 0, progress: ProgressCallback | None = None,
+    ) -> Fit:  # fmt: skip
+        """Solves and verifies. Raises `NoModelError` if there is no card, or none was found in time."""
+        findings = Findings()
+        with self._source.located():
+            fitted = fit(self._compiled, Request(solver, time_limit, threads, seed, alternatives, progress), findings)
+        return Fit(fitted.model, fitted.seconds, fitted.alternatives, findings.sorted())
+
+    def to_pyomo(self, form: str | None = None) -> Any:
+        """A new `ConcreteModel` to extend, with `points[term]` and `used[term]`.
+
+        It is the exact MILP where there is one, and else the MINLP; `form` asks for `milp` or `minlp`.
+        A model that is only a relaxation is named `relaxation_of_card`.
+        """
+        from riskdsl._fitting.pyomo import lowered_for
+
+        return lowered_for(self._card().problem, form).structure.model
+
+    def from_pyomo(self, model: Any) -> Fit:
+        """The card in a solved model from `to_pyomo`, verified against the data. Its status is `feasible`."""
+        from riskdsl._fitting.pyomo import read_back
+
+        with self._source.located():
+            return Fit(read_back(self._compiled.bound, self._card(), model))
+
+    def cv(
+        self, folds: int = 5, *, group: str | None = None, baselines: bool = False, cluster: str | None = None,
+        solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """Cross-validates, as `riskdsl cv --json`. `cluster` is the address of a Dask scheduler."""
+        from riskdsl._studies.folds import assign_folds, fold_jobs, summarise
+        from riskdsl._studies.jobs import run_all
+
+        if baselines:
+            with needing_extra("sklearn"):
+                import sklearn  # noqa: F401
+        bound, request = self._compiled.bound, self._request(solver, time_limit, threads, seed, progress)
+        fold_of = assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed)
+        return summarise(run_all(fold_jobs(bound.spec, bound, fold_of, baselines), request, cluster))
+
+    def sweep(
+        self, *, terms: Iterable[int] | None = None, vary: Mapping[str, Sequence[float | str]] | None = None,
+        folds: int | None = None, group: str | None = None, cluster: str | None = None,
+        solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """One fit for each size in `terms`, or for each value of the one constant in `vary`, as `riskdsl sweep --json`."""
+        from riskdsl._studies.folds import assign_folds
+        from riskdsl._studies.sweep import sweep, with_size, with_value
+
+        bound, request = self._compiled.bound, self._request(solver, time_limit, threads, seed, progress)
+        with self._source.located():
+            if terms is not None and not vary:
+                name, specs = "terms", [(size, with_size(bound.spec, size)) for size in terms]
+            elif terms is None and vary and len(vary) == 1:
+                ((name, values),) = vary.items()
+                specs = [(value, with_value(bound.spec, name, spell_constant(value))) for value in values]  # type: ignore[misc]
+            else:
+                raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
+        if not specs or (group and not folds):
+            raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
+        fold_of = assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
+        return {"kind": bound.spec.kind, "parameter": name, "rows": sweep(bound, specs, fold_of, request, cluster)}
+
+    def _request(self, solver: str | None, time_limit: float | None, threads: int | None, seed: int | None, progress: ProgressCallback | None) -> Request:
+        """A wrong solver is one mistake, not one for each fit."""
+        request, lowered = Request(solver, time_limit, threads, seed, 0, progress), self._compiled.lowered
+        if isinstance(lowered, BoundCard):
+            from riskdsl._fitting.card import solver_for
+
+            with self._source.located():
+                solver_for(self._compiled.bound, lowered, request)
+        return request
+
+    def _card(self) -> BoundCard:
+        if isinstance(self._compiled.lowered, Plan):
+            raise mistake("wrong-kind", "a gam has no Pyomo model", hint="see its `plan`")
+        return self._compiled.lowered
+
+
+def compile(text: str, data: Any = None, *, constants: Constants | None = None) -> Program:
+    """Checks a model and binds it to its data. Raises `RiskError` with every mistake.
+
+    `data` overrides the `data` statement's path: a path, a pandas, Polars or Arrow table, a dict of columns
+    or a list of dicts. `constants` overrides `let` constants, as `--set` does.
+    """
+    return Program(Source(text), data, constants)
+
+
+def compile_file(path: PathLike, data: Any = None, *, constants: Constants | None = None) -> Program:
+    """As `compile`, for a file. Its `data` statement is relative to it."""
+    return Program(Source.read(path), data, constants)

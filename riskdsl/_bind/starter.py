@@ -1,0 +1,135 @@
+"""Writes a first model for a table."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from riskdsl._bind.features import unfit_reason
+from riskdsl._bind.resolve import Resolver
+from riskdsl._bind.sample import is_two_valued
+from riskdsl._bind.warnings import gives_away
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, RiskError, counted, listing, mistake, printable
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.expr import Scalar, column, spell, spell_name
+from riskdsl._ir.model import Column
+from riskdsl._ir.spec import ReadOptions, Spec
+from riskdsl._ir.values import Values
+from riskdsl._syntax.formatter import format_model
+
+_HEADERS = {"score": "risk score", "rule": "decision rule", "gam": "gam"}
+_MISSING_MARKS = ("?", ".", "-", "--", "#N/A", "None", "unknown", "Unknown", "missing")
+_CODES = (-9999, -999, -99, -9, -8, -7, -1, 99, 888, 999, 9999, 99999)
+_MOST_LEVELS = 60
+# More candidate terms than this put a proof out of a minute's reach.
+_TERMS_IN_REACH = 150
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(printable(" ".join(text.split())), 98)]
+
+
+def _names(names: Iterable[str]) -> str:
+    """A list that goes on over lines after its commas."""
+    lines = [""]
+    for name in map(spell_name, names):
+        lines += [""] * (len(lines[-1]) + len(name) > 78 and lines[-1] != "")
+        lines[-1] += f"{name}, "
+    return "\n".join(lines).removesuffix(", ")
+
+
+def _likely_codes(numbers: Floats) -> list[float]:
+    """Conventional codes that lie apart from all the other values."""
+    found = [float(code) for code in _CODES if (numbers == code).sum() >= 2]
+    rest = numbers[~np.isnan(numbers) & ~np.isin(numbers, found)]
+    return [code for code in found if len(rest) and (code < 0 <= rest.min() or code > 2 * np.abs(rest).max())]
+
+
+class _Starter:
+    def __init__(self, table: Table) -> None:
+        self.table, self.spec = table, Spec("", {})
+        self.resolver = Resolver(self.spec, table, Findings())
+        self.marks: dict[tuple[Scalar, ...], list[str]] = defaultdict(list)
+
+    def read(self, name: str) -> Values:
+        """Takes marks such as `?` among numbers for missing values."""
+        try:
+            self.resolver.column(name)
+        except RiskError:
+            marks = tuple(sorted(set(_MISSING_MARKS) & set(self.table.cells(name).distinct.texts())))
+            if not marks:
+                raise
+            self.resolver.columns[name] = Column("number", marks)
+            self.resolver.column(name)
+            self.marks[marks].append(name)
+        self.resolver.refuse_lookalikes(column(name), "group them")
+        return self.resolver.rows.column(name)
+
+    def outcome(self, name: str, kind: str | None) -> tuple[list[str], Floats, str]:
+        values = self.read(name)
+        numbers, counts = np.unique(values.numbers[~values.missing], return_counts=True)
+        lines, y = [f"predict {spell_name(name)}"], values.numbers
+        if len(numbers) == 2 and (values.levels is not None or not is_two_valued(numbers)):
+            rarer, other = (spell(values.scalar(numbers[at])) for at in (counts.argmin(), 1 - counts.argmin()))
+            lines = [*_comment(f"{rarer} is the rarer value, so it counts as yes. The other is {other}."), f"{lines[0]} == {rarer}"]
+            y = np.where(values.missing, np.nan, y == numbers[counts.argmin()])
+        elif len(numbers) < 2 or (len(numbers) > 2 and (values.levels is not None or kind in ("score", "rule"))):
+            message = f"`{name}` has {counted(len(numbers), 'value')}: {listing((spell(values.scalar(each)) for each in numbers), 6)}"
+            raise mistake("outcome", message, hint="a card needs an outcome with two values, and `--kind gam` one with numbers")
+        return lines, y, kind or ("score" if len(numbers) == 2 else "gam")
+
+    def reason_to_leave_out(self, name: str, y: Floats) -> str | None:
+        try:
+            if reason := unfit_reason(name, self.resolver):
+                return f"it looks like {reason}"
+        except RiskError:
+            pass  # the reading below reports it, or mends it
+        try:
+            values = self.read(name).take(~np.isnan(y))
+        except RiskError as error:
+            if any("data \"" in (each.hint or "") for each in error.diagnostics):
+                raise  # the whole file needs an option
+            return error.diagnostics[0].message
+        if values.levels is not None and len(values.levels) > _MOST_LEVELS:
+            return f"it has {len(values.levels):,} levels"
+        if len(np.unique(values.numbers)) < 2:
+            return "it is constant"
+        known = y[~np.isnan(y)]
+        return "it all but equals the outcome, which suggests a leak" if gives_away(values, known, np.ones(len(known))) else None
+
+
+def starter(table: Table, path: str, options: ReadOptions, outcome: str, kind: str | None) -> str:
+    table.cells(outcome)
+    outcome, draft = table.find(outcome) or outcome, _Starter(table)
+    predict, y, kind = draft.outcome(outcome, kind)
+    reasons = {name: draft.reason_to_leave_out(name, y) for name in table.columns if name != outcome}
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    kept = {name: draft.resolver.rows.column(name) for name in reasons if name not in left_out}
+    if not kept:
+        raise mistake("incomplete", f"no column of {table.label} can serve as a feature")
+    amounts = [name for name in kept if draft.resolver.column(name).type == "number"]
+    stated = [f"{key} = {'(' + ', '.join(map(spell, value)) + ',)' if isinstance(value, tuple) else spell(value)}" for key, value in vars(options).items() if value is not None]
+    lines = [f"{_HEADERS[kind]} {spell_name(re.sub(r'[^0-9A-Za-z_]+', '_', outcome).strip('_').lower() or 'model')}", ""]
+    lines += [f"data {spell(path)}" + f" ({', '.join(stated)})".replace("\t", "\\t") * bool(stated), *predict, ""]
+    lines += [f"missing {', '.join(map(spell, marks))} for {_names(names)}" for marks, names in draft.marks.items()]
+    codes: dict[str, list[str]] = defaultdict(list)
+    for name in amounts:
+        codes[", ".join(map(spell, _likely_codes(kept[name].numbers)))].append(name)
+    codes.pop("", None)
+    lines += _comment("These look like codes for a missing value. If they are, remove the `#`; `special` gives each a term.") * bool(codes)
+    lines += [f"# {line}" for spelled, names in codes.items() for line in f"missing {spelled} for {_names(names)}".splitlines()]
+    if kind != "gam" and (gaps := [name for name in amounts if kept[name].missing.any()]):
+        lines += ["# Without this, a missing value would score like the lowest value.", f"fill median for {_names(gaps)}"]
+    lines += ["", "# Leave out anything that is not known at the time of the prediction."]
+    lines += [line for name, reason in left_out.items() for line in _comment(f"Left out {name}: {reason}.")]
+    others = sum(len(values.levels or "1") for name, values in kept.items() if name not in amounts)
+    cuts = max(3, (_TERMS_IN_REACH - others) // max(len(amounts), 1))
+    lines.append("features all" + f" except {_names(left_out)}" * bool(left_out) + f": thresholds(max = {cuts})" * (kind != "gam" and cuts < 10))
+    if kind == "gam":
+        lines += ["", "# `pairs 5` adds the strongest interactions, and `monotone increasing NAME` holds a direction."]
+    else:
+        lines += ["", "points -5..5", *["scale auto"] * (kind == "score"), "use at most 5 terms"]
+    return format_model("\n".join(lines))

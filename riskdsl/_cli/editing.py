@@ -1,0 +1,95 @@
+"""Commands for writing a model."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from riskdsl._api.sources import Source
+from riskdsl._cli import options
+from riskdsl._cli.console import deliver, print_json, refuse_overwriting, tell
+from riskdsl._diagnostics import RiskError, counted, needing_extra
+from riskdsl._files import write_text
+from riskdsl._syntax.formatter import format_model
+
+
+@click.command()
+@click.argument("data", type=options.PATH)
+@click.option("--predict", "outcome", required=True, metavar="COLUMN", help="The outcome.")
+@click.option("--kind", type=click.Choice(["score", "rule", "gam"]), help="Default: a score for two values, else a GAM.")
+@options.output("Write the model here.")
+@options.reading
+@options.as_json
+def init(data: Path, outcome: str, kind: str | None, output: Path | None, as_json: bool, **flags: Any) -> None:
+    """Print a first model for a table."""
+    import os
+
+    from riskdsl._bind.starter import starter
+    from riskdsl._data.read import read_table
+
+    refuse_overwriting(output, data)
+    reading = options.read_options(flags)
+    path = Path(os.path.relpath(data, output.parent)) if output and not data.is_absolute() else data
+    text = starter(read_table(data, reading, [outcome]), path.as_posix(), reading, outcome, kind)
+    if as_json:
+        print_json({"source": text})
+    if output or not as_json:
+        deliver(text, output)
+
+
+@click.command()
+@options.model
+@options.as_json
+def check(model: Path, data: Path | None, constants: dict[str, str], as_json: bool) -> None:
+    """Report every mistake in a model."""
+    source = Source("")
+    try:
+        source = Source.read(model)
+        found = source.check(data, constants)
+    except RiskError as error:
+        found = error.diagnostics
+    errors = sum(each.severity == "error" for each in found)
+    if as_json:
+        print_json({"diagnostics": [each.to_dict() for each in found]})
+    else:
+        tell(found, source.text, source.filename)
+        click.echo(f"{model}: {counted(errors, 'error') if errors else 'no errors'}", err=bool(errors))
+    click.get_current_context().exit(min(errors, 1))
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=options.PATH)
+@click.option("--check", "only_check", is_flag=True, help="Change nothing; exit 1 if a file would change.")
+@options.as_json
+def fmt(files: tuple[Path, ...], only_check: bool, as_json: bool) -> None:
+    """Lay models out in the standard way."""
+    changed, failed = [], []
+    for path in files:
+        try:
+            source = Source.read(path)
+            with source.located():
+                formatted = format_model(source.text)
+            if formatted != source.text:
+                if not only_check:
+                    write_text(path, formatted)
+                changed.append(str(path))
+        except RiskError as error:
+            tell(error.diagnostics, error.source, error.filename)
+            failed.append(str(path))
+    if as_json:
+        print_json({"changed": changed, "failed": failed})
+    for name in () if as_json else changed:
+        click.echo(f"{'would format' if only_check else 'formatted'} {name}")
+    click.get_current_context().exit(int(bool(failed or (only_check and changed))))
+
+
+@click.command()
+@click.option("--stdio", is_flag=True, expose_value=False, hidden=True)  # some editors always pass it
+def lsp() -> None:
+    """Run the language server on standard I/O."""
+    with needing_extra("lsp"):
+        from riskdsl._lsp import serve
+    serve()
+
+
+COMMANDS = (init, check, fmt, lsp)

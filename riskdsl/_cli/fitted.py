@@ -1,0 +1,131 @@
+"""Commands that use a fitted model."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from riskdsl._cli import options
+from riskdsl._cli.console import deliver, print_json, refuse_overwriting, tell
+from riskdsl._diagnostics import counted, diagnose, listing
+from riskdsl._files import replacing
+
+if TYPE_CHECKING:
+    from riskdsl._api.fit import Fit
+
+
+def _load(path: Path) -> "Fit":
+    from riskdsl._api.fit import load
+
+    return load(path)
+
+
+@contextmanager
+def _sink(output: Path | None) -> Iterator[IO[bytes]]:
+    if output is None:
+        yield click.get_binary_stream("stdout")
+        click.get_binary_stream("stdout").flush()
+    else:
+        with replacing(output) as scratch, scratch.open("wb") as file:
+            yield file
+
+
+@click.command()
+@options.fit_file
+@click.argument("data", type=options.PATH)
+@options.output("Write here in place of standard output.")
+@options.keep
+@click.option("--reasons", type=click.IntRange(0, 100), default=0, metavar="N", help="Name the features furthest from their lowest-risk value.")
+@click.option("--strict", is_flag=True, help="Exit 1 if any row has a note.")
+@options.reading
+@options.as_json
+def predict(fit_path: Path, data: Path, output: Path | None, keep: tuple[str, ...], reasons: int, strict: bool, as_json: bool, **flags: Any) -> None:
+    """Score every row of a table, as CSV."""
+    from riskdsl._analysis import predictions
+
+    refuse_overwriting(output, fit_path, data)
+    fit, noted = _load(fit_path), Counter[str]()
+    pieces = fit._predictions(data, keep, reasons, vars(options.read_options(flags)))
+
+    def counting() -> Iterator[predictions.Columns]:
+        for piece in pieces:
+            noted.update(predictions.noted_rows(piece))
+            yield piece
+
+    with _sink(output) as sink:
+        sink.writelines((predictions.as_json if as_json else predictions.as_csv)(counting()))
+    if noted:
+        kinds = listing((f"{text} ({count:,})" for text, count in noted.most_common()), 4)
+        tell([diagnose("error" if strict else "warning", "noted-rows", f"notes on {counted(noted.total(), 'row')}: {kinds}")])
+    click.get_current_context().exit(int(strict and bool(noted)))
+
+
+@click.command()
+@options.fit_file
+@click.argument("data", type=options.PATH)
+@click.option("--row", type=click.IntRange(1), required=True, metavar="N", help="The first is 1.")
+@options.reading
+@options.as_json
+def explain(fit_path: Path, data: Path, row: int, as_json: bool, **flags: Any) -> None:
+    """Show how one case is scored."""
+    from riskdsl._report import results_text
+
+    fit = _load(fit_path)
+    result = fit.explain(data, row, **vars(options.read_options(flags)))
+    print_json(result) if as_json else click.echo(results_text.explanation(fit._model, result))
+
+
+@click.command()
+@options.fit_file
+@click.argument("data", type=options.PATH)
+@options.selection
+@click.option("--against", metavar="EXPR", help="Set an existing score beside the model.")
+@click.option("--check", is_flag=True, help="Exit 1 if a constraint fails on this data.")
+@options.reading
+@options.as_json
+def evaluate(fit_path: Path, data: Path, where: str | None, by: str | None, against: str | None, check: bool, as_json: bool, **flags: Any) -> None:
+    """Measure a fitted model on a table."""
+    from riskdsl._report import results_text
+
+    fit = _load(fit_path)
+    result = fit.evaluate(data, where=where, by=by, against=against, **vars(options.read_options(flags)))
+    tell(diagnose("warning", each["code"], each["message"]) for each in result["diagnostics"])
+    print_json(result) if as_json else click.echo(results_text.evaluation(fit._model, result))
+    click.get_current_context().exit(int(check and not all(each["holds"] for each in result["constraints"])))
+
+
+@click.command()
+@options.fit_file
+@click.argument("data", type=options.PATH, required=False)
+@options.output("The HTML file to write.", required=True)
+@options.selection
+@options.reading
+def report(fit_path: Path, data: Path | None, output: Path, where: str | None, by: str | None, **flags: Any) -> None:
+    """Write one self-contained page about a fitted model."""
+    refuse_overwriting(output, fit_path, data)
+    deliver(_load(fit_path).report(data, where=where, by=by, **vars(options.read_options(flags))), output)
+    click.echo(f"wrote {output}", err=True)
+
+
+@click.command()
+@options.fit_file
+@click.option("--to", type=click.Choice(["sql", "python", "markdown"]), required=True)
+@click.option("--dialect", metavar="NAME", help="Default: postgres, which also runs on SQLite and DuckDB.")
+@click.option("--table", default="data", metavar="NAME", help="The table to select from. Default: data.")
+@options.keep
+@options.output("Write here in place of standard output.")
+@options.as_json
+def export(fit_path: Path, to: str, output: Path | None, as_json: bool, **settings: Any) -> None:
+    """Write a fitted model so that it runs without riskdsl."""
+    refuse_overwriting(output, fit_path)
+    text = _load(fit_path).export(to, **settings)
+    if as_json:
+        print_json({"to": to, "text": text})
+    if output or not as_json:
+        deliver(text, output)
+
+
+COMMANDS = (predict, explain, evaluate, report, export)

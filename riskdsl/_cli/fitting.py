@@ -1,0 +1,161 @@
+"""Commands that compile or fit a model."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from riskdsl._api.sources import Source
+from riskdsl._cli import options
+from riskdsl._cli.console import print_json, progress_line, refuse_overwriting, tell
+from riskdsl._diagnostics import Findings, NoModelError
+from riskdsl._files import replacing, write_text
+
+if TYPE_CHECKING:
+    from riskdsl._api.program import Program
+
+
+def _program(model: Path, data: Path | None, constants: dict[str, str], *outputs: Path | None) -> "Program":
+    source = Source.read(model)
+    for output in filter(None, outputs):
+        refuse_overwriting(output, model, data, source.data_path(source.spec(Findings())))
+    from riskdsl._api.program import Program
+
+    program = Program(source, data, constants)
+    tell(program.diagnostics, source.text, source.filename)
+    return program
+
+
+def _require_suffix(output: Path | None, *suffixes: str) -> None:
+    if output and output.suffix.lower() not in suffixes:
+        raise click.UsageError(f"for this model, the output's name must end in {' or '.join(suffixes)}")
+
+
+@click.command("compile")
+@options.model
+@options.solver
+@options.output("Write .lp, .mps or .nl, with a map from variables to terms; for a GAM, the plan as .json.")
+@options.as_json
+def compile_(model: Path, data: Path | None, constants: dict[str, str], solver: str | None, output: Path | None, as_json: bool) -> None:
+    """Show what a model lowers to."""
+    from riskdsl._ir.plan import Plan
+    from riskdsl._report import lowering_text
+
+    program = _program(model, data, constants, output)
+    bound, lowered = program._compiled.bound, program._compiled.lowered
+    if isinstance(lowered, Plan):
+        _require_suffix(output, ".json")
+        if output:
+            write_text(output, json.dumps(program.plan, ensure_ascii=False) + "\n")
+        return print_json(program.plan) if as_json else click.echo(lowering_text.plan(bound.spec.name, lowered))
+    from riskdsl._fitting import pyomo
+    from riskdsl._fitting.card import solver_for
+    from riskdsl._fitting.compiled import Request
+
+    _require_suffix(output, ".lp", ".mps", ".nl")
+    with program._source.located():
+        name, reason = solver_for(bound, lowered, Request(solver))
+    form = pyomo.lowered_for(lowered.problem, output and ("minlp" if output.suffix.lower() == ".nl" else "milp"))
+    result = pyomo.summary(bound, form) | {"solver": name, "solver_reason": reason}
+    if output:
+        pyomo.write_with_map(form, output)
+        click.echo(f"wrote {output} and {pyomo.map_path(output)}", err=True)
+    if result["relaxation"]:
+        click.echo(pyomo.RELAXATION, err=as_json)
+    return print_json(result) if as_json else click.echo(lowering_text.card(result))
+
+
+@click.command()
+@options.model
+@options.output("Save the fitted model as JSON.")
+@options.effort
+@click.option("--alternatives", type=click.IntRange(0, 1000), default=0, metavar="N", help="Also show the next best cards on other terms.")
+@options.as_json
+def fit(model: Path, data: Path | None, constants: dict[str, str], output: Path | None, as_json: bool, **effort: Any) -> None:
+    """Fit a model, verify it and print it. Ctrl-C keeps the best card so far."""
+    program = _program(model, data, constants, output)
+    try:
+        with progress_line() as progress:
+            fitted = program.fit(**effort, progress=progress)
+    except NoModelError as error:
+        if as_json:
+            print_json(error.result)
+        raise
+    tell(fitted.diagnostics, program._source.text, str(model))
+    try:
+        if output:
+            fitted.save(output)
+    finally:  # a long search is not lost with the disk
+        print_json(fitted.to_dict()) if as_json else click.echo(str(fitted))
+
+
+def _exit_by(statuses: list[str]) -> None:
+    """For a study in which no fit gave a model."""
+    if not {"optimal", "feasible", "fitted"} & set(statuses):
+        click.get_current_context().exit(1 if "failed" in statuses else 4 if "unknown" in statuses else 3)
+
+
+@click.command()
+@options.model
+@click.option("--folds", type=click.IntRange(2), default=5, metavar="N", help="Default: 5.")
+@click.option("--baselines", is_flag=True, help="Also fit scikit-learn's models on the same folds.")
+@options.study
+@options.effort
+@options.as_json
+def cv(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:
+    """Cross-validate a model, refitting everything in each fold."""
+    from riskdsl._report import results_text
+
+    program = _program(model, data, constants)
+    with progress_line() as progress:
+        result = program.cv(**settings, progress=progress)
+    print_json(result) if as_json else click.echo(results_text.cross_validation(result))
+    _exit_by([fold["status"] for fold in result["folds"]])
+
+
+@click.command()
+@options.model
+@click.option("--terms", metavar="1..8", callback=options.sizes, help="One fit for each limit on the number of terms.")
+@click.option("--vary", metavar="NAME=A,B", help="One fit for each value of a `let` constant.")
+@click.option("--folds", type=click.IntRange(2), metavar="N", help="Also cross-validate each.")
+@options.output("Draw the sweep as .svg, .png or .pdf.")
+@options.study
+@options.effort
+@options.as_json
+def sweep(model: Path, data: Path | None, constants: dict[str, str], vary: str | None, output: Path | None, as_json: bool, **settings: Any) -> None:
+    """Fit a model at several sizes, or at several values of a constant."""
+    from riskdsl._report import results_text
+
+    if (vary is None) == (settings["terms"] is None):
+        raise click.UsageError("give either --terms or --vary")
+    _require_suffix(output, ".svg", ".png", ".pdf")
+    values = {name: [each.strip() for each in listed.split(",")] for name, listed in map(options.split_assignment, [vary] if vary else [])}
+    program = _program(model, data, constants, output)
+    with progress_line() as progress:
+        result = program.sweep(vary=values, **settings, progress=progress)
+    print_json(result) if as_json else click.echo(results_text.sweep(result))
+    if output:
+        from riskdsl._report import plots
+
+        with replacing(output) as scratch:
+            scratch.write_bytes(plots.drawn(plots.sweep, result, panels=2, format=output.suffix.lower()[1:]))
+
+
+@click.command()
+@options.as_json
+def solvers(as_json: bool) -> None:
+    """List the solvers, and how to install those that are absent."""
+    from riskdsl._solvers.catalogue import CATALOGUE, is_installed
+
+    listed = [{"name": name, "installed": is_installed(name), "takes": entry.takes, "install": entry.install} for name, entry in CATALOGUE.items()]
+    if as_json:
+        return print_json({"solvers": listed})
+    from riskdsl._report.layout import aligned
+
+    rows = [[name, "yes" if is_installed(name) else "no", entry.takes, "" if is_installed(name) else entry.install] for name, entry in CATALOGUE.items()]
+    click.echo(aligned([["solver", "installed", "takes", "to install"], *rows], indent=""))
+    click.echo("\nMILP and MINLP solvers take every card and statement. Any other name that Pyomo knows is run as a MILP solver.")
+
+
+COMMANDS = (compile_, fit, cv, sweep, solvers)

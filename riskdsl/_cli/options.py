@@ -1,0 +1,101 @@
+"""Arguments and options that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from riskdsl._checker import check_model
+from riskdsl._diagnostics import Findings
+from riskdsl._ir.expr import spell
+from riskdsl._ir.spec import ReadOptions
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def apply(command: _F) -> _F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip() or not value.strip():
+        raise click.BadParameter(f"`{text}` is not NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+def _constants(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    constants = dict(map(split_assignment, given))
+    if len(constants) < len(given):
+        raise click.BadParameter("a constant is set twice")
+    return constants
+
+
+def sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    parts = [re.fullmatch(r"\s*([0-9]{1,3})(?:\.\.([0-9]{1,3}))?\s*", part) for part in text.split(",")]
+    found = [size for part in parts if part for size in range(int(part[1]), int(part[2] or part[1]) + 1)]
+    if not all(parts) or not found:
+        raise click.BadParameter("write a range such as 1..8, or a list such as 3,5,8")
+    return found
+
+
+def read_options(flags: dict[str, Any]) -> ReadOptions:
+    """The flags get the same checks as the `data` statement."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    if not given:
+        return ReadOptions()
+    spelled = {name: f"({', '.join(map(spell, value.split(',')))},)" if name == "columns" else spell(value) for name, value in given.items()}
+    findings = Findings()
+    spec = check_model(f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})', findings)
+    for each in findings.sorted():
+        if each.code != "header":
+            raise click.UsageError(each.message + (f" ({each.hint})" if each.hint else ""))
+    return spec.read_options
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+fit_file = click.argument("fit_path", metavar="FIT", type=PATH)
+model = _all_of(
+    click.argument("model", type=PATH),
+    click.option("--data", type=PATH, metavar="FILE", help="Use this table in place of the model's."),
+    click.option("--set", "constants", multiple=True, metavar="NAME=VALUE", callback=_constants, help="Override a `let` constant."),
+)
+solver = click.option("--solver", metavar="NAME", help="auto, search, lcpa, or a name that Pyomo knows.")
+effort = _all_of(
+    solver,
+    click.option("--time-limit", type=click.FloatRange(0), metavar="SECONDS", help="For each fit. Default: 60 for a card, none for a GAM."),
+    click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."),
+    click.option("--seed", type=click.IntRange(0, 2**31 - 2), metavar="N", help="Fixes all randomness."),
+)
+study = _all_of(
+    click.option("--group", metavar="COLUMN", help="Keep rows with the same value in one fold."),
+    click.option("--cluster", metavar="ADDRESS", help="Run the fits on this Dask scheduler."),
+)
+reading = _all_of(
+    click.option("--separator", metavar="CHAR", help="The data's separator."),
+    click.option("--decimal", metavar="CHAR", help="Its decimal mark."),
+    click.option("--thousands", metavar="CHAR", help="Its thousands separator."),
+    click.option("--encoding", metavar="NAME", help="Its encoding."),
+    click.option("--skip", type=int, metavar="N", help="Lines above its header."),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
+    click.option("--columns", metavar="A,B", help="The names, for a file without a header."),
+)
+selection = _all_of(
+    click.option("--where", metavar="COND", help="Replace the model's row filter."),
+    click.option("--by", metavar="COLUMN", help="Also give the metrics for each group."),
+)
+keep = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated.")
+
+
+def output(what: str, required: bool = False) -> Callable[[_F], _F]:
+    return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=what)

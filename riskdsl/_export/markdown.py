@@ -1,0 +1,71 @@
+"""The card, or a GAM's tables, as Markdown."""
+
+import re
+from itertools import groupby
+
+import numpy as np
+
+from riskdsl._ir.expr import spell_number
+from riskdsl._ir.model import Axis, Feature, Model, Shape
+from riskdsl._report import wording
+from riskdsl._report.layout import Grid, number, paragraphs
+
+
+def _text(text: str) -> str:
+    """Marks that mean nothing where they stand, such as the `_` inside a name, stay bare."""
+    escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"<(?=[^\s\d])", "&lt;", escaped.replace("&", "&amp;"))
+
+
+def _table(rows: Grid) -> str:
+    lines = [list(map(_text, row)) for row in rows]
+    lines.insert(1, ["---", *["---:"] * (len(rows[0]) - 1)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _slot_names(axis: Axis, feature: Feature) -> list[str]:
+    edges = list(map(spell_number, axis.edges))
+    if axis.form == "levels":
+        regular = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
+    elif axis.interpolates:
+        regular = [f"at {edge}" for edge in edges]
+    elif feature.kind == "binary":
+        regular = ["no", "yes"]
+    else:
+        below, above = ("below", "from") if axis.form == "steps" else ("up to", "above")
+        regular = [f"{below} {edges[0]}" if edges else "any value", *(f"{above} {edge}" for edge in edges)]
+    return [*regular, *(f"code {spell_number(each)}" for each in feature.specials), "missing", "unseen level"]
+
+
+def _shape(model: Model, shape: Shape) -> str:
+    names = [_slot_names(axis, model.feature(axis.feature)) for axis in shape.axes]
+    table = np.reshape(shape.values, (len(names[0]), -1))
+    rows = [[name, *(f"{value:.9g}" for value in line)] for name, line in zip(names[0], table, strict=True)]
+    if shape.axes[0].form.startswith("steps"):
+        regular = len(shape.axes[0].edges) + 1
+        rows[1:regular] = [next(run) for _, run in groupby(rows[1:regular], key=lambda row: row[1:])]
+    heading = [model.feature(shape.axes[0].feature).label, *(names[1] if len(names) == 2 else ["effect"])]
+    return f"## {_text(model.label(shape))}\n\nImportance: {number(shape.importance, 3)}\n\n{_table([heading, *rows])}"
+
+
+def to_markdown(model: Model) -> str:
+    if model.kind == "gam":
+        total = {"identity": "the prediction", "logit": "the log odds", "log": "the logarithm of the prediction"}[model.link or ""]
+        body = [
+            f"Add one effect from each table to {model.intercept:.9g}; the sum is {total}. A step holds until the next row's. Between rows "
+            "marked *at*, interpolate in a straight line; past the ends a spline stays level and a `number` goes on.",
+            *(_shape(model, shape) for shape in model.shapes),
+        ]
+    else:
+        body = [_table([["Term", "Points"], *([term.label, wording.points(model, term)] for term in model.terms)]), "SCORE is the sum of the points."]
+        if model.link:
+            body += [_table([["Score", "Risk"], *wording.risk_table(model)]), wording.formula(model)]
+    verdicts = [[each.text, each.shown or "holds"] for each in model.result.constraints]
+    return paragraphs(
+        f"# {_text(wording.title(model))}",
+        *body,
+        f"The decision is yes if {wording.decision(model)}." if model.cut is not None else "",
+        "\n".join(f"- {_text(note)}" for note in wording.footnotes(model)),
+        _table([["Constraint", "On the training rows"], *verdicts]) if verdicts else "",
+        _text(f"{wording.proof(model)} {wording.training_summary(model)}"),
+    ) + "\n"  # fmt: skip

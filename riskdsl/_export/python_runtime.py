@@ -1,0 +1,94 @@
+"""The helpers that an exported Python module carries. They need only the standard library."""
+
+import bisect
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+_MISSING = ("", "na", "n/a", "nan", "null")
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def _clean(text: object) -> str:
+    return unicodedata.normalize("NFC", str(text)).strip()
+
+
+def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] = ()) -> Any:
+    """A cell as a number or as text. None is missing."""
+    keys = [name] if name in row else [key for key in row if " ".join(_clean(key).split()).casefold() == name.casefold()]
+    if len(keys) != 1:
+        raise KeyError(f"the row has no column {name!r}")
+    cell = row[keys[0]]
+    text = "" if cell is None or repr(cell) in ("<NA>", "NaT") else _clean(cell)
+    text = text.lower() if text in ("True", "False") and not isinstance(cell, str) else text
+    number = float(text.replace("\u2212", "-")) if _NUMBER.fullmatch(text.replace("\u2212", "-")) else None
+    codes = [float(each) for each in missing if _NUMBER.fullmatch(str(each))]
+    if text.lower() in _MISSING or text in missing or number in codes:
+        return None
+    if kind == "text":
+        return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
+    number = _FLAGS.get(text.lower(), number) if kind == "flag" else number
+    if number is None or math.isinf(number):
+        raise ValueError(f"{cell!r} is not a number, which {name!r} must be")
+    return number
+
+
+def _round(x: float, decimals: float = 0.0) -> Any:
+    return math.copysign(math.floor(abs(x) * 10.0**decimals + 0.5), x) / 10.0**decimals
+
+
+_STRICT: dict[str, Callable[..., Any]] = {
+    "+": lambda a, b: a + b, "-": lambda a, b: a - b, "*": lambda a, b: a * b, "/": lambda a, b: a / b,
+    "==": lambda a, b: a == b, "!=": lambda a, b: a != b, "<": lambda a, b: a < b, "<=": lambda a, b: a <= b,
+    ">": lambda a, b: a > b, ">=": lambda a, b: a >= b, "^": math.pow, "neg": lambda a: -a, "not": lambda a: 1 - a,
+    "log": math.log, "exp": math.exp, "sqrt": math.sqrt, "abs": abs, "sin": math.sin, "cos": math.cos,
+    "round": _round, "min": min, "max": max, "in": lambda a, *levels: a in levels,
+}  # fmt: skip
+
+
+def _do(operator: str, *values: Any) -> Any:
+    """One operation, in SQL's three-valued logic."""
+    first = values[0]
+    if operator in ("and", "or"):
+        decisive = float(operator == "or")
+        return decisive if decisive in values else None if None in values else 1 - decisive
+    if operator == "between":
+        return _do("and", _do(">=", first, values[1]), _do("<=", first, values[2]))
+    if operator == "missing":
+        return float(first is None)
+    if operator == "fill":
+        return values[1] if first is None else first
+    if operator in ("unless", "true"):
+        return first if (first in (0, 1) if operator == "true" else first not in values[1:]) else None
+    try:
+        result = None if None in values else float(_STRICT[operator](*values))
+    except (ArithmeticError, ValueError):
+        return None
+    return result if result is not None and math.isfinite(result) else None
+
+
+def _slots(value: Any, form: str, marks: Sequence[Any], specials: Sequence[float], size: int) -> list[tuple[int, float]]:
+    """The slots of a shape that a value draws on, with their shares."""
+    if value is None:
+        return [(size - 2, 1.0)]
+    if value in specials:
+        return [(size - 2 - len(specials) + specials.index(value), 1.0)]
+    if form == "levels":
+        return [(marks.index(value) if value in marks else size - 1, 1.0)]
+    if form in ("steps", "steps_below"):
+        return [((bisect.bisect_right if form == "steps" else bisect.bisect_left)(marks, value), 1.0)]
+    slot = min(max(bisect.bisect_right(marks, value) - 1, 0), len(marks) - 2)
+    fraction = (value - marks[slot]) / (marks[slot + 1] - marks[slot])
+    fraction = min(max(fraction, 0.0), 1.0) if form == "curve" else fraction
+    return [(slot, 1 - fraction), (slot + 1, fraction)]
+
+
+def _effect(shape: tuple[Sequence[Any], Sequence[float]], *values: Any) -> float:
+    axes, table = shape
+    cells = [(0, 1.0)]
+    for value, axis in zip(values, axes):  # noqa: B905  # `strict` would shut out Python 3.9
+        cells = [(cell * axis[-1] + slot, share * part) for cell, share in cells for slot, part in _slots(value, *axis)]
+    return sum(share * table[cell] for cell, share in cells)

@@ -1,0 +1,1 @@
+"""Joins the stages from a checked model and a table to a verified fitted model."""

@@ -1,0 +1,61 @@
+"""A model bound to its data, and what a fit of it is asked for and gives."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from riskdsl._analysis.metrics import Scored, measure, score_bins
+from riskdsl._bind.card import BoundCard, build_problem
+from riskdsl._bind.gam import build_plan
+from riskdsl._bind.training import Bound, bind
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, mistake
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.model import Column, Model
+from riskdsl._ir.plan import Plan
+from riskdsl._ir.spec import Spec
+from riskdsl._ir.watch import ProgressCallback
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    bound: Bound
+    lowered: BoundCard | Plan
+
+    @staticmethod
+    def of(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> "Compiled":
+        bound = bind(spec, table, findings, known)
+        return Compiled(bound, (build_plan if spec.kind == "gam" else build_problem)(bound, findings))
+
+
+@dataclass(frozen=True)
+class Request:
+    """`None` leaves a setting to the model's statements, and then to the default."""
+
+    solver: str | None = None
+    time_limit: float | None = None
+    threads: int | None = None
+    seed: int | None = None
+    alternatives: int = 0
+    progress: ProgressCallback | None = None
+
+    def __post_init__(self) -> None:
+        for name, low, high in (("time_limit", 0, math.inf), ("threads", 1, 1024), ("seed", 0, 2**31 - 2), ("alternatives", 0, 1000)):
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise mistake("bad-value", f"`{name}` must lie between {low} and {high}, and is {value}")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    seconds: float
+    alternatives: list[Model] = field(default_factory=list)
+
+
+def with_training_metrics(model: Model, bound: Bound, score: Floats, **result: Any) -> Model:
+    scored = Scored.by(model, score, bound.evidence.outcome, bound.evidence.weight)
+    training = msgspec.structs.replace(model.training, metrics=measure(scored), bins=score_bins(scored))
+    return msgspec.structs.replace(model, training=training, result=msgspec.structs.replace(model.result, **result))

@@ -1,0 +1,95 @@
+"""The Pyomo model as hosts and files get it, and the way back from a solved one."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyomo.environ as pyo
+
+from riskdsl._bind.card import BoundCard
+from riskdsl._bind.training import Bound
+from riskdsl._diagnostics import mistake
+from riskdsl._files import replacing
+from riskdsl._fitting.verify import verified
+from riskdsl._ir.model import Model
+from riskdsl._ir.problem import Card, InterceptRange, Problem
+from riskdsl._ir.spec import Statement
+from riskdsl._lower.card import Lowered, has_exact_milp, lower, write
+
+RELAXATION = "This is only a relaxation of the model: its optimum is a bound, and its solution may break a statement."
+
+
+def lowered_for(problem: Problem, form: str | None) -> Lowered:
+    if form not in (None, "milp", "minlp"):
+        raise mistake("bad-value", f"there is no form `{form}`", hint="choose `milp` or `minlp`")
+    lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
+    lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
+    return lowered
+
+
+def summary(bound: Bound, lowered: Lowered) -> dict[str, Any]:
+    structure, problem = lowered.structure, lowered.structure.problem
+    variables = list(structure.model.component_data_objects(pyo.Var))
+    return {
+        "kind": bound.spec.kind,
+        "name": bound.spec.name,
+        "rows": bound.evidence.rows.size,
+        "distinct_rows": len(problem.weight),
+        "terms": [{"name": term.name, "feature": term.feature} for term in problem.terms],
+        "form": lowered.description,
+        "relaxation": not structure.is_exact,
+        "variables": len(variables),
+        "integer_variables": sum(not each.is_continuous() for each in variables),
+        "constraints": structure.rows_by_line.total(),
+        "statements": [
+            {"line": each.span.line, "text": each.text, "rows": structure.rows_by_line[each.span.line]} for each in bound.constraints
+        ],
+        "objective_unit": structure.objective_unit,
+    }
+
+
+def write_with_map(lowered: Lowered, path: Path) -> None:
+    structure, problem = lowered.structure, lowered.structure.problem
+    with replacing(path) as scratch, replacing(map_path(path)) as map_scratch:
+        labels = write(structure.model, scratch)
+        comment = {".lp": "\\ ", ".mps": "* "}.get(path.suffix.lower())
+        if comment and not structure.is_exact:
+            scratch.write_bytes(f"{comment}{RELAXATION}\n".encode() + scratch.read_bytes())
+        terms = [
+            {"name": term.name, "feature": term.feature, "points": labels[id(points)], "used": labels[id(used)]}
+            for term, points, used in zip(problem.terms, structure.points, structure.used, strict=True)
+        ]
+        others = {name: labels.get(id(structure.model.component(name))) for name in ("intercept", "slope", "offset", "cut")}
+        described = {"relaxation": not structure.is_exact, "objective_unit": structure.objective_unit, **others, "terms": terms}
+        map_scratch.write_text(json.dumps(described, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def map_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.map.json")
+
+
+def _whole(variable: Any) -> int:
+    if variable.value is None or abs(variable.value - round(variable.value)) > 1e-3:
+        message = f"the Pyomo model holds no whole-number solution: `{variable.name}` is {variable.value}"
+        raise mistake("unsolved", message, hint="solve it, and load the solution, first")
+    return int(round(variable.value))
+
+
+def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:
+    """Keeps the points and a whole intercept. A fitted scale or cut is the best for them."""
+    problem = lowered.problem
+    if not hasattr(model, "points") or list(model.points) != [term.name for term in problem.terms]:
+        raise mistake("unsolved", "this Pyomo model does not come from this program's `to_pyomo`")
+    points = tuple(_whole(model.points[term.name]) for term in problem.terms)
+    scale, intercept = problem.scale or 1.0, _whole(model.intercept) if problem.scale else 0
+    card = Card(points, float(intercept), scale, scale * problem.decision_logit + problem.decision_margin - intercept, math.nan)
+    if problem.scale is None or problem.free_cut:
+        from riskdsl._search.pool import Pool
+
+        if problem.scale and bound.spec.header:
+            pinned = InterceptRange(Statement(bound.spec.header, ""), intercept, intercept)
+            problem = replace(problem, primitives=(pinned, *problem.primitives))
+        card = Pool(problem).offer(points) or card
+    return verified(bound, lowered, card, "pyomo", None)

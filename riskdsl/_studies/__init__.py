@@ -1,0 +1,1 @@
+"""Many fits of one model: cross-validation and sweeps."""

@@ -1,0 +1,82 @@
+"""What scikit-learn's models reach on the same fold, from the same features."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+
+from riskdsl._analysis.metrics import Metrics, Scored, measure
+from riskdsl._bind.terms import offered_terms
+from riskdsl._bind.training import Bound
+from riskdsl._constraints.context import Evidence
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.expr import Expr, constant
+from riskdsl._ir.model import Model
+
+_STRENGTHS = [0.01, 0.1, 1.0, 10.0]
+
+
+def _linear_columns(bound: Bound) -> list[Expr]:
+    """A card's candidate terms; for a GAM's shapes, the value itself."""
+    columns = []
+    for each in bound.learned:
+        feature = each.feature
+        columns += [term.expr for term in offered_terms(each, bound.evidence)]
+        if feature.kind in ("trees", "spline"):
+            known = bound.evidence.rows.values(feature.expr)
+            middle = float(np.nanmedian(known.numbers)) if not known.missing.all() else 0.0
+            columns.append(Expr("fill", (feature.expr, constant(middle))))
+    return columns
+
+
+def _raw(bound: Bound, evidence: Evidence) -> Floats:
+    columns = []
+    for feature in (each.feature for each in bound.learned):
+        values = evidence.rows.values(feature.raw)
+        if feature.kind == "categories":
+            columns += [values.position(feature.levels) == place for place in range(len(feature.levels))]
+        elif not bound.evidence.rows.values(feature.raw).missing.all():
+            columns.append(values.position(feature.levels) if feature.levels else values.numbers)
+    return np.array(columns, dtype=np.float64).T
+
+
+def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
+    train, columns = bound.evidence, _linear_columns(bound)
+    x, x_test = (np.array([each.rows.amounts(column) for column in columns]).T for each in (train, test))
+    centre, spread = x.mean(axis=0), np.where(np.isin(x, (0, 1)).all(axis=0), 1.0, x.std(axis=0) + 1e-12)
+    risk = float(bound.spec.decide.risk or 0.5) if bound.spec.decide else 0.5
+    boosting: Any = (HistGradientBoostingClassifier if model.is_classifier else HistGradientBoostingRegressor)(
+        learning_rate=0.05, max_iter=1000, early_stopping=len(x) >= 100 and min(np.mean(train.outcome != 0), np.mean(train.outcome != 1)) * len(x) >= 10,
+        random_state=bound.spec.seed,
+    )  # fmt: skip
+
+    def judged(linear: Floats, whole: bool = False) -> Metrics:
+        cut = math.log(risk / (1 - risk)) if model.is_classifier else None
+        return measure(Scored.of(linear, linear, test.outcome, test.weight, "logit" if model.is_classifier else "identity", cut, whole))
+
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        boosting.fit(_raw(bound, train), train.outcome, sample_weight=train.weight)
+        if not model.is_classifier:
+            ridge = RidgeCV().fit((x - centre) / spread, train.outcome, sample_weight=train.weight)
+            return {"ridge regression": judged(ridge.predict((x_test - centre) / spread)), "gradient boosting": judged(boosting.predict(_raw(bound, test)))}
+        logistic: Any = LogisticRegression(max_iter=500)
+        if min(train.outcome.sum(), (1 - train.outcome).sum()) >= 3:
+            logistic = GridSearchCV(logistic, {"C": _STRENGTHS}, scoring="neg_log_loss", cv=3)
+        logistic = logistic.fit((x - centre) / spread, train.outcome, sample_weight=train.weight)
+        logistic = getattr(logistic, "best_estimator_", logistic)
+        found = {"gradient boosting": judged(boosting.decision_function(_raw(bound, test)))}
+    real = logistic.coef_[0] / spread
+    intercept, most = logistic.intercept_[0] - real @ centre, max((size for _, size in model.result.domain_sizes), default=5)
+    stretch = max(most, 1) / (np.abs(real).max() + 1e-12)
+    return {
+        "logistic regression": judged(x_test @ real + intercept),
+        "rounded": judged(x_test @ np.clip(real, -most, most).round() + round(intercept), model.has_whole_scores),
+        "rescaled and rounded": judged((x_test @ (stretch * real).round() + round(stretch * intercept)) / stretch, model.has_whole_scores),
+        **found,
+    }

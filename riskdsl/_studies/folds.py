@@ -1,0 +1,80 @@
+"""Cross-validation. Thresholds, fills and levels are learned anew inside each fold."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from riskdsl._analysis.metrics import NAMES, Metrics
+from riskdsl._bind.resolve import Resolver
+from riskdsl._bind.sample import is_two_valued
+from riskdsl._bind.training import Bound
+from riskdsl._diagnostics import Findings, counted, mistake
+from riskdsl._ir.arrays import Ints
+from riskdsl._ir.model import Column
+from riskdsl._ir.spec import Spec
+from riskdsl._studies.jobs import Job
+
+
+def assign_folds(bound: Bound, count: int, group: str | None, seed: int) -> Ints:
+    """Each training row's fold. Outcomes are spread evenly, and a group's rows stay together."""
+    y, random = bound.evidence.outcome, np.random.default_rng(seed)
+    units = np.arange(len(y))
+    if group is not None:
+        rows = Resolver(bound.spec, bound.table, Findings(), {group: Column("text")}).rows
+        values = rows.column(group).take(bound.picked)
+        if values.missing.any():
+            place = bound.table.place(int(bound.picked[values.missing.argmax()]))
+            raise mistake("bad-cell", f"`{group}` is missing in {place}, which then belongs to no fold")
+        units = np.unique(values.numbers, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    if not 2 <= count <= len(sizes):
+        raise mistake("bad-value", f"{counted(len(sizes), 'group' if group else 'row')} cannot make {counted(count, 'fold')}")
+    shuffled = random.permutation(len(sizes))
+    if group is None:
+        fold_of = np.empty(len(y), dtype=np.int64)
+        fold_of[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % count
+        return fold_of
+    loads = np.array([np.bincount(units, y), np.bincount(units, 1 - y)] if is_two_valued(y) else [sizes]).T
+    loads, filled, fold_of = loads / loads.sum(axis=0), np.zeros((count, loads.shape[1])), np.empty(len(sizes), dtype=np.int64)
+    for unit in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        fold_of[unit] = fold = (filled @ loads[unit] + 1e-9 * filled.sum(axis=1)).argmin()
+        filled[fold] += loads[unit]
+    return fold_of[units]
+
+
+def fold_jobs(spec: Spec, bound: Bound, fold_of: Ints, baselines: bool = False) -> list[Job]:
+    return [
+        Job(spec, bound.table, bound.columns, bound.picked[fold_of != fold], bound.picked[fold_of == fold], baselines)
+        for fold in range(fold_of.max() + 1)
+    ]
+
+
+def _across(folds: list[Metrics | None]) -> dict[str, Any]:
+    """A mean is given only where every fold has the metric, so that no failure is averaged away."""
+    means: Metrics = dict.fromkeys(NAMES)
+    ranges: dict[str, list[float] | None] = dict.fromkeys(NAMES)
+    for name in NAMES:
+        values = [value for each in folds if each and (value := each[name]) is not None]
+        if len(values) == len(folds):
+            means[name], ranges[name] = float(np.mean(values)), [min(values), max(values)]
+    return {"metrics": means, "ranges": ranges}
+
+
+def summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
+    fitted = [each for each in results if each["metrics"]]
+    chosen = Counter(term["name"] for each in fitted for term in each["terms"])
+    summary = {
+        **_across([each["metrics"] for each in results]),
+        "failed": len(results) - len(fitted),
+        "terms": [{"name": name, "folds": count} for name, count in chosen.most_common()],
+        "constraints": [
+            {"line": each[0]["line"], "text": each[0]["text"], "on_rows": each[0]["on_rows"],
+             "holds_in": sum(verdict["holds"] for verdict in each), "shown": [verdict["shown"] for verdict in each]}
+            for each in zip(*(fold["constraints"] for fold in fitted), strict=True)
+        ],
+        "folds": [{"fold": number, **each} for number, each in enumerate(results, 1)],
+    }  # fmt: skip
+    if fitted and "baselines" in fitted[0]:
+        summary["baselines"] = {name: _across([each.get("baselines", {}).get(name) for each in results]) for name in fitted[0]["baselines"]}
+    return summary

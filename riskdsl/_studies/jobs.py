@@ -1,0 +1,94 @@
+"""One fit of a study, and running many of them here or on a Dask cluster."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+
+from riskdsl._analysis.evaluation import Trial, plain
+from riskdsl._analysis.metrics import measure
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, NoModelError, RiskError, mistake, needing_extra
+from riskdsl._fitting.compiled import Compiled, Request
+from riskdsl._fitting.fit import fit
+from riskdsl._ir.arrays import Ints
+from riskdsl._ir.model import Column
+from riskdsl._ir.spec import Spec
+from riskdsl._ir.watch import Progress, all_cores
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Without `test` rows, the model is judged on its training rows."""
+
+    spec: Spec
+    table: Table
+    columns: Mapping[str, Column]
+    train: Ints
+    test: Ints | None = None
+    baselines: bool = False
+
+    def run(self, request: Request) -> dict[str, Any]:
+        """A fit that fails is a result too."""
+        try:
+            compiled = Compiled.of(self.spec, self.table.take(self.train), Findings(), self.columns)
+            model = fit(compiled, request, Findings(), explains=False).model
+            trial = Trial.of(model, self.table.take(self.train if self.test is None else self.test), Findings())
+            result = {
+                "status": model.result.status,
+                "objective": model.result.objective,
+                "gap": model.result.gap,
+                "rows": trial.evidence.rows.size,
+                "metrics": measure(trial.scored()),
+                "terms": [{"name": term.name, "points": term.points} for term in model.terms]
+                + [{"name": shape.name, "importance": shape.importance} for shape in model.shapes],
+                "constraints": plain(trial.verdicts()),
+            }
+        except NoModelError as error:
+            reason = "no card meets the statements" if error.status == "infeasible" else "no card was found in the time given"
+            return {"status": error.status, "error": reason, "metrics": None}
+        except RiskError as error:
+            return {"status": "failed", "error": next(each.message for each in error.diagnostics if each.severity == "error"), "metrics": None}
+        if self.baselines:
+            from riskdsl._studies.baselines import baselines
+
+            result["baselines"] = baselines(compiled.bound, trial.evidence, model)
+        return result
+
+
+@contextmanager
+def _workers(cluster: str | None, count: int) -> Iterator[None]:
+    if cluster is None:
+        with joblib.parallel_config(n_jobs=count):
+            yield
+        return
+    with needing_extra("dask"):
+        import distributed
+    try:
+        client = distributed.Client(cluster, timeout=10)
+    except (OSError, ValueError) as error:
+        raise mistake("cluster", f"no Dask scheduler answers at {cluster}: {error}") from None
+    with client:
+        if not client.nthreads():
+            raise mistake("cluster", f"the Dask scheduler at {cluster} has no workers")
+        with joblib.parallel_config(backend="dask", n_jobs=-1):
+            yield
+
+
+def run_all(jobs: Sequence[Job], request: Request, cluster: str | None) -> list[dict[str, Any]]:
+    each, results, started = replace(request, threads=1, progress=None), list[dict[str, Any]](), time.monotonic()
+
+    def report() -> None:
+        progress = Progress(f"{len(results)} of {len(jobs)} fits done", time.monotonic() - started)
+        if request.progress and request.progress(progress) is False:
+            raise mistake("cancelled", "the study was cancelled")
+
+    with _workers(cluster, min(len(jobs), request.threads or all_cores())):
+        report()
+        for result in joblib.Parallel(return_as="generator", batch_size=1)(joblib.delayed(job.run)(each) for job in jobs):
+            results.append(result)
+            report()
+    return results
