@@ -9,14 +9,14 @@ from riskdsl._constraints.context import Evidence
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.model import Axis
 
-_BINS = 1024
+_BINS = 512
 _CURVE_POINTS = 100
-_PAIR_BINS = 48
+_PAIR_BINS = 96
 _PAIR_POINTS = 24
 
 
 def _spread_out(mass: Floats, most: int) -> Ints:
-    """Up to `most` - 1 gaps between values, with about equal weight between them. Gap i is just below value i."""
+    """About `most` gaps between values, with about equal weight between them. Gap i is just below value i."""
     if len(mass) <= most:
         return np.arange(1, len(mass))
     # A common value would otherwise draw many cuts to itself.

@@ -16,7 +16,7 @@ _BAGS = 16
 _KNOTS, _PAIR_KNOTS = 16, 5
 _MOST_COEFFICIENTS = 6_000
 # A pass over this many rows costs about as much as one more tree on a histogram.
-_ROWS_A_TREE = 12_000
+_ROWS_A_TREE = 30_000
 
 
 def build_plan(bound: Bound, findings: Findings) -> Plan:
@@ -49,7 +49,7 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
         RepairPlan(each.span.line, each.text, each.feature.value, cast(Any, tuple(each.action.values) or None))
         for each in sorted(spec.repairs, key=lambda each: each.feature.value)
     )
-    learner = _learner(name, spec.learner.options if spec.learner else {}, link, max(each.bags for each in methods))
+    learner = _learner(name, spec.learner.options if spec.learner else {}, methods, bool(pairs or search))
     return Plan(link, spec.seed, learner, sides, shapes, tuple(sorted(pairs, key=lambda each: each.name)), search, repairs)
 
 
@@ -91,10 +91,15 @@ def _method(kind: Form, learner: str, trees: int, is_pair: bool) -> Method:
     return Method("trees", options.get("leaves", leaves), options.get("bags", _BAGS), options.get("rounds", rounds))
 
 
-def _learner(name: str, options: dict[str, Any], link: Link, bags: int) -> Learner:
+def _learner(name: str, options: dict[str, Any], methods: list[Method], has_pairs: bool) -> Learner:
+    bags = max(each.bags for each in methods)
     if name == "boosting":
-        rate, holdout = options.get("rate", 0.1 if link == "identity" else 0.04), options.get("holdout", 0.15)
-        return Learner("boosting", options.get("rounds", 5000 if holdout else 500), rate, holdout, 50 * bool(holdout), bags or _BAGS)
+        rate, holdout = options.get("rate", 0.3), options.get("holdout", 0.15)
+        trees = max(1, *(each.rounds for each in methods))
+        # Averaging the bags removes noise, so their mean is at its best later than any one bag; pairs take up that slack.
+        overrun = 1.3 if bags != 1 and not has_pairs else 1.0
+        rounds = options.get("rounds", max(300, 5000 // trees) if holdout else 200)
+        return Learner("boosting", rounds, rate, holdout, max(5, round(15 / rate / trees)), overrun, bags or _BAGS)
     if name == "backfitting":
         return Learner("backfitting", options.get("rounds", 50 if bags else 10_000), bags=bags or 1)
     return Learner("least_squares", 100)

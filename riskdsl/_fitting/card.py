@@ -65,7 +65,8 @@ def _warn(model: Model, bound: Bound, findings: Findings) -> None:
     rate = model.training.metrics["positive_rate"]
     if rate in (0, 1) and (model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)):
         message = f"this card says {'yes' if rate else 'no'} to every training row"
-        findings.warn("one-answer", message, bound.spec.header, "such a card meets every `fair` statement; add `require tpr >= ...`")
+        cure = "fpr <=" if rate else "tpr >="
+        findings.warn("one-answer", message, bound.spec.header, f"such a card meets every `fair` statement; add `require {cure} ...`")
     handled = {term.feature for term in model.terms if term.role == "missing"}
     for each in bound.learned:
         feature = each.feature

@@ -55,7 +55,7 @@ class Fitted:
     alternatives: list[Model] = field(default_factory=list)
 
 
-def with_training_metrics(model: Model, bound: Bound, score: Floats, **result: Any) -> Model:
+def with_training_metrics(model: Model, bound: Bound, score: Floats, /, **result: Any) -> Model:
     scored = Scored.by(model, score, bound.evidence.outcome, bound.evidence.weight)
     training = msgspec.structs.replace(model.training, metrics=measure(scored), bins=score_bins(scored))
     return msgspec.structs.replace(model, training=training, result=msgspec.structs.replace(model.result, **result))

@@ -17,10 +17,10 @@ from riskdsl._ir.watch import Watch
 _RANDOM_ROWS = 8_192
 # A gain is multiplied by a uniform number to this power.
 _RANDOMNESS = 1.0
-_PATIENCE = 0.5
 _WEIGHTS_EVERY = 8
 # In rows: the least leaf, and what is added to the weight of a leaf and of a level.
-_LEAST_LEAF, _SHRINKAGE, _LEVEL_SHRINKAGE = 1.0, 0.3, 30.0
+_LEAST_LEAF, _SHRINKAGE, _LEVEL_SHRINKAGE = 2.0, 12.0, 100.0
+_REFIT_SHRINKAGE = 0.5
 _LONGEST_STEP = 4.0
 
 
@@ -55,8 +55,8 @@ class _Stepper:
         method, refits, row = self.part.method, learner.name == "backfitting", self.bags.row_weight
         rate = (1.0 if method.rounds <= 1 else 0.5) if refits else learner.rate
         self._settings[:] = (
-            method.leaves, method.rounds or 1, rate, refits, _LEAST_LEAF * row, _SHRINKAGE * row,
-            (_SHRINKAGE if refits else _LEVEL_SHRINKAGE) * row,
+            method.leaves, method.rounds or 1, rate, refits, _LEAST_LEAF * row, (_REFIT_SHRINKAGE if refits else _SHRINKAGE) * row,
+            (_REFIT_SHRINKAGE if refits else _LEVEL_SHRINKAGE) * row,
             1e30 if self.bags.sample.plan.link == "identity" else _LONGEST_STEP,
         )  # fmt: skip
 
@@ -85,7 +85,7 @@ class _SmoothStepper(_Stepper):
         # Under boosting a stiff spline is a weak learner, and stopping early sets the smoothness.
         stiffness = gram.trace() / len(gram) if self._smoothing is None else self._smoothing / sample.unit
         self._penalty = stiffness * basis.roughness + (basis.ridge / sample.unit + 1e-7 * gram.diagonal().max()) * np.eye(len(gram))
-        self._penalty += np.diag(_SHRINKAGE * self.bags.row_weight * (gram.diagonal() < 10 * self.bags.row_weight) * (not self.part.method.kind == "line"))
+        self._penalty += np.diag(_REFIT_SHRINKAGE * self.bags.row_weight * (gram.diagonal() < 10 * self.bags.row_weight) * (not self.part.method.kind == "line"))
         self._inverse = np.linalg.inv(gram + self._penalty)
         # A bag that holds more of a basis function than the mean bag does must not overshoot.
         super().weigh()
@@ -177,9 +177,11 @@ class Bags:
         stops_early, is_linear = bool(self.held.any()), self.sample.plan.link == "identity"
         for turn in range(learner.rounds + 1):
             loss, is_last = self._refresh(), turn == learner.rounds or not self.watch.left
-            if (turn % (1 + turn // 20) == 0 or is_last) and stops_early and loss < least - 1e-5 * abs(loss):
-                best, least, when = [each.table.copy() for each in steppers], loss, turn
-            if is_last or (stops_early and turn - when > learner.patience / max(each.part.method.rounds or 1 for each in steppers) + turn * _PATIENCE):
+            if stops_early and loss < least - 1e-5 * abs(loss):
+                least, when = loss, turn
+            if stops_early and (turn == int(when * learner.overrun) or (is_last and turn < when * learner.overrun)):
+                best = [each.table.copy() for each in steppers]
+            if is_last or (stops_early and turn - when > learner.patience + when // 2):
                 break
             self._sweep(steppers, turn, turn == 0 or (not is_linear and (turn < 10 or turn % _WEIGHTS_EVERY == 0 or learner.rate > 0.2)))
         return (best, least) if stops_early else ([each.table for each in steppers], loss)

@@ -18,7 +18,7 @@ from riskdsl._scoring.predict import locate
 
 # Below this many rows, threads spend their time waiting for each other.
 _ROWS_FOR_THREADS = 8_000
-_FAST_SHRINKAGE = 5
+_FAST_SHRINKAGE = 10
 
 
 class Training:

@@ -46,13 +46,18 @@ class ShapePlan(_Part, frozen=True):
 
 
 class Learner(_Part, frozen=True):
-    """Boosting stops after `patience` rounds without a gain on the held-out rows; the others when they settle."""
+    """Backfitting and least squares stop when they settle.
+
+    Boosting stops once the held-out loss has not fallen for `patience` rounds and half as many again as
+    it fell for. It keeps the round that is `overrun` times the best one.
+    """
 
     name: Literal["boosting", "backfitting", "least_squares"]
     rounds: int
     rate: float = 1.0
     holdout: float = 0.0
     patience: int = 0
+    overrun: float = 1.0
     bags: int = 1
 
 

@@ -67,6 +67,6 @@ def write(model: Any, path: Path) -> dict[int, str]:
         return f"{name}_{counts[name]}"
 
     suffix = path.suffix.lower()[1:]
-    _, key = model.write(str(path), format=suffix, io_options={} if suffix == "nl" else {"labeler": label})
+    _, key = model.write(str(path), format={"lp": "cpxlp"}.get(suffix, suffix), io_options={} if suffix == "nl" else {"labeler": label})
     labels: dict[int, str] = model.solutions.symbol_map.pop(key).byObject
     return labels

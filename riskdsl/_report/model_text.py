@@ -84,8 +84,9 @@ def _repairs(model: Model) -> str:
 def constraints(verdicts: Sequence[dict[str, Any]], heading: str) -> str:
     rows = []
     for each in verdicts:
-        rows.append([f"line {each['line']}", each["text"], "holds" if each["holds"] else "FAILS", each["shown"]])
-        rows += [["", f"    {group['name']} (n = {group['size']:,.10g})", "", f"{group['measure']} {show(group['measure'], group['value'])}"] for group in each["groups"]]
+        rows.append([f"line {each['line']}", "holds" if each["holds"] else "FAILS", ": ".join(filter(None, [each["text"], each["shown"]]))])
+        groups = [[group["name"], f"{group['measure']} {show(group['measure'], group['value'])}", f"n = {group['size']:,.10g}"] for group in each["groups"]]
+        rows += [["", "", line] for line in aligned(groups).splitlines()]
     return f"{heading}\n{aligned(rows)}" if rows else ""
 
 

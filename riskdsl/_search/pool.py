@@ -13,6 +13,7 @@ from riskdsl._search import ranking, sets
 from riskdsl._search.ranking import OBJECTIVE, POINTS, QUANTA, RANK
 from riskdsl._search.rules import best_rule
 from riskdsl._search.scores import best_score
+from riskdsl._search.structure import may_hold
 from riskdsl._search.table import Table, tabulate
 from riskdsl._search.task import Task, task_of
 
@@ -65,8 +66,9 @@ class Pool:
         """Looks for a card on these terms that reaches the bar, and keeps it."""
         task, card = task or self.task, self.bar(len(support))
         search = best_rule if self.problem.is_rule else best_score
-        search(task, table or tabulate(task.rows, support), support, zeros, budget, card)
-        self.add(support, card)
+        if may_hold(task.choices, support, np.full(len(support), np.nan), zeros):
+            search(task, table or tabulate(task.rows, support), support, zeros, budget, card)
+            self.add(support, card)
         return card
 
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:

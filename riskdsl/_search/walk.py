@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from riskdsl._search import sets, sieve
 from riskdsl._search.pool import Pool, as_support
 from riskdsl._search.prices import table_bound
 from riskdsl._search.scores import LEADING
-from riskdsl._search.structure import may_hold
 from riskdsl._search.table import cells_of, tabulate
 from riskdsl._search.task import COST, FIRST_BOUND, NEGATIVE, POSITIVE, choices_of
 
@@ -30,7 +28,7 @@ _WEIGHT_DIGITS = 10
 class _Job:
     """`floor` bounds this job's cards and those of all later jobs."""
 
-    run: Callable[[], None]
+    run: Callable[[], object]
     floor: float
 
 
@@ -90,13 +88,8 @@ class Walk:
         for values in itertools.product(*(problem.domains[term] for term in leaders)):
             pinned = {term: (value,) for term, value in zip(leaders, values, strict=True)}
             choices = choices_of(problem, [pinned.get(term, domain) for term, domain in enumerate(problem.domains)])
-            if may_hold(choices, support, np.full(len(support), np.nan), True):
-                task = self.task._replace(choices=choices)
-                yield _Job(partial(self._solve_open, support, task=task, table=table), self._floor)
+            yield _Job(partial(self.pool.solve, support, True, task=self.task._replace(choices=choices), table=table), self._floor)
         self._floor = math.inf
-
-    def _solve_open(self, support: Ints, **details: Any) -> None:
-        self.pool.solve(support, True, **details)
 
     def _all_jobs(self) -> Iterator[_Job]:
         for size in self._sizes:
@@ -175,9 +168,8 @@ class Walk:
         return sets.relaxed(self.task, table, support, np.zeros(LEADING + len(support)), ceiling, 1e-3)[0]
 
     def _solve(self, supports: Ints) -> None:
-        points = np.full(supports.shape[1], np.nan)
         for support in np.sort(supports, axis=1):
-            if not self.pool.stopped and may_hold(self.task.choices, support, points, False):
+            if not self.pool.stopped:
                 self.pool.solve(support)
 
     def _sift_rows(self, prefix: Prefix, start: int, size: int) -> None:

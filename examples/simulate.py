@@ -1,0 +1,58 @@
+"""Writes the simulated tables in `data/`. No row describes a real person, and the effects are invented."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+
+def write(name, columns):
+    with (Path(__file__).parent / "data" / f"simulated_{name}.csv").open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(zip(*(np.asarray(each).tolist() for each in columns.values()), strict=True))
+
+
+def happens(random, log_odds):
+    return (random.random(len(log_odds)) < 1 / (1 + np.exp(-log_odds))).astype(int)
+
+
+def flags(random, size, **shares):
+    return {name: (random.random(size) < share).astype(int) for name, share in shares.items()}
+
+
+def sleep(random, size=1500):
+    age, bmi = random.integers(18, 86, size), random.normal(29, 6, size).clip(16, 55).round(1)
+    rows = {"age": age, "bmi": bmi, "sex": random.choice(["F", "M"], size)}
+    rows |= flags(random, size, diabetes=0.15, smoker=0.2, snores=0.5)
+    rows["hypertension"] = happens(random, (age - 60) / 15)
+    effects = 0.04 * (age - 50) + 0.12 * (bmi - 29) + 1.2 * (rows["sex"] == "M") + 0.8 * rows["hypertension"]
+    return rows | {"osa": happens(random, effects + 0.5 * rows["diabetes"] + 0.6 * rows["snores"] - 0.8)}
+
+
+def stroke(random, size=2000):
+    rows = {"age": random.integers(60, 96, size)}
+    rows |= flags(random, size, heart_failure=0.3, hypertension=0.55, diabetes=0.2, prior_stroke=0.2)
+    score = (rows["age"] >= 75) + rows["heart_failure"] + rows["hypertension"] + rows["diabetes"]
+    return rows | {"stroke": happens(random, 0.45 * (score + 2 * rows["prior_stroke"]) - 3.8)}
+
+
+def seizure(random, size=2000):
+    rows = flags(
+        random, size, above_2_hz=0.1, discharges=0.25, lateralised=0.2, superimposed=0.1, prior_seizure=0.3, birds=0.04
+    )
+    return rows | {"seizure": happens(random, sum(rows.values()) + rows["birds"] - 3.0)}
+
+
+def pneumonia(random, size=4000):
+    """Asthma and great age seem to protect, because such patients get more care."""
+    age, breaths = random.integers(18, 101, size), random.normal(23, 6, size).clip(10, 50).round().astype(int)
+    rows = {"age": age, "respiration": breaths} | flags(random, size, asthma=0.15, cancer=0.1)
+    effects = 0.05 * (np.minimum(age, 85) - 60) - 0.07 * np.maximum(age - 85, 0) + 0.1 * np.maximum(breaths - 24, 0)
+    effects += rows["cancer"] * (1 + 1.2 * (age < 50)) - 0.8 * rows["asthma"]
+    return rows | {"died": happens(random, effects - 2.2)}
+
+
+if __name__ == "__main__":
+    for seed, table in enumerate((sleep, stroke, seizure, pneumonia)):
+        write(table.__name__, table(np.random.default_rng(seed)))
