@@ -35,7 +35,7 @@ def load(name: str, shared: Path) -> pd.DataFrame:
     return frame.assign(y=y if positive is None else (y == positive).astype(int))
 
 
-def split(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def split(frame: pd.DataFrame, fold: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training rows, and every fifth row for testing."""
-    test = pd.RangeIndex(len(frame)) % 5 == 0
+    test = pd.RangeIndex(len(frame)) % 5 == fold
     return frame[~test], frame[test]

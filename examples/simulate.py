@@ -39,7 +39,14 @@ def stroke(random, size=2000):
 
 def seizure(random, size=2000):
     rows = flags(
-        random, size, above_2_hz=0.1, discharges=0.25, lateralised=0.2, superimposed=0.1, prior_seizure=0.3, birds=0.04
+        random,
+        size,
+        above_2_hz=0.1,
+        discharges=0.25,
+        lateralised=0.2,
+        superimposed=0.1,
+        prior_seizure=0.3,
+        birds=0.04,
     )
     return rows | {"seizure": happens(random, sum(rows.values()) + rows["birds"] - 3.0)}
 
@@ -48,7 +55,9 @@ def pneumonia(random, size=4000):
     """Asthma and great age seem to protect, because such patients get more care."""
     age, breaths = random.integers(18, 101, size), random.normal(23, 6, size).clip(10, 50).round().astype(int)
     rows = {"age": age, "respiration": breaths} | flags(random, size, asthma=0.15, cancer=0.1)
-    effects = 0.05 * (np.minimum(age, 85) - 60) - 0.07 * np.maximum(age - 85, 0) + 0.1 * np.maximum(breaths - 24, 0)
+    effects = (
+        0.05 * (np.minimum(age, 85) - 60) - 0.07 * np.maximum(age - 85, 0) + 0.1 * np.maximum(breaths - 24, 0)
+    )
     effects += rows["cancer"] * (1 + 1.2 * (age < 50)) - 0.8 * rows["asthma"]
     return rows | {"died": happens(random, effects - 2.2)}
 

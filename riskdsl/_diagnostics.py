@@ -61,7 +61,11 @@ class NoModelError(RiskError):
     """
 
     def __init__(
-        self, diagnostics: Sequence[Diagnostic], source: str = "", filename: str = "<model>", result: Mapping[str, Any] | None = None
+        self,
+        diagnostics: Sequence[Diagnostic],
+        source: str = "",
+        filename: str = "<model>",
+        result: Mapping[str, Any] | None = None,
     ):
         super().__init__(diagnostics, source, filename)
         self.result = dict(result or {})
@@ -95,7 +99,9 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         hint = f'install the `{extra}` extra: pip install "riskdsl[{extra}]"'
-        raise mistake("not-installed", f"this needs `{error.name}`, which is not installed", hint=hint) from None
+        raise mistake(
+            "not-installed", f"this needs `{error.name}`, which is not installed", hint=hint
+        ) from None
 
 
 class Findings:

@@ -18,7 +18,11 @@ from riskdsl._syntax.formatter import format_model
 from riskdsl._syntax.grammar import keywords, statement_keywords
 from riskdsl._syntax.help import STATEMENTS
 
-_SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning, "note": types.DiagnosticSeverity.Information}
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Information,
+}
 _NAMES = (
     *forms.KINDS, *forms.LINKS, *forms.LEARNERS, *forms.REPAIRS, *FUNCTIONS, *RATES, *COUNTS, *PREDICTIVE_VALUES,
     "auto", "median", "increasing", "decreasing", "positive", "negative",
@@ -37,9 +41,14 @@ def _position(document: TextDocument, line: int, column: int) -> types.Position:
 
 
 def _converted(document: TextDocument, found: Diagnostic) -> types.Diagnostic:
-    start, end = _position(document, found.line or 1, found.column or 1), _position(document, found.end_line or 1, found.end_column or 1)
+    start, end = (
+        _position(document, found.line or 1, found.column or 1),
+        _position(document, found.end_line or 1, found.end_column or 1),
+    )
     message = found.message + (f"\nhint: {found.hint}" if found.hint else "")
-    return types.Diagnostic(types.Range(start, end), message, _SEVERITIES[found.severity], found.code, source="riskdsl")
+    return types.Diagnostic(
+        types.Range(start, end), message, _SEVERITIES[found.severity], found.code, source="riskdsl"
+    )
 
 
 def _publish(server: LanguageServer, uri: str, is_typing: bool) -> None:
@@ -49,7 +58,9 @@ def _publish(server: LanguageServer, uri: str, is_typing: bool) -> None:
     with suppress(OSError, ValueError):
         is_large = path is not None and path.stat().st_size > _BYTES_WHILE_TYPING
     found = findings.sorted() if is_typing and is_large else source.check()
-    server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, [_converted(document, each) for each in found], document.version))
+    server.text_document_publish_diagnostics(
+        types.PublishDiagnosticsParams(uri, [_converted(document, each) for each in found], document.version)
+    )
 
 
 def _columns(source: Source, spec: Spec) -> list[str]:
@@ -64,11 +75,19 @@ def _complete(server: LanguageServer, params: types.CompletionParams) -> list[ty
     before = "\n".join(LINE_BREAK.split(source.text)[: params.position.line + 1][-2:]).rpartition("\n")
     typed = before[2][: params.position.character].lstrip()
     if " " not in typed and not before[0].rstrip().endswith((",", "(")):
-        return [types.CompletionItem(word, kind=kinds.Keyword, detail=STATEMENTS[word].meaning) for word in statement_keywords()]
+        return [
+            types.CompletionItem(word, kind=kinds.Keyword, detail=STATEMENTS[word].meaning)
+            for word in statement_keywords()
+        ]
     spec = source.spec(Findings())
     names = dict.fromkeys([*_columns(source, spec), *(name.value for name in spec.definitions)])
     return [
-        *(types.CompletionItem(name, kind=kinds.Field, insert_text=name if typed.count("`") % 2 else spell_name(name)) for name in names),
+        *(
+            types.CompletionItem(
+                name, kind=kinds.Field, insert_text=name if typed.count("`") % 2 else spell_name(name)
+            )
+            for name in names
+        ),
         *(types.CompletionItem(word, kind=kinds.Keyword) for word in dict.fromkeys([*keywords(), *_NAMES])),
     ]
 
@@ -79,7 +98,9 @@ def _hover(server: LanguageServer, params: types.HoverParams) -> types.Hover | N
     if not words or words[0] not in STATEMENTS:
         return None
     example, meaning = STATEMENTS[words[0]]
-    return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, f"{meaning}\n\n```risk\n{example}\n```"))
+    return types.Hover(
+        types.MarkupContent(types.MarkupKind.Markdown, f"{meaning}\n\n```risk\n{example}\n```")
+    )
 
 
 def _format(server: LanguageServer, params: types.DocumentFormattingParams) -> list[types.TextEdit]:
@@ -92,9 +113,15 @@ def _format(server: LanguageServer, params: types.DocumentFormattingParams) -> l
 
 def serve() -> None:
     server = LanguageServer("riskdsl", version("riskdsl"))
-    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(lambda params: _publish(server, params.text_document.uri, False))
-    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(lambda params: _publish(server, params.text_document.uri, False))
-    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(lambda params: _publish(server, params.text_document.uri, True))
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(
+        lambda params: _publish(server, params.text_document.uri, False)
+    )
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(
+        lambda params: _publish(server, params.text_document.uri, False)
+    )
+    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(
+        lambda params: _publish(server, params.text_document.uri, True)
+    )
     server.feature(types.TEXT_DOCUMENT_COMPLETION)(lambda params: _complete(server, params))
     server.feature(types.TEXT_DOCUMENT_HOVER)(lambda params: _hover(server, params))
     server.feature(types.TEXT_DOCUMENT_FORMATTING)(lambda params: _format(server, params))

@@ -45,10 +45,16 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
         """A `let` constant is set by its own name, or as `constants__NAME`."""
         own = {name: params.pop(name) for name in list(params) if name in self._get_param_names()}
         super().set_params(**own)
-        lets = {node[0].value for node in parse_model(self.source, Findings()).parts if node.kind == "let"} if params else set()
+        lets = (
+            {node[0].value for node in parse_model(self.source, Findings()).parts if node.kind == "let"}
+            if params
+            else set()
+        )
         for key, value in params.items():
             if (name := key.removeprefix("constants__")) not in lets:
-                raise ValueError(f"Invalid parameter {key!r}: it is neither the estimator's nor a `let` constant of its source")
+                raise ValueError(
+                    f"Invalid parameter {key!r}: it is neither the estimator's nor a `let` constant of its source"
+                )
             self.constants = {**(self.constants or {}), name: value}
         return self
 
@@ -62,11 +68,17 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
         names = getattr(X, "column_names", getattr(X, "columns", None))
-        if names is not None and all(isinstance(name, str) for name in names) and (reset or hasattr(self, "feature_names_in_")):
+        if (
+            names is not None
+            and all(isinstance(name, str) for name in names)
+            and (reset or hasattr(self, "feature_names_in_"))
+        ):
             if reset:
                 self.feature_names_in_, self.n_features_in_ = np.array(list(names), dtype=object), len(names)
             return {name: X[name] for name in names}
-        array = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self)
+        array = check_array(
+            X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self
+        )
         validate_data(self, array, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(array.shape[1])])
         return dict(zip(names, array.T, strict=True))
@@ -76,7 +88,9 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
         lines, spec = LINE_BREAK.split(self.source), self._spec()
         for node in parse_model(self.source, Findings()).parts:
             if node.kind == "predict":
-                lines[node.span.line - 1 : node.span.end_line] = [""] * (node.span.end_line - node.span.line + 1)
+                lines[node.span.line - 1 : node.span.end_line] = [""] * (
+                    node.span.end_line - node.span.line + 1
+                )
         # Under `features all`, the column that a replaced `predict` names is still no feature.
         left_out = spec.outcome.expr.columns() if spec.outcome else []
         columns = {name: values for name, values in columns.items() if name not in left_out} | {_OUTCOME: y}
@@ -111,8 +125,12 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
         columns, y, spec = self._columns(X, reset=True), _outcome(y, self), self._spec()
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise ValueError(f"Only binary classification is supported. The target has {len(self.classes_)} classes, or one class.")
+        if len(self.classes_) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. The target has {len(self.classes_)} classes."
+            )
+        if len(np.unique(codes[_check_sample_weight(sample_weight, codes) > 0])) < 2:
+            raise ValueError("The rows with a weight have only one class.")
         if spec.link and spec.link.name != "logit":
             raise _refuse_kind(spec, "a classifier needs `link logit`")
         return self._fit(columns, codes.astype(np.float64), sample_weight)

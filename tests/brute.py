@@ -65,17 +65,32 @@ def random_case(seed, features=3, widest=2, is_rule=None, auto=True):
         x[:, 1] = pick(x[:, 0], 1 - x[:, 0])
     amount = chance(0.35)
     if amount:
-        x[2:, -1] = pick(random.integers(0, 4, rows - 2), random.integers(-4, 9, rows - 2) / 4, random.normal(size=rows - 2))
+        x[2:, -1] = pick(
+            random.integers(0, 4, rows - 2),
+            random.integers(-4, 9, rows - 2) / 4,
+            random.normal(size=rows - 2),
+        )
     linear = (x - x.mean(axis=0)) @ random.normal(0, 2, features)
     y = (linear > pick(0, random.logistic(size=rows), random.logistic(size=rows))).astype(int)
     group = random.integers(0, 2, rows)
     if y[group == 0].std() * y[group == 1].std() == 0 or min(group.sum(), rows - group.sum()) < 2:
         y[:4], group[:4] = [0, 1, 0, 1], [0, 0, 1, 1]
-    weight = pick(np.ones(rows), np.ones(rows), random.integers(1, 5, rows), random.integers(1, 30, rows) / 10, random.uniform(0.2, 3, rows))
+    weight = pick(
+        np.ones(rows),
+        np.ones(rows),
+        random.integers(1, 5, rows),
+        random.integers(1, 30, rows) / 10,
+        random.uniform(0.2, 3, rows),
+    )
     frame = pd.DataFrame(x, columns=names).assign(y=y, w=weight, g=group)
     is_rule = chance(0.5) if is_rule is None else is_rule
     low, high = pick((-widest, widest), (-widest, widest), (0, widest), (-1, widest))
-    lines = ["decision rule r" if is_rule else "risk score s", "predict y", "weight w", f"points {low}..{high}"]
+    lines = [
+        "decision rule r" if is_rule else "risk score s",
+        "predict y",
+        "weight w",
+        f"points {low}..{high}",
+    ]
     lines += [f"feature {name}" + ": number" * (amount and name == names[-1]) for name in names]
     case = Case(frame, names, is_rule, lines, [range(low, high + 1)] * features)
     _add_structure(case, random, chance, pick)
@@ -128,7 +143,10 @@ def _add_objective(case, chance, pick, auto):
         case.lines.append(text)
     else:
         case.scale, case.decide = pick(1.0, 1.0, 2.5, None if auto else 0.5), pick(0.5, 0.5, 0.3, None)
-        case.lines += [f"scale {case.scale or 'auto'}", f"decide risk >= {case.decide}" if case.decide else "decide auto"]
+        case.lines += [
+            f"scale {case.scale or 'auto'}",
+            f"decide risk >= {case.decide}" if case.decide else "decide auto",
+        ]
         if chance(0.2):
             case.risk_floor = pick(0.4, 0.8)
             case.lines.append(f"require risk >= {case.risk_floor} when x0")
@@ -152,7 +170,10 @@ def _add_rates(case, chance, pick):
     if chance(0.1):
         state(f"require ppv >= {least}", lambda yes: case.rate("ppv", yes) >= least - TINY)
     if chance(0.25):
-        state(f"fair {measure} across g within {apart}", lambda yes: abs(case.rate(measure, yes, first) - case.rate(measure, yes, ~first)) <= apart + TINY)
+        state(
+            f"fair {measure} across g within {apart}",
+            lambda yes: abs(case.rate(measure, yes, first) - case.rate(measure, yes, ~first)) <= apart + TINY,
+        )
     if chance(0.1):
 
         def four_fifths(yes):
@@ -163,7 +184,11 @@ def _add_rates(case, chance, pick):
 
 
 def _log_loss(case, linear):
-    return np.logaddexp(0, linear * (1 - 2 * case.frame.y.to_numpy())) @ case.frame.w.to_numpy() / case.frame.w.sum()
+    return (
+        np.logaddexp(0, linear * (1 - 2 * case.frame.y.to_numpy()))
+        @ case.frame.w.to_numpy()
+        / case.frame.w.sum()
+    )
 
 
 def _logit(risk):
@@ -180,8 +205,23 @@ def _best_line(case, score, limits):
         residual = weight * (np.exp(-np.logaddexp(0, -linear)) - y)
         return _log_loss(case, linear), np.array([residual @ score, residual.sum()])
 
-    inside = [{"type": "ineq", "fun": lambda line: walls[:, :2] @ line - walls[:, 2], "jac": lambda line: walls[:, :2]}]
-    found = minimize(loss, [0.5, 0], jac=True, method="SLSQP", bounds=[(1e-9, 10), (None, None)], constraints=inside * bool(limits), tol=1e-14, options={"maxiter": 300})
+    inside = [
+        {
+            "type": "ineq",
+            "fun": lambda line: walls[:, :2] @ line - walls[:, 2],
+            "jac": lambda line: walls[:, :2],
+        }
+    ]
+    found = minimize(
+        loss,
+        [0.5, 0],
+        jac=True,
+        method="SLSQP",
+        bounds=[(1e-9, 10), (None, None)],
+        constraints=inside * bool(limits),
+        tol=1e-14,
+        options={"maxiter": 300},
+    )
     return found.fun if (walls[:, :2] @ found.x - walls[:, 2] >= -1e-9).all() else math.inf
 
 
@@ -191,18 +231,30 @@ def _best_with(case, points, x):
     if case.is_rule:
         yes = score + intercepts[:, None] > TINY
         yes = yes[case.allowed(yes)]
-        return min(zip(case.goal(yes).round(10), case.rate("error", yes).round(10), strict=True), default=(math.inf, 0))
+        return min(
+            zip(case.goal(yes).round(10), case.rate("error", yes).round(10), strict=True),
+            default=(math.inf, 0),
+        )
     cuts = np.append(np.unique(score.round(10)), math.inf)
     works = case.allowed(score >= cuts[:, None] - TINY)
     if case.decide is None and not works.any():
         return math.inf, 0
-    worst = points[0] + sum(min(each * x[:, at].min(), each * x[:, at].max()) for at, each in enumerate(points) if at)
+    worst = points[0] + sum(
+        min(each * x[:, at].min(), each * x[:, at].max()) for at, each in enumerate(points) if at
+    )
     if case.scale is None:
         floor = [(1, worst, _logit(case.risk_floor))] if case.risk_floor else []
         if case.decide is None or not case.on_decisions:
             return _best_line(case, score, floor), 0
-        sides = ([(1, above), (-1, below)] for above, below, fine in zip(cuts, [-math.inf, *cuts], works, strict=False) if fine)
-        options = (floor + [(side, at, _logit(case.decide)) for side, at in pair if math.isfinite(at)] for pair in sides)
+        sides = (
+            [(1, above), (-1, below)]
+            for above, below, fine in zip(cuts, [-math.inf, *cuts], works, strict=False)
+            if fine
+        )
+        options = (
+            floor + [(side, at, _logit(case.decide)) for side, at in pair if math.isfinite(at)]
+            for pair in sides
+        )
         return min((_best_line(case, score, each) for each in options), default=math.inf), 0
     if case.risk_floor:
         intercepts = intercepts[(worst + intercepts) / case.scale >= _logit(case.risk_floor) - TINY]
@@ -219,5 +271,7 @@ def every_card(case):
             loss, errors = _best_with(case, np.array(points), x)
             size = np.count_nonzero(points)
             if loss < math.inf:
-                cards.append((round(loss + case.penalty * size, 10), errors, size, sum(map(abs, points)), points))
+                cards.append(
+                    (round(loss + case.penalty * size, 10), errors, size, sum(map(abs, points)), points)
+                )
     return sorted(cards)

@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 
 from riskdsl._cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -17,7 +19,11 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):
-        result = CliRunner().invoke(main, [os.fspath(each) if isinstance(each, Path) else str(each) for each in arguments], catch_exceptions=False)
+        result = CliRunner().invoke(
+            main,
+            [os.fspath(each) if isinstance(each, Path) else str(each) for each in arguments],
+            catch_exceptions=False,
+        )
         assert result.exit_code == status, result.output
         return result
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support import need_solver, points
 
 import riskdsl
+from riskdsl._diagnostics import Findings
 from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.fit import fit
-from riskdsl._diagnostics import Findings
 from riskdsl._search.heuristic import Heuristic
 
 SEEDS = st.integers(0, 10**6)
@@ -25,7 +25,9 @@ def agrees(case, solver, **request):
     found = program.fit(solver, **request)
     result = found.to_dict()
     assert not [each for each in found.diagnostics if each.code == "solver-failed"]
-    assert result["objective"] == pytest.approx(cards[0][0], rel=2e-6, abs=1e-7 if case.scale is None else 1e-9)
+    assert result["objective"] == pytest.approx(
+        cards[0][0], rel=2e-6, abs=1e-7 if case.scale is None else 1e-9
+    )
     assert result["status"] == "optimal"
     return cards, found
 

@@ -42,8 +42,13 @@ class Trial:
         if spec.outcome is None:
             raise mistake("incomplete", "the model names no outcome to evaluate against")
         if where is not None:
-            spec.rows = Located(check_expression(where, spec), spec.rows.span if spec.rows else spec.header or Span(1, 1, 1, 1))
-        named = [name for each in (spec.outcome, spec.rows, spec.weight) if each for name in each.expr.columns()]
+            spec.rows = Located(
+                check_expression(where, spec),
+                spec.rows.span if spec.rows else spec.header or Span(1, 1, 1, 1),
+            )
+        named = [
+            name for each in (spec.outcome, spec.rows, spec.weight) if each for name in each.expr.columns()
+        ]
         problems = Findings()
         for name in dict.fromkeys([*named, *model.needed_columns]):
             with problems.catching():
@@ -52,15 +57,21 @@ class Trial:
         evidence, _ = sample.select(resolver, spec.outcome, model.is_classifier)
         codes, texts = predict.notes(model, evidence.rows)
         if noted := int(np.array(list(map(bool, texts)))[codes].sum()):
-            findings.warn("noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}")
+            findings.warn(
+                "noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}"
+            )
         return Trial(model, resolver, evidence, predict.scores(model, evidence.rows))
 
     def scored(self, rows: Array | slice = slice(None)) -> Scored:
-        return Scored.by(self.model, self.score[rows], self.evidence.outcome[rows], self.evidence.weight[rows])
+        return Scored.by(
+            self.model, self.score[rows], self.evidence.outcome[rows], self.evidence.weight[rows]
+        )
 
     def expression(self, text: str) -> Expr:
         """A column's name needs no backticks here."""
-        return self.resolver.resolve(column(text) if self.resolver.table.find(text) else check_expression(text, self.resolver.spec))
+        return self.resolver.resolve(
+            column(text) if self.resolver.table.find(text) else check_expression(text, self.resolver.spec)
+        )
 
     def verdicts(self) -> list[Verdict]:
         """Statements about rows are judged anew; those about the model itself stand."""
@@ -68,8 +79,12 @@ class Trial:
         yes = self.score >= (math.inf if self.model.cut is None else self.model.cut)
         for statement in self.resolver.spec.constraints:
             if isinstance(statement, RateLimit | Fair):
-                judge: Callable[..., Verdict] = rates.holds_on if isinstance(statement, RateLimit) else fairness.holds_on
-                found[statement.span.line] = judge(sample.resolve_constraint(statement, self.resolver), self.evidence, yes)
+                judge: Callable[..., Verdict] = (
+                    rates.holds_on if isinstance(statement, RateLimit) else fairness.holds_on
+                )
+                found[statement.span.line] = judge(
+                    sample.resolve_constraint(statement, self.resolver), self.evidence, yes
+                )
         return list(found.values())
 
 
@@ -110,22 +125,36 @@ def _against(trial: Trial, text: str) -> dict[str, Any]:
     if values.levels is not None or not known.any():
         raise mistake("type", f"`{text}` gives no numbers to compare with")
     ours = trial.score if model.is_classifier else predict.expected(model, trial.score)
-    theirs, ours, y, weight = (each[known] for each in (values.numbers, ours, trial.evidence.outcome, trial.evidence.weight))
+    theirs, ours, y, weight = (
+        each[known] for each in (values.numbers, ours, trial.evidence.outcome, trial.evidence.weight)
+    )
     name = "auc" if model.is_classifier else "rmse"
 
     def judge(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
         if model.is_classifier:
             return metrics.auc_of(score, y)
-        return lambda weights: math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
+        return lambda weights: (
+            math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
+        )
 
     def statistic(some: Array) -> Callable[[Floats], Metrics]:
         judges = judge(theirs[some], y[some]), judge(ours[some], y[some])
 
         def compare(weights: Floats) -> Metrics:
             other, own = (each(weights) for each in judges)
-            return {name: other, "model": own, "difference": None if own is None or other is None else own - other}
+            return {
+                name: other,
+                "model": own,
+                "difference": None if own is None or other is None else own - other,
+            }
 
         return compare
 
     found = statistic(np.arange(len(y)))(weight)
-    return {"expression": text, "rows": len(y), "metric": name, **found, "intervals": metrics.bootstrap(statistic, weight)}
+    return {
+        "expression": text,
+        "rows": len(y),
+        "metric": name,
+        **found,
+        "intervals": metrics.bootstrap(statistic, weight),
+    }

@@ -35,7 +35,15 @@ class Scored:
     whole: bool
 
     @staticmethod
-    def of(score: Floats, linear: Floats, y: Floats, weight: Floats, link: Link | None, cut: float | None, whole: bool) -> "Scored":
+    def of(
+        score: Floats,
+        linear: Floats,
+        y: Floats,
+        weight: Floats,
+        link: Link | None,
+        cut: float | None,
+        whole: bool,
+    ) -> "Scored":
         order = np.argsort(score, kind="stable")
         score = score[order]
         level = np.concatenate([[0], np.cumsum(np.diff(score) > 0)])
@@ -54,7 +62,9 @@ class Scored:
     def tenths(self, count: int = 10) -> Ints:
         """Bins of equal weight, which keep equal scores together."""
         mass = np.bincount(self.level, self.weight)
-        return np.minimum((np.cumsum(mass) - mass / 2) / mass.sum() * count, count - 1).astype(np.int64)[self.level]
+        return np.minimum((np.cumsum(mass) - mass / 2) / mass.sum() * count, count - 1).astype(np.int64)[
+            self.level
+        ]
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -108,7 +118,12 @@ def measure(rows: Scored) -> Metrics:
         found["calibration_slope"] = _calibration_slope(rows)
     if rows.cut is not None:
         tn, fn, fp, tp = np.bincount(2 * (rows.score >= rows.cut) + y.astype(np.int64), weight, 4)
-        found |= {"tpr": _ratio(tp, tp + fn), "fpr": _ratio(fp, fp + tn), "ppv": _ratio(tp, tp + fp), "npv": _ratio(tn, tn + fn)}
+        found |= {
+            "tpr": _ratio(tp, tp + fn),
+            "fpr": _ratio(fp, fp + tn),
+            "ppv": _ratio(tp, tp + fp),
+            "npv": _ratio(tn, tn + fn),
+        }
         found |= {"error": _ratio(fp + fn, total), "positive_rate": _ratio(tp + fp, total)}
     return found
 
@@ -119,7 +134,9 @@ def score_bins(rows: Scored, count: int | None = None) -> tuple[ScoreBin, ...]:
     bins = rows.level if by_score else rows.tenths(count or min(_MOST_BINS, max(2, len(rows.y) // 10)))
     mass = np.bincount(bins, rows.weight)
     columns = (rows.score, inverse_link(rows.link, rows.linear) * bool(rows.link), rows.y)
-    score, predicted, observed = (np.bincount(bins, rows.weight * each)[mass > 0] / mass[mass > 0] for each in columns)
+    score, predicted, observed = (
+        np.bincount(bins, rows.weight * each)[mass > 0] / mass[mass > 0] for each in columns
+    )
     score = np.round(score) if by_score else score
     return tuple(ScoreBin(*row) for row in np.array([score, mass[mass > 0], predicted, observed]).T.tolist())
 
@@ -150,10 +167,22 @@ def bootstrap(
 def intervals(model: Model, score: Floats, y: Floats, weight: Floats) -> dict[str, list[float] | None]:
     are_counts: Mask = weight == np.round(weight)
     merged = Scored.by(model, score, y, weight)
-    rows = merged if are_counts.all() else Scored.of(score, linear_predictor(model, score), y, weight, model.link, model.cut, merged.whole)
+    rows = (
+        merged
+        if are_counts.all()
+        else Scored.of(score, linear_predictor(model, score), y, weight, model.link, model.cut, merged.whole)
+    )
 
     def statistic(some: Array) -> Callable[[Floats], Metrics]:
-        part = Scored.of(rows.score[some], rows.linear[some], rows.y[some], rows.weight[some], rows.link, rows.cut, rows.whole)
+        part = Scored.of(
+            rows.score[some],
+            rows.linear[some],
+            rows.y[some],
+            rows.weight[some],
+            rows.link,
+            rows.cut,
+            rows.whole,
+        )
         return lambda weights: measure(replace(part, weight=weights))
 
     return bootstrap(statistic, rows.weight)

@@ -28,7 +28,11 @@ class Fit:
     """
 
     def __init__(
-        self, model: Model, seconds: float | None = None, alternatives: Sequence[Model] = (), diagnostics: Sequence[Diagnostic] = ()
+        self,
+        model: Model,
+        seconds: float | None = None,
+        alternatives: Sequence[Model] = (),
+        diagnostics: Sequence[Diagnostic] = (),
     ) -> None:
         self._model, self._seconds = model, seconds
         self.alternatives: list[Fit] = list(map(Fit, alternatives))
@@ -57,7 +61,10 @@ class Fit:
             "metrics": dict(model.training.metrics),
         }  # fmt: skip
         if model.kind == "gam":
-            repairs = [{key: getattr(each, key) for key in ("line", "text", "loss_before", "loss_after")} for each in result.repairs]
+            repairs = [
+                {key: getattr(each, key) for key in ("line", "text", "loss_before", "loss_after")}
+                for each in result.repairs
+            ]
             described |= {"link": model.link, "repairs": repairs}
         else:
             described["cut"] = _whole_if_it_is(model.cut or 0.0)
@@ -84,13 +91,22 @@ class Fit:
         """One case, the first being 1, with its terms from the most risk-raising to the most risk-lowering."""
         table = self._table(data, options)
         if not 1 <= row <= table.size:
-            raise mistake("bad-value", f"there is no row {row}: {table.label} has {counted(table.size, 'row')}, and the first is 1")
+            raise mistake(
+                "bad-value",
+                f"there is no row {row}: {table.label} has {counted(table.size, 'row')}, and the first is 1",
+            )
         rows = TableRows(table.take(np.array([row - 1])), self._model.columns)
         rows.require(self._model.needed_columns)
         return {"row": row, **reasons.explain(self._model, rows)}
 
     def evaluate(
-        self, data: Any, *, where: str | None = None, by: str | None = None, against: str | None = None, **options: Any
+        self,
+        data: Any,
+        *,
+        where: str | None = None,
+        by: str | None = None,
+        against: str | None = None,
+        **options: Any,
     ) -> dict[str, Any]:
         """Metrics with 95% intervals, and whether each constraint holds on this data.
 
@@ -98,20 +114,30 @@ class Fit:
         """
         findings = Findings()
         with located_in(self._model.source, self._model.name):
-            result = evaluation.evaluate(evaluation.Trial.of(self._model, self._table(data, options), findings, where), by, against)
+            result = evaluation.evaluate(
+                evaluation.Trial.of(self._model, self._table(data, options), findings, where), by, against
+            )
         return result | {"diagnostics": [each.to_dict() for each in findings.sorted()]}
 
-    def report(self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any) -> str:
+    def report(
+        self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any
+    ) -> str:
         """One self-contained HTML page. Without data, its figures are those of the training rows."""
         from riskdsl._report.page import page
 
         if data is None and (where or by):
             raise mistake("bad-value", "`where` and `by` need data")
         with located_in(self._model.source, self._model.name):
-            trial = None if data is None else evaluation.Trial.of(self._model, self._table(data, options), Findings(), where)
+            trial = (
+                None
+                if data is None
+                else evaluation.Trial.of(self._model, self._table(data, options), Findings(), where)
+            )
             return page(self._model, trial, by)
 
-    def export(self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = ()) -> str:
+    def export(
+        self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = ()
+    ) -> str:
         """The model as `sql`, `python` or `markdown`. `dialect`, `table` and `keep` are for SQL."""
         from riskdsl._export import export
 
@@ -131,16 +157,25 @@ class Fit:
     def _options(self, data: Any, given: dict[str, Any]) -> ReadOptions:
         """The training file itself is read as it was then."""
         for name in set(given) - set(vars(ReadOptions())):
-            raise mistake("unknown-option", f"there is no option `{name}`", hint=did_you_mean(name, vars(ReadOptions())))
+            raise mistake(
+                "unknown-option", f"there is no option `{name}`", hint=did_you_mean(name, vars(ReadOptions()))
+            )
         training = self._model.training
         is_file = isinstance(data, str | os.PathLike) and os.access(data, os.R_OK) and Path(data).is_file()
-        is_same = training.read_options != ReadOptions() and is_file and file_sha256(Path(data)) == training.sha256
-        return replace(training.read_options if is_same else ReadOptions(), **{key: value for key, value in given.items() if value is not None})
+        is_same = (
+            training.read_options != ReadOptions() and is_file and file_sha256(Path(data)) == training.sha256
+        )
+        return replace(
+            training.read_options if is_same else ReadOptions(),
+            **{key: value for key, value in given.items() if value is not None},
+        )
 
     def _table(self, data: Any, options: dict[str, Any]) -> Table:
         return read_table(data, self._options(data, options), list(self._model.columns))
 
-    def _predictions(self, data: Any, keep: Sequence[str], reasons: int, options: dict[str, Any]) -> Iterator[predictions.Columns]:
+    def _predictions(
+        self, data: Any, keep: Sequence[str], reasons: int, options: dict[str, Any]
+    ) -> Iterator[predictions.Columns]:
         for piece in stream_table(data, self._options(data, options), [*self._model.columns, *keep]):
             yield predictions.predictions(self._model, piece, keep, reasons)
 
@@ -150,7 +185,14 @@ def _whole_if_it_is(number: float) -> float:
 
 
 def _like(data: Any, columns: dict[str, Any]) -> Any:
-    library = next((name for each in type(data).__mro__ if (name := each.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow")), None)
+    library = next(
+        (
+            name
+            for each in type(data).__mro__
+            if (name := each.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow")
+        ),
+        None,
+    )
     if library is None:
         return columns
     module = __import__(library)

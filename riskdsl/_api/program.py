@@ -31,7 +31,12 @@ class Program:
     def terms(self) -> list[str]:
         """A card's candidate terms, which index `points` and `used` in the Pyomo model; or a GAM's stated shapes."""
         lowered = self._compiled.lowered
-        return [each.name for each in ((*lowered.shapes, *lowered.pairs) if isinstance(lowered, Plan) else lowered.problem.terms)]
+        return [
+            each.name
+            for each in (
+                (*lowered.shapes, *lowered.pairs) if isinstance(lowered, Plan) else lowered.problem.terms
+            )
+        ]
 
     @property
     def plan(self) -> dict[str, Any] | None:
@@ -46,7 +51,9 @@ class Program:
         """Solves and verifies. Raises `NoModelError` if there is no card, or none was found in time."""
         findings = Findings()
         with self._source.located():
-            fitted = fit(self._compiled, Request(solver, time_limit, threads, seed, alternatives, progress), findings)
+            fitted = fit(
+                self._compiled, Request(solver, time_limit, threads, seed, alternatives, progress), findings
+            )
         return Fit(fitted.model, fitted.seconds, fitted.alternatives, findings.sorted())
 
     def to_pyomo(self, form: str | None = None) -> Any:
@@ -100,13 +107,28 @@ class Program:
                 ((name, values),) = vary.items()
                 specs = [(value, with_value(bound.spec, name, spell_constant(value))) for value in values]  # type: ignore[misc]
             else:
-                raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
+                raise mistake(
+                    "bad-value", "a sweep takes either the numbers of terms, or the values of one constant"
+                )
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
-        fold_of = assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
-        return {"kind": bound.spec.kind, "parameter": name, "rows": sweep(bound, specs, fold_of, request, cluster)}
+        fold_of = (
+            assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
+        )
+        return {
+            "kind": bound.spec.kind,
+            "parameter": name,
+            "rows": sweep(bound, specs, fold_of, request, cluster),
+        }
 
-    def _request(self, solver: str | None, time_limit: float | None, threads: int | None, seed: int | None, progress: ProgressCallback | None) -> Request:
+    def _request(
+        self,
+        solver: str | None,
+        time_limit: float | None,
+        threads: int | None,
+        seed: int | None,
+        progress: ProgressCallback | None,
+    ) -> Request:
         """A wrong solver is one mistake, not one for each fit."""
         request, lowered = Request(solver, time_limit, threads, seed, 0, progress), self._compiled.lowered
         if isinstance(lowered, BoundCard):

@@ -25,7 +25,9 @@ Constants = Mapping[str, float | str]
 
 def spell_constant(value: float | str) -> str:
     """As `--set` would take it."""
-    return value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else spell(value)
+    return (
+        value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else spell(value)
+    )
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Source:
         return located_in(self.text, self.filename)
 
     def spec(self, findings: Findings, constants: Constants | None = None) -> Spec:
-        return check_model(self.text, findings, {name: spell_constant(value) for name, value in (constants or {}).items()})
+        return check_model(
+            self.text, findings, {name: spell_constant(value) for name, value in (constants or {}).items()}
+        )
 
     def data_path(self, spec: Spec) -> Path | None:
         return self.folder / spec.data.value if spec.data else None
@@ -52,7 +56,12 @@ class Source:
 
         with findings.catching(spec.data.span if spec.data and data is None else None):
             if data is None and not spec.data:
-                raise mistake("incomplete", "the model names no data", spec.header, 'add `data "FILE"`, or pass the data')
+                raise mistake(
+                    "incomplete",
+                    "the model names no data",
+                    spec.header,
+                    'add `data "FILE"`, or pass the data',
+                )
             wanted = [use.value for use in spec.column_uses]
             return read_table(self.data_path(spec) if data is None else data, spec.read_options, wanted)
         raise RiskError(findings.sorted())
@@ -76,7 +85,9 @@ class Source:
         from riskdsl._bind.sample import check_names
 
         # A broken line may be the one that defines a name.
-        broken = " ".join(node.text for node in parse_model(self.text, Findings()).parts if node.kind == "broken")
+        broken = " ".join(
+            node.text for node in parse_model(self.text, Findings()).parts if node.kind == "broken"
+        )
         spec.column_uses = [use for use in spec.column_uses if use.value not in broken]
         with findings.catching():
             check_names(Resolver(spec, self.table(spec, data, findings), findings))
@@ -89,5 +100,9 @@ class Source:
             with findings.catching():
                 self.compile(data, constants, findings)
         elif spec.data:
-            findings.note("no-file", f"there is no file {self.data_path(spec)}, so the columns were not checked", spec.data.span)
+            findings.note(
+                "no-file",
+                f"there is no file {self.data_path(spec)}, so the columns were not checked",
+                spec.data.span,
+            )
         return findings.sorted()

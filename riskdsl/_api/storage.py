@@ -15,14 +15,20 @@ from riskdsl._scoring.evaluate import Rows
 
 def save_model(model: Model, path: PathLike) -> None:
     # A GAM's long tables would take a line a number.
-    write_text(path, msgspec.json.format(msgspec.json.encode(model), indent=0 if model.shapes else 1).decode() + "\n")
+    write_text(
+        path, msgspec.json.format(msgspec.json.encode(model), indent=0 if model.shapes else 1).decode() + "\n"
+    )
 
 
 def load_model(path: PathLike) -> Model:
     text = read_text(path, limits.FIT_BYTES)
 
     def damaged(reason: object) -> RiskError:
-        return mistake("damaged-fit", f"{path} is no fitted model, or is damaged: {reason}", hint="`riskdsl fit MODEL -o FILE` writes one")
+        return mistake(
+            "damaged-fit",
+            f"{path} is no fitted model, or is damaged: {reason}",
+            hint="`riskdsl fit MODEL -o FILE` writes one",
+        )
 
     try:
         content: Any = msgspec.json.decode(text)
@@ -34,8 +40,18 @@ def load_model(path: PathLike) -> Model:
             raise mistake("newer-fit", message, hint="upgrade riskdsl")
         model = msgspec.convert(content, Model)
         _try_out(model)
-    except (msgspec.MsgspecError, ArithmeticError, LookupError, RecursionError, StopIteration, TypeError, ValueError) as error:
-        raise damaged(error if isinstance(error, msgspec.MsgspecError) else "its parts do not fit together") from None
+    except (
+        msgspec.MsgspecError,
+        ArithmeticError,
+        LookupError,
+        RecursionError,
+        StopIteration,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise damaged(
+            error if isinstance(error, msgspec.MsgspecError) else "its parts do not fit together"
+        ) from None
     return model
 
 
@@ -50,12 +66,20 @@ def _try_out(model: Model) -> None:
         cells = 1
         for axis in shape.axes:
             feature, cells = model.feature(axis.feature), cells * axis.size
-            regular = len(feature.levels) if axis.form == "levels" else len(axis.edges) + (not axis.interpolates)
-            if axis.size != regular + len(feature.specials) + 2 or list(axis.edges) != sorted(set(axis.edges)):
+            regular = (
+                len(feature.levels) if axis.form == "levels" else len(axis.edges) + (not axis.interpolates)
+            )
+            if axis.size != regular + len(feature.specials) + 2 or list(axis.edges) != sorted(
+                set(axis.edges)
+            ):
                 raise ValueError(axis.feature)
         if {len(shape.values), len(shape.spread), len(shape.density)} != {cells}:
             raise ValueError(shape.name)
-    if model.scale <= 0 or (model.kind == "decision rule") != (model.link is None) or (model.cut is None) == model.is_classifier:
+    if (
+        model.scale <= 0
+        or (model.kind == "decision rule") != (model.link is None)
+        or (model.cut is None) == model.is_classifier
+    ):
         raise ValueError(model.kind)
     predict.outputs(model, predict.scores(model, row))
     predict.notes(model, row)

@@ -73,9 +73,13 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
     terms, packed = _terms(bound, merger, findings)
     merged, examples = merger.classes()
 
-    features = {each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)}
+    features = {
+        each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)
+    }
     exprs = [*(each.expr for each in features.values()), *conditions]
-    offer = Offer(terms, features, bound.constraints, cache(lambda: observe(exprs, evidence.rows, bound.columns)))
+    offer = Offer(
+        terms, features, bound.constraints, cache(lambda: observe(exprs, evidence.rows, bound.columns))
+    )
     expansion = Expansion(offer, strata, float(evidence.weight.min()), findings)
     primitives: list[Primitive] = []
     for statement in bound.constraints:
@@ -111,7 +115,9 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         scale=spec.scale,
         free_cut=bool(spec.decide and spec.decide.risk is None),
         decision_logit=math.log(risk / (1 - risk)),
-        decision_margin=SCORE_TOLERANCE if is_rule or (spec.decide and spec.decide.strict) else -SCORE_TOLERANCE,
+        decision_margin=SCORE_TOLERANCE
+        if is_rule or (spec.decide and spec.decide.strict)
+        else -SCORE_TOLERANCE,
     )
     return BoundCard(problem, expansion)
 
@@ -147,11 +153,14 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
     ranges = [each for each in bound.constraints if isinstance(each, Points)]
     pinned = {name.value for each in ranges if 0 not in each.values for name in each.features}
     offered = {
-        each: list(offered_terms(each, bound.evidence)) for each in sorted(bound.learned, key=lambda each: each.feature.name)
+        each: list(offered_terms(each, bound.evidence))
+        for each in sorted(bound.learned, key=lambda each: each.feature.name)
     }
     if (count := sum(map(len, offered.values()))) > limits.TERMS:
         message = f"the features offer {count:,} terms, and a model may have at most {limits.TERMS:,}"
-        raise mistake("limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`")
+        raise mistake(
+            "limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`"
+        )
     kept: dict[str, tuple[Term, Array]] = {}
     for learned, terms in offered.items():
         feature, dropped = learned.feature, [] if terms else [learned.feature.name]
@@ -161,7 +170,9 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
             if values.min() == values.max() and not (feature.name in pinned and term.role == "value"):
                 dropped.append(term.name)
             elif term.name in kept:
-                findings.error("stated-twice", f"two features offer a term called `{term.name}`", learned.span)
+                findings.error(
+                    "stated-twice", f"two features offer a term called `{term.name}`", learned.span
+                )
             elif values.dtype != np.bool_ and np.abs(values).max() > _LARGEST_AMOUNT:
                 message = f"`{term.name}` is too large for points a unit"
                 findings.error("limit", message, learned.span, "use `thresholds`, or divide it")

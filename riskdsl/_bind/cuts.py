@@ -60,7 +60,9 @@ def automatic(values: Floats, weight: Floats, most: int, test: str) -> list[tupl
             cut = -roundest(-high, -low, -float(distinct[middle - 1])) + 0.0
         else:
             cut = roundest(low, high, float(distinct[middle]))
-        found.setdefault(int(np.searchsorted(distinct, cut, "right" if closed_below else "left")), (test, cut))
+        found.setdefault(
+            int(np.searchsorted(distinct, cut, "right" if closed_below else "left")), (test, cut)
+        )
     return [found[place] for place in sorted(found)]
 
 
@@ -69,10 +71,14 @@ def _windows(share: Floats, count: int, every_gap: bool) -> list[tuple[int, int,
     if every_gap:
         return [(gap, gap, gap) for gap in range(1, len(share))]
     # A common value would otherwise draw several cuts to itself.
-    spread = np.where(share >= _COMMON_SHARE, np.minimum(share, _COMMON_SHARE * share[share < _COMMON_SHARE].sum()), share)
+    spread = np.where(
+        share >= _COMMON_SHARE, np.minimum(share, _COMMON_SHARE * share[share < _COMMON_SHARE].sum()), share
+    )
     below = np.round(np.cumsum(spread)[:-1] / spread.sum(), 12)
     targets = np.arange(1, count + 1)[:, None] + np.array([-_LEEWAY, _LEEWAY, 0])
     return [
         (first, last, middle)
-        for first, last, middle in ([1 + int(np.abs(below - each / (count + 1)).argmin()) for each in row] for row in targets)
+        for first, last, middle in (
+            [1 + int(np.abs(below - each / (count + 1)).argmin()) for each in row] for row in targets
+        )
     ]

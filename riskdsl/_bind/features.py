@@ -16,7 +16,9 @@ from riskdsl._ir.model import Feature, Note
 from riskdsl._ir.spec import DeclaredFeature, Form, Name
 from riskdsl._ir.values import Values
 
-_DATE = re.compile(r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[^\W\d]{3,9}[-, ]*\d{2,4}|[^\W\d]{3,9} \d{1,2},? \d{4})\b")
+_DATE = re.compile(
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[^\W\d]{3,9}[-, ]*\d{2,4}|[^\W\d]{3,9} \d{1,2},? \d{4})\b"
+)
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|mrn|ssn|key|no|nr|number|index|rownames?)$)|[a-z]I[dD]$")
 
 
@@ -61,7 +63,9 @@ def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
         hint = f"write `features all except {excepted}`, or name it in a `feature` statement to keep it"
         resolver.findings.error("identifier", message, spec.all_features.span, hint)
     span = spec.all_features.span
-    return {name: DeclaredFeature(Name(name, span), column(name), None) for name in names if name not in unfit}
+    return {
+        name: DeclaredFeature(Name(name, span), column(name), None) for name in names if name not in unfit
+    }
 
 
 def unfit_reason(name: str, resolver: Resolver) -> str | None:
@@ -81,7 +85,9 @@ def unfit_reason(name: str, resolver: Resolver) -> str | None:
     if resolver.column(name).type == "text":
         return "an identifier"
     numbers = resolver.rows.distinct(name)[1].numbers
-    counts_rows = (numbers == np.round(numbers)).all() and count >= 0.98 * rows and np.ptp(numbers) < 1.5 * rows
+    counts_rows = (
+        (numbers == np.round(numbers)).all() and count >= 0.98 * rows and np.ptp(numbers) < 1.5 * rows
+    )
     return "an identifier" if counts_rows else None
 
 
@@ -111,12 +117,16 @@ class _Wrappers:
     def _median(self, name: str, subject: Expr, evidence: Evidence) -> float:
         values = evidence.rows.values(self.wrap(subject))
         if values.levels is not None or values.missing.all():
-            raise mistake("type", f"`{name}` has no numbers to take a median of", hint="give the value to fill with")
+            raise mistake(
+                "type", f"`{name}` has no numbers to take a median of", hint="give the value to fill with"
+            )
         middle = cuts.median(values.numbers, evidence.weight)
         return float(round(middle)) if set(values.distinct()) <= {0, 1} else middle
 
     def wrap(self, expr: Expr, tested_for_missing: bool = False) -> Expr:
-        wrapped = Expr(expr.op, tuple(self.wrap(each, expr.op == "missing") for each in expr.args), expr.value)
+        wrapped = Expr(
+            expr.op, tuple(self.wrap(each, expr.op == "missing") for each in expr.args), expr.value
+        )
         if expr in self._fills and not tested_for_missing:
             wrapped = Expr("fill", (wrapped, self._fills[expr]))
         if expr in self._specials and not tested_for_missing:
@@ -124,14 +134,22 @@ class _Wrappers:
         return wrapped
 
 
-def _learn(declared: DeclaredFeature, under_all: bool, wrappers: _Wrappers, resolver: Resolver, evidence: Evidence) -> Learned:
+def _learn(
+    declared: DeclaredFeature, under_all: bool, wrappers: _Wrappers, resolver: Resolver, evidence: Evidence
+) -> Learned:
     spec, name, span = resolver.spec, declared.name.value, declared.name.span
     expr = wrappers.wrap(resolver.resolve(declared.expr, span))
     type_, values = resolver.type(expr), evidence.rows.values(expr)
     known = values.numbers[~values.missing]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     specials = tuple(float(each.value) for each in expr.args[1:]) if expr.op == "unless" else ()
-    if type_ == "number" and not specials and len(known) and ((known == 0) | (known == 1)).all() and expr.bare.op == "column":
+    if (
+        type_ == "number"
+        and not specials
+        and len(known)
+        and ((known == 0) | (known == 1)).all()
+        and expr.bare.op == "column"
+    ):
         type_ = "flag"
     kind = declared.kind
     if under_all and spec.all_features and type_ == "number" and ((known != low) & (known != high)).any():
@@ -145,10 +163,14 @@ def _learn(declared: DeclaredFeature, under_all: bool, wrappers: _Wrappers, reso
         expr = as_condition(expr)
     elif kind.name == "categories":
         if not declared.kind:
-            resolver.refuse_lookalikes(expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart")
+            resolver.refuse_lookalikes(
+                expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart"
+            )
         levels = _levels(name, values)
     elif kind.name == "ordered":
-        levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
+        levels = _ordered_levels(
+            name, tuple(resolver.matching(expr, each).value for each in kind.values), values
+        )
     label = next((text for key, text in spec.labels.items() if key.value == name), name)
     had_missing = bool(evidence.rows.values(expr.args[0] if specials else expr).missing.any())
     whole = bool((known == np.round(known)).all())
@@ -200,7 +222,9 @@ def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note,
             continue
         for part in feature.expr.walk():
             if part.op == "true":
-                notes.setdefault(_outside(part.args[0], (0.0, 1.0)), f"{part.args[0].bare.value} is neither yes nor no")
+                notes.setdefault(
+                    _outside(part.args[0], (0.0, 1.0)), f"{part.args[0].bare.value} is neither yes nor no"
+                )
             elif part.op == "column":
                 values = evidence.rows.values(part)
                 if values.levels is not None and len(levels := values.distinct()) <= limits.LEVELS and levels:

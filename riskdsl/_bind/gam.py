@@ -9,7 +9,16 @@ from riskdsl._bind.sample import is_two_valued
 from riskdsl._bind.training import Bound
 from riskdsl._diagnostics import Findings
 from riskdsl._ir.model import Link
-from riskdsl._ir.plan import MOST_PAIR_CELLS, Learner, Method, PairSearchPlan, Plan, RepairPlan, ShapePlan, Side
+from riskdsl._ir.plan import (
+    MOST_PAIR_CELLS,
+    Learner,
+    Method,
+    PairSearchPlan,
+    Plan,
+    RepairPlan,
+    ShapePlan,
+    Side,
+)
 from riskdsl._ir.spec import Form, Monotone, Sign
 
 _BAGS = 16
@@ -24,15 +33,25 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
     learned = sorted(bound.learned, key=lambda each: each.feature.name)
     sides = {each.feature.name: _side(each, bound, findings) for each in learned}
     name = spec.learner.name if spec.learner else "boosting"
-    trees = min(24, 1 + int(bound.evidence.weight.clip(max=1e9).sum()) // _ROWS_A_TREE) if name == "boosting" else 1
+    trees = (
+        min(24, 1 + int(bound.evidence.weight.clip(max=1e9).sum()) // _ROWS_A_TREE)
+        if name == "boosting"
+        else 1
+    )
     default_pair = "spline" if name == "least_squares" else "trees"
-    shapes = tuple(ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned)
+    shapes = tuple(
+        ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned
+    )
     pairs = []
     for pair in spec.pairs:
         features = tuple(sorted(each.value for each in pair.features))
-        pairs.append(ShapePlan(features, _method(pair.kind or Form(default_pair, pair.span), name, trees, True)))
+        pairs.append(
+            ShapePlan(features, _method(pair.kind or Form(default_pair, pair.span), name, trees, True))
+        )
         if math.prod(sides[each].pair_axis.size for each in features) > MOST_PAIR_CELLS:
-            findings.error("limit", f"a pair may have at most {MOST_PAIR_CELLS:,} cells", pair.span, "group the levels")
+            findings.error(
+                "limit", f"a pair may have at most {MOST_PAIR_CELLS:,} cells", pair.span, "group the levels"
+            )
     search = None
     if (wanted := spec.pair_search) and wanted.count:
         method = _method(Form(default_pair, wanted.span), name, trees, True)
@@ -41,16 +60,29 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
             findings.warn("few-pairs", f"the features make only {possible} pairs to choose from", wanted.span)
     size = sum(each.method.knots + 2 if each.method.knots else sides[each.name].axis.size for each in shapes)
     if spec.learner and name == "least_squares" and size > _MOST_COEFFICIENTS:
-        message = f"least squares takes at most {_MOST_COEFFICIENTS:,} coefficients, and this model has {size:,}"
+        message = (
+            f"least squares takes at most {_MOST_COEFFICIENTS:,} coefficients, and this model has {size:,}"
+        )
         findings.error("limit", message, spec.learner.span, "use `learn boosting`")
     findings.raise_if_failed()
     methods = [each.method for each in (*shapes, *pairs, *([search] if search else []))]
     repairs = tuple(
-        RepairPlan(each.span.line, each.text, each.feature.value, cast(Any, tuple(each.action.values) or None))
+        RepairPlan(
+            each.span.line, each.text, each.feature.value, cast(Any, tuple(each.action.values) or None)
+        )
         for each in sorted(spec.repairs, key=lambda each: each.feature.value)
     )
     learner = _learner(name, spec.learner.options if spec.learner else {}, methods, bool(pairs or search))
-    return Plan(link, spec.seed, learner, sides, shapes, tuple(sorted(pairs, key=lambda each: each.name)), search, repairs)
+    return Plan(
+        link,
+        spec.seed,
+        learner,
+        sides,
+        shapes,
+        tuple(sorted(pairs, key=lambda each: each.name)),
+        search,
+        repairs,
+    )
 
 
 def _link(bound: Bound, findings: Findings) -> Link:
@@ -61,7 +93,12 @@ def _link(bound: Bound, findings: Findings) -> Link:
         message = f"`link log` needs an outcome of 0 or more, and {place} has {y.min():g}"
         findings.error("outcome", message, spec.link.span, "use `link identity`")
     if spec.decide and link != "logit":
-        findings.error("wrong-kind", f"under `link {link}` there is no risk to decide by", spec.decide.span, "it needs `link logit`")
+        findings.error(
+            "wrong-kind",
+            f"under `link {link}` there is no risk to decide by",
+            spec.decide.span,
+            "it needs `link logit`",
+        )
     return link
 
 
@@ -77,18 +114,34 @@ def _side(learned: Learned, bound: Bound, findings: Findings) -> Side:
                 ]  # fmt: skip
                 if sharing and isinstance(statement, Monotone):
                     message = f"`{sharing[0]}` reads the same column as `{feature.name}`, and could undo this"
-                    findings.error("entangled", message, name.span, "keep one of the two, or use `sign` for this shape alone")
-    return Side(feature, *axes_of(learned, bound.evidence), may_rise=-1 not in directions, may_fall=1 not in directions)
+                    findings.error(
+                        "entangled",
+                        message,
+                        name.span,
+                        "keep one of the two, or use `sign` for this shape alone",
+                    )
+    return Side(
+        feature,
+        *axes_of(learned, bound.evidence),
+        may_rise=-1 not in directions,
+        may_fall=1 not in directions,
+    )
 
 
 def _method(kind: Form, learner: str, trees: int, is_pair: bool) -> Method:
     options = kind.options
     if kind.name == "spline":
-        return Method("spline", knots=options.get("knots", _PAIR_KNOTS if is_pair else _KNOTS), penalty=options.get("penalty"))
+        return Method(
+            "spline",
+            knots=options.get("knots", _PAIR_KNOTS if is_pair else _KNOTS),
+            penalty=options.get("penalty"),
+        )
     if kind.name != "trees":
         return Method("line" if kind.name == "number" else "levels")
     leaves, rounds = (4 if is_pair else 2, trees) if learner == "boosting" else (4, 20) if is_pair else (8, 1)
-    return Method("trees", options.get("leaves", leaves), options.get("bags", _BAGS), options.get("rounds", rounds))
+    return Method(
+        "trees", options.get("leaves", leaves), options.get("bags", _BAGS), options.get("rounds", rounds)
+    )
 
 
 def _learner(name: str, options: dict[str, Any], methods: list[Method], has_pairs: bool) -> Learner:
@@ -99,7 +152,9 @@ def _learner(name: str, options: dict[str, Any], methods: list[Method], has_pair
         # Averaging the bags removes noise, so their mean is at its best later than any one bag; pairs take up that slack.
         overrun = 1.3 if bags != 1 and not has_pairs else 1.0
         rounds = options.get("rounds", max(300, 5000 // trees) if holdout else 200)
-        return Learner("boosting", rounds, rate, holdout, max(5, round(15 / rate / trees)), overrun, bags or _BAGS)
+        return Learner(
+            "boosting", rounds, rate, holdout, max(5, round(15 / rate / trees)), overrun, bags or _BAGS
+        )
     if name == "backfitting":
         return Learner("backfitting", options.get("rounds", 50 if bags else 10_000), bags=bags or 1)
     return Learner("least_squares", 100)

@@ -73,12 +73,23 @@ class _Starter:
         numbers, counts = np.unique(values.numbers[~values.missing], return_counts=True)
         lines, y = [f"predict {spell_name(name)}"], values.numbers
         if len(numbers) == 2 and (values.levels is not None or not is_two_valued(numbers)):
-            rarer, other = (spell(values.scalar(numbers[at])) for at in (counts.argmin(), 1 - counts.argmin()))
-            lines = [*_comment(f"{rarer} is the rarer value, so it counts as yes. The other is {other}."), f"{lines[0]} == {rarer}"]
+            rarer, other = (
+                spell(values.scalar(numbers[at])) for at in (counts.argmin(), 1 - counts.argmin())
+            )
+            lines = [
+                *_comment(f"{rarer} is the rarer value, so it counts as yes. The other is {other}."),
+                f"{lines[0]} == {rarer}",
+            ]
             y = np.where(values.missing, np.nan, y == numbers[counts.argmin()])
-        elif len(numbers) < 2 or (len(numbers) > 2 and (values.levels is not None or kind in ("score", "rule"))):
+        elif len(numbers) < 2 or (
+            len(numbers) > 2 and (values.levels is not None or kind in ("score", "rule"))
+        ):
             message = f"`{name}` has {counted(len(numbers), 'value')}: {listing((spell(values.scalar(each)) for each in numbers), 6)}"
-            raise mistake("outcome", message, hint="a card needs an outcome with two values, and `--kind gam` one with numbers")
+            raise mistake(
+                "outcome",
+                message,
+                hint="a card needs an outcome with two values, and `--kind gam` one with numbers",
+            )
         return lines, y, kind or ("score" if len(numbers) == 2 else "gam")
 
     def reason_to_leave_out(self, name: str, y: Floats) -> str | None:
@@ -90,7 +101,7 @@ class _Starter:
         try:
             values = self.read(name).take(~np.isnan(y))
         except RiskError as error:
-            if any("data \"" in (each.hint or "") for each in error.diagnostics):
+            if any('data "' in (each.hint or "") for each in error.diagnostics):
                 raise  # the whole file needs an option
             return error.diagnostics[0].message
         if values.levels is not None and len(values.levels) > _MOST_LEVELS:
@@ -98,7 +109,11 @@ class _Starter:
         if len(np.unique(values.numbers)) < 2:
             return "it is constant"
         known = y[~np.isnan(y)]
-        return "it all but equals the outcome, which suggests a leak" if gives_away(values, known, np.ones(len(known))) else None
+        return (
+            "it all but equals the outcome, which suggests a leak"
+            if gives_away(values, known, np.ones(len(known)))
+            else None
+        )
 
 
 def starter(table: Table, path: str, options: ReadOptions, outcome: str, kind: str | None) -> str:
@@ -111,25 +126,54 @@ def starter(table: Table, path: str, options: ReadOptions, outcome: str, kind: s
     if not kept:
         raise mistake("incomplete", f"no column of {table.label} can serve as a feature")
     amounts = [name for name in kept if draft.resolver.column(name).type == "number"]
-    stated = [f"{key} = {'(' + ', '.join(map(spell, value)) + ',)' if isinstance(value, tuple) else spell(value)}" for key, value in vars(options).items() if value is not None]
-    lines = [f"{_HEADERS[kind]} {spell_name(re.sub(r'[^0-9A-Za-z_]+', '_', outcome).strip('_').lower() or 'model')}", ""]
-    lines += [f"data {spell(path)}" + f" ({', '.join(stated)})".replace("\t", "\\t") * bool(stated), *predict, ""]
-    lines += [f"missing {', '.join(map(spell, marks))} for {_names(names)}" for marks, names in draft.marks.items()]
+    stated = [
+        f"{key} = {'(' + ', '.join(map(spell, value)) + ',)' if isinstance(value, tuple) else spell(value)}"
+        for key, value in vars(options).items()
+        if value is not None
+    ]
+    lines = [
+        f"{_HEADERS[kind]} {spell_name(re.sub(r'[^0-9A-Za-z_]+', '_', outcome).strip('_').lower() or 'model')}",
+        "",
+    ]
+    lines += [
+        f"data {spell(path)}" + f" ({', '.join(stated)})".replace("\t", "\\t") * bool(stated),
+        *predict,
+        "",
+    ]
+    lines += [
+        f"missing {', '.join(map(spell, marks))} for {_names(names)}" for marks, names in draft.marks.items()
+    ]
     codes: dict[str, list[str]] = defaultdict(list)
     for name in amounts:
         codes[", ".join(map(spell, _likely_codes(kept[name].numbers)))].append(name)
     codes.pop("", None)
-    lines += _comment("These look like codes for a missing value. If they are, remove the `#`; `special` gives each a term.") * bool(codes)
-    lines += [f"# {line}" for spelled, names in codes.items() for line in f"missing {spelled} for {_names(names)}".splitlines()]
+    lines += _comment(
+        "These look like codes for a missing value. If they are, remove the `#`; `special` gives each a term."
+    ) * bool(codes)
+    lines += [
+        f"# {line}"
+        for spelled, names in codes.items()
+        for line in f"missing {spelled} for {_names(names)}".splitlines()
+    ]
     if kind != "gam" and (gaps := [name for name in amounts if kept[name].missing.any()]):
-        lines += ["# Without this, a missing value would score like the lowest value.", f"fill median for {_names(gaps)}"]
+        lines += [
+            "# Without this, a missing value would score like the lowest value.",
+            f"fill median for {_names(gaps)}",
+        ]
     lines += ["", "# Leave out anything that is not known at the time of the prediction."]
     lines += [line for name, reason in left_out.items() for line in _comment(f"Left out {name}: {reason}.")]
     others = sum(len(values.levels or "1") for name, values in kept.items() if name not in amounts)
     cuts = max(3, (_TERMS_IN_REACH - others) // max(len(amounts), 1))
-    lines.append("features all" + f" except {_names(left_out)}" * bool(left_out) + f": thresholds(max = {cuts})" * (kind != "gam" and cuts < 10))
+    lines.append(
+        "features all"
+        + f" except {_names(left_out)}" * bool(left_out)
+        + f": thresholds(max = {cuts})" * (kind != "gam" and cuts < 10)
+    )
     if kind == "gam":
-        lines += ["", "# `pairs 5` adds the strongest interactions, and `monotone increasing NAME` holds a direction."]
+        lines += [
+            "",
+            "# `pairs 5` adds the strongest interactions, and `monotone increasing NAME` holds a direction.",
+        ]
     else:
         lines += ["", "points -5..5", *["scale auto"] * (kind == "score"), "use at most 5 terms"]
     return format_model("\n".join(lines))

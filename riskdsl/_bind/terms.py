@@ -38,8 +38,13 @@ def offered_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
             yield Term(*tested("==", level), Expr("in", (expr, constant(level))))
     else:  # `ordered`, since a GAM's shapes have no levels
         for place in range(1, len(feature.levels)):
-            yield Term(*tested(">=", feature.levels[place]), Expr("in", (expr, *map(constant, feature.levels[place:]))))
+            yield Term(
+                *tested(">=", feature.levels[place]),
+                Expr("in", (expr, *map(constant, feature.levels[place:]))),
+            )
     for code in feature.specials:
         yield Term(*tested("==", code), Expr("==", (feature.raw, constant(code))), "special")
     if feature.had_missing:
-        yield Term(f"{name} is missing", f"{label} is missing", name, Expr("missing", (feature.raw,)), "missing")
+        yield Term(
+            f"{name} is missing", f"{label} is missing", name, Expr("missing", (feature.raw,)), "missing"
+        )

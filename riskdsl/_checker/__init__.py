@@ -18,7 +18,9 @@ _HANDLERS: dict[str, Callable[[Node, Scope], None]] = {
 }
 _CARDS = ("risk score", "decision rule")
 _ONLY_FOR: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("points", "intercept", "use", "use_count", "penalty", "require", "fair", "solve"), _CARDS),
+    **dict.fromkeys(
+        ("points", "intercept", "use", "use_count", "penalty", "require", "fair", "solve"), _CARDS
+    ),
     **dict.fromkeys(gam_statements.HANDLERS, ("gam",)),
     "scale": ("risk score",),
     "goal": ("decision rule",),
@@ -70,7 +72,11 @@ def _read_header(statements: list[Node], scope: Scope) -> bool:
         scope.findings.error("header", "the header must come first", first.span, "move it to the top")
     for extra in headers[1:]:
         scope.findings.error("header", "a file holds one model", extra.span, "move this one to its own file")
-    scope.spec.kind, scope.spec.name, scope.spec.header = cast(Kind, first[0].value), first[1].value, first.span
+    scope.spec.kind, scope.spec.name, scope.spec.header = (
+        cast(Kind, first[0].value),
+        first[1].value,
+        first.span,
+    )
     return True
 
 

@@ -95,8 +95,15 @@ def _solve(node: Node, scope: Scope) -> None:
     name = node[0][0]
     # Only Pyomo knows every solver's name, so a name is refused here only as a near miss.
     guess = closest(name.value, _COMMON_SOLVERS)
-    if guess and guess not in name.value and abs(len(guess) - len(name.value)) <= 1 and name.value[0].lower() == guess[0]:
-        raise mistake("unknown-name", f"there is no solver `{name.value}`", name.span, f"did you mean `{guess}`?")
+    if (
+        guess
+        and guess not in name.value
+        and abs(len(guess) - len(name.value)) <= 1
+        and name.value[0].lower() == guess[0]
+    ):
+        raise mistake(
+            "unknown-name", f"there is no solver `{name.value}`", name.span, f"did you mean `{guess}`?"
+        )
     scope.spec.solve = forms.read_arguments(scope, name.value, node[0], forms.SOLVER)
 
 
@@ -118,7 +125,9 @@ def _goal(node: Node, scope: Scope) -> None:
     total = scope.linear(node[1], lambda part: _quantity(part, scope, _MEASURES))
     factors = {name: factor for name, factor in total.items() if name and factor}
     if not factors:
-        raise mistake("bad-value", "the objective holds no rate or count", node[1].span, "try `minimize error`")
+        raise mistake(
+            "bad-value", "the objective holds no rate or count", node[1].span, "try `minimize error`"
+        )
     offset = total.get(None, Fraction(0))
     scope.spec.goal = spec.Goal(node.span, node.text, factors, offset, node[0].value == "maximize")
 
@@ -170,7 +179,9 @@ def _require(node: Node, scope: Scope) -> None:
     if not mentioned:
         scope.spec.constraints.append(_rate_or_risk(node, scope, factors, op, limit))
     elif not set(factors) <= set(mentioned) or node.children[1]:
-        raise mistake("not-linear", "points can be compared with points and numbers only, without `when`", node.span)
+        raise mistake(
+            "not-linear", "points can be compared with points and numbers only, without `when`", node.span
+        )
     else:
         features = tuple(mentioned[name] for name in factors)
         scope.spec.constraints.append(
@@ -205,7 +216,9 @@ def _fair(node: Node, scope: Scope) -> None:
     measures = tuple(dict.fromkeys(_measure(each, _MEASURES) for each in node[0].parts))
     by_ratio = node[2].value == "ratio"
     is_share = by_ratio or any(each in RATES for each in measures)
-    limit = exact(scope.number(node[3], f"the value of `{node[2].value}`", 0, 1 if is_share else limits.MAGNITUDE))
+    limit = exact(
+        scope.number(node[3], f"the value of `{node[2].value}`", 0, 1 if is_share else limits.MAGNITUDE)
+    )
     across, when = scope.expression(node[1]), _when(node, scope)
     scope.spec.constraints.append(spec.Fair(node.span, node.text, measures, across, by_ratio, limit, when))
 

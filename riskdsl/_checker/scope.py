@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 
-
 from riskdsl._diagnostics import Findings, RiskError, Span, counted, did_you_mean, mistake
 from riskdsl._ir import limits
 from riskdsl._ir.expr import CONSTANTS, FUNCTIONS, Expr, Scalar, column, constant, exact
@@ -175,7 +174,9 @@ class Scope:
             raise mistake("type", f"{what} must be a number", node.span)
         value = float(expr.value)
         if not low <= value <= high:
-            allowed = f"at least {low:,.10g}" if high == limits.MAGNITUDE else f"from {low:,.10g} to {high:,.10g}"
+            allowed = (
+                f"at least {low:,.10g}" if high == limits.MAGNITUDE else f"from {low:,.10g} to {high:,.10g}"
+            )
             hint = f"did you mean {expr}%?" if high <= 1 < value <= 100 else None
             raise mistake("bad-value", f"{what} must be {allowed}", node.span, hint)
         return value

@@ -32,7 +32,11 @@ class Commands(click.Group):
             click.echo("interrupted", err=True)
             ctx.exit(130)
         except MemoryError:
-            tell(mistake("limit", "there is not enough memory for this", hint="use fewer rows or terms").diagnostics)
+            tell(
+                mistake(
+                    "limit", "there is not enough memory for this", hint="use fewer rows or terms"
+                ).diagnostics
+            )
             ctx.exit(1)
         except BrokenPipeError:
             raise  # Click ends quietly
@@ -63,14 +67,24 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
     """Before any work is done."""
     if output is None:
         return
-    if any(each and os.path.exists(each) and os.path.exists(output) and output.samefile(each) for each in inputs):  # noqa: PTH110  # never raises
-        raise mistake("unwritable", f"{output} is one of the inputs, so it is not written", hint="choose another name")
+    if any(
+        each and os.path.exists(each) and os.path.exists(output) and output.samefile(each) for each in inputs
+    ):  # never raises
+        raise mistake(
+            "unwritable", f"{output} is one of the inputs, so it is not written", hint="choose another name"
+        )
     if not os.path.isdir(output.parent) or os.path.isdir(output):  # noqa: PTH112
-        raise mistake("unwritable", f"{output} cannot be written: it is a folder, or its folder does not exist")
+        raise mistake(
+            "unwritable", f"{output} cannot be written: it is a folder, or its folder does not exist"
+        )
 
 
 def _line(progress: Progress) -> str:
-    figures = [f"{name} {value:.7g}" for name, value in (("best", progress.best), ("bound", progress.bound)) if value is not None]
+    figures = [
+        f"{name} {value:.7g}"
+        for name, value in (("best", progress.best), ("bound", progress.bound))
+        if value is not None
+    ]
     figures += [f"gap {progress.gap:.1%}"] if progress.gap is not None else []
     return "  ".join([progress.stage, *figures, f"{progress.seconds:.0f} s"])
 

@@ -16,11 +16,15 @@ from riskdsl._syntax.formatter import format_model
 @click.command()
 @click.argument("data", type=options.PATH)
 @click.option("--predict", "outcome", required=True, metavar="COLUMN", help="The outcome.")
-@click.option("--kind", type=click.Choice(["score", "rule", "gam"]), help="Default: a score for two values, else a GAM.")
+@click.option(
+    "--kind", type=click.Choice(["score", "rule", "gam"]), help="Default: a score for two values, else a GAM."
+)
 @options.output("Write the model here.")
 @options.reading
 @options.as_json
-def init(data: Path, outcome: str, kind: str | None, output: Path | None, as_json: bool, **flags: Any) -> None:
+def init(
+    data: Path, outcome: str, kind: str | None, output: Path | None, as_json: bool, **flags: Any
+) -> None:
     """Print a first model for a table."""
     import os
 

@@ -38,11 +38,26 @@ def _sink(output: Path | None) -> Iterator[IO[bytes]]:
 @click.argument("data", type=options.PATH)
 @options.output("Write here in place of standard output.")
 @options.keep
-@click.option("--reasons", type=click.IntRange(0, 100), default=0, metavar="N", help="Name the features furthest from their lowest-risk value.")
+@click.option(
+    "--reasons",
+    type=click.IntRange(0, 100),
+    default=0,
+    metavar="N",
+    help="Name the features furthest from their lowest-risk value.",
+)
 @click.option("--strict", is_flag=True, help="Exit 1 if any row has a note.")
 @options.reading
 @options.as_json
-def predict(fit_path: Path, data: Path, output: Path | None, keep: tuple[str, ...], reasons: int, strict: bool, as_json: bool, **flags: Any) -> None:
+def predict(
+    fit_path: Path,
+    data: Path,
+    output: Path | None,
+    keep: tuple[str, ...],
+    reasons: int,
+    strict: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Score every row of a table, as CSV."""
     from riskdsl._analysis import predictions
 
@@ -59,7 +74,15 @@ def predict(fit_path: Path, data: Path, output: Path | None, keep: tuple[str, ..
         sink.writelines((predictions.as_json if as_json else predictions.as_csv)(counting()))
     if noted:
         kinds = listing((f"{text} ({count:,})" for text, count in noted.most_common()), 4)
-        tell([diagnose("error" if strict else "warning", "noted-rows", f"notes on {counted(noted.total(), 'row')}: {kinds}")])
+        tell(
+            [
+                diagnose(
+                    "error" if strict else "warning",
+                    "noted-rows",
+                    f"notes on {counted(noted.total(), 'row')}: {kinds}",
+                )
+            ]
+        )
     click.get_current_context().exit(int(strict and bool(noted)))
 
 
@@ -86,7 +109,16 @@ def explain(fit_path: Path, data: Path, row: int, as_json: bool, **flags: Any) -
 @click.option("--check", is_flag=True, help="Exit 1 if a constraint fails on this data.")
 @options.reading
 @options.as_json
-def evaluate(fit_path: Path, data: Path, where: str | None, by: str | None, against: str | None, check: bool, as_json: bool, **flags: Any) -> None:
+def evaluate(
+    fit_path: Path,
+    data: Path,
+    where: str | None,
+    by: str | None,
+    against: str | None,
+    check: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Measure a fitted model on a table."""
     from riskdsl._report import results_text
 
@@ -103,7 +135,9 @@ def evaluate(fit_path: Path, data: Path, where: str | None, by: str | None, agai
 @options.output("The HTML file to write.", required=True)
 @options.selection
 @options.reading
-def report(fit_path: Path, data: Path | None, output: Path, where: str | None, by: str | None, **flags: Any) -> None:
+def report(
+    fit_path: Path, data: Path | None, output: Path, where: str | None, by: str | None, **flags: Any
+) -> None:
     """Write one self-contained page about a fitted model."""
     refuse_overwriting(output, fit_path, data)
     deliver(_load(fit_path).report(data, where=where, by=by, **vars(options.read_options(flags))), output)

@@ -37,7 +37,14 @@ def _require_suffix(output: Path | None, *suffixes: str) -> None:
 @options.solver
 @options.output("Write .lp, .mps or .nl, with a map from variables to terms; for a GAM, the plan as .json.")
 @options.as_json
-def compile_(model: Path, data: Path | None, constants: dict[str, str], solver: str | None, output: Path | None, as_json: bool) -> None:
+def compile_(
+    model: Path,
+    data: Path | None,
+    constants: dict[str, str],
+    solver: str | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
     """Show what a model lowers to."""
     from riskdsl._ir.plan import Plan
     from riskdsl._report import lowering_text
@@ -48,7 +55,9 @@ def compile_(model: Path, data: Path | None, constants: dict[str, str], solver: 
         _require_suffix(output, ".json")
         if output:
             write_text(output, json.dumps(program.plan, ensure_ascii=False) + "\n")
-        return print_json(program.plan) if as_json else click.echo(lowering_text.plan(bound.spec.name, lowered))
+        return (
+            print_json(program.plan) if as_json else click.echo(lowering_text.plan(bound.spec.name, lowered))
+        )
     from riskdsl._fitting import pyomo
     from riskdsl._fitting.card import solver_for
     from riskdsl._fitting.compiled import Request
@@ -56,7 +65,9 @@ def compile_(model: Path, data: Path | None, constants: dict[str, str], solver: 
     _require_suffix(output, ".lp", ".mps", ".nl")
     with program._source.located():
         name, reason = solver_for(bound, lowered, Request(solver))
-    form = pyomo.lowered_for(lowered.problem, output and ("minlp" if output.suffix.lower() == ".nl" else "milp"))
+    form = pyomo.lowered_for(
+        lowered.problem, output and ("minlp" if output.suffix.lower() == ".nl" else "milp")
+    )
     result = pyomo.summary(bound, form) | {"solver": name, "solver_reason": reason}
     if output:
         pyomo.write_with_map(form, output)
@@ -70,9 +81,22 @@ def compile_(model: Path, data: Path | None, constants: dict[str, str], solver: 
 @options.model
 @options.output("Save the fitted model as JSON.")
 @options.effort
-@click.option("--alternatives", type=click.IntRange(0, 1000), default=0, metavar="N", help="Also show the next best cards on other terms.")
+@click.option(
+    "--alternatives",
+    type=click.IntRange(0, 1000),
+    default=0,
+    metavar="N",
+    help="Also show the next best cards on other terms.",
+)
 @options.as_json
-def fit(model: Path, data: Path | None, constants: dict[str, str], output: Path | None, as_json: bool, **effort: Any) -> None:
+def fit(
+    model: Path,
+    data: Path | None,
+    constants: dict[str, str],
+    output: Path | None,
+    as_json: bool,
+    **effort: Any,
+) -> None:
     """Fit a model, verify it and print it. Ctrl-C keeps the best card so far."""
     program = _program(model, data, constants, output)
     try:
@@ -116,21 +140,34 @@ def cv(model: Path, data: Path | None, constants: dict[str, str], as_json: bool,
 
 @click.command()
 @options.model
-@click.option("--terms", metavar="1..8", callback=options.sizes, help="One fit for each limit on the number of terms.")
+@click.option(
+    "--terms", metavar="1..8", callback=options.sizes, help="One fit for each limit on the number of terms."
+)
 @click.option("--vary", metavar="NAME=A,B", help="One fit for each value of a `let` constant.")
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="Also cross-validate each.")
 @options.output("Draw the sweep as .svg, .png or .pdf.")
 @options.study
 @options.effort
 @options.as_json
-def sweep(model: Path, data: Path | None, constants: dict[str, str], vary: str | None, output: Path | None, as_json: bool, **settings: Any) -> None:
+def sweep(
+    model: Path,
+    data: Path | None,
+    constants: dict[str, str],
+    vary: str | None,
+    output: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Fit a model at several sizes, or at several values of a constant."""
     from riskdsl._report import results_text
 
     if (vary is None) == (settings["terms"] is None):
         raise click.UsageError("give either --terms or --vary")
     _require_suffix(output, ".svg", ".png", ".pdf")
-    values = {name: [each.strip() for each in listed.split(",")] for name, listed in map(options.split_assignment, [vary] if vary else [])}
+    values = {
+        name: [each.strip() for each in listed.split(",")]
+        for name, listed in map(options.split_assignment, [vary] if vary else [])
+    }
     program = _program(model, data, constants, output)
     with progress_line() as progress:
         result = program.sweep(vary=values, **settings, progress=progress)
@@ -148,14 +185,27 @@ def solvers(as_json: bool) -> None:
     """List the solvers, and how to install those that are absent."""
     from riskdsl._solvers.catalogue import CATALOGUE, is_installed
 
-    listed = [{"name": name, "installed": is_installed(name), "takes": entry.takes, "install": entry.install} for name, entry in CATALOGUE.items()]
+    listed = [
+        {"name": name, "installed": is_installed(name), "takes": entry.takes, "install": entry.install}
+        for name, entry in CATALOGUE.items()
+    ]
     if as_json:
         return print_json({"solvers": listed})
     from riskdsl._report.layout import aligned
 
-    rows = [[name, "yes" if is_installed(name) else "no", entry.takes, "" if is_installed(name) else entry.install] for name, entry in CATALOGUE.items()]
+    rows = [
+        [
+            name,
+            "yes" if is_installed(name) else "no",
+            entry.takes,
+            "" if is_installed(name) else entry.install,
+        ]
+        for name, entry in CATALOGUE.items()
+    ]
     click.echo(aligned([["solver", "installed", "takes", "to install"], *rows], indent=""))
-    click.echo("\nMILP and MINLP solvers take every card and statement. Any other name that Pyomo knows is run as a MILP solver.")
+    click.echo(
+        "\nMILP and MINLP solvers take every card and statement. Any other name that Pyomo knows is run as a MILP solver."
+    )
 
 
 COMMANDS = (compile_, fit, cv, sweep, solvers)

@@ -54,9 +54,14 @@ def read_options(flags: dict[str, Any]) -> ReadOptions:
     given = {name: value for name, value in flags.items() if value is not None}
     if not given:
         return ReadOptions()
-    spelled = {name: f"({', '.join(map(spell, value.split(',')))},)" if name == "columns" else spell(value) for name, value in given.items()}
+    spelled = {
+        name: f"({', '.join(map(spell, value.split(',')))},)" if name == "columns" else spell(value)
+        for name, value in given.items()
+    }
     findings = Findings()
-    spec = check_model(f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})', findings)
+    spec = check_model(
+        f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})', findings
+    )
     for each in findings.sorted():
         if each.code != "header":
             raise click.UsageError(each.message + (f" ({each.hint})" if each.hint else ""))
@@ -68,12 +73,24 @@ fit_file = click.argument("fit_path", metavar="FIT", type=PATH)
 model = _all_of(
     click.argument("model", type=PATH),
     click.option("--data", type=PATH, metavar="FILE", help="Use this table in place of the model's."),
-    click.option("--set", "constants", multiple=True, metavar="NAME=VALUE", callback=_constants, help="Override a `let` constant."),
+    click.option(
+        "--set",
+        "constants",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_constants,
+        help="Override a `let` constant.",
+    ),
 )
 solver = click.option("--solver", metavar="NAME", help="auto, search, lcpa, or a name that Pyomo knows.")
 effort = _all_of(
     solver,
-    click.option("--time-limit", type=click.FloatRange(0), metavar="SECONDS", help="For each fit. Default: 60 for a card, none for a GAM."),
+    click.option(
+        "--time-limit",
+        type=click.FloatRange(0),
+        metavar="SECONDS",
+        help="For each fit. Default: 60 for a card, none for a GAM.",
+    ),
     click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."),
     click.option("--seed", type=click.IntRange(0, 2**31 - 2), metavar="N", help="Fixes all randomness."),
 )
@@ -94,7 +111,9 @@ selection = _all_of(
     click.option("--where", metavar="COND", help="Replace the model's row filter."),
     click.option("--by", metavar="COLUMN", help="Also give the metrics for each group."),
 )
-keep = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated.")
+keep = click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated."
+)
 
 
 def output(what: str, required: bool = False) -> Callable[[_F], _F]:

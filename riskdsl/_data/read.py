@@ -80,7 +80,11 @@ def _file_pieces(path: Path, options: ReadOptions, wanted: Collection[str]) -> I
         blocks = iter([block])
     else:
         head = delimited.read_head(path, options, wanted)
-        names, blocks, semicolons = head.names, delimited.read_blocks(path, options, head), head.separator == ";"
+        names, blocks, semicolons = (
+            head.names,
+            delimited.read_blocks(path, options, head),
+            head.separator == ";",
+        )
     rows, any_block = 0, False
     for block in blocks:
         cells = block if suffix in _PARQUET else _without_empty_rows(block)
@@ -144,4 +148,6 @@ def _array(values: Any) -> Any:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        return pa.array([None if str(each) in ("None", "<NA>", "NaT") else str(each) for each in values], pa.string())
+        return pa.array(
+            [None if str(each) in ("None", "<NA>", "NaT") else str(each) for each in values], pa.string()
+        )

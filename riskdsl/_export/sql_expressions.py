@@ -13,7 +13,14 @@ from riskdsl._ir.model import Column
 from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
 
 Sql = Any
-_COMPARISONS: dict[str, Sql] = {"==": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
+_COMPARISONS: dict[str, Sql] = {
+    "==": exp.EQ,
+    "!=": exp.NEQ,
+    "<": exp.LT,
+    "<=": exp.LTE,
+    ">": exp.GT,
+    ">=": exp.GTE,
+}
 _ARITHMETIC: dict[str, Sql] = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
 _MOST_PARTS = 20_000
 
@@ -41,7 +48,9 @@ def case(branches: Iterable[tuple[Sql, Sql]], otherwise: Sql = None) -> Sql:
 
 
 def compare(left: Sql, op: str, right: Sql) -> Sql:
-    return _COMPARISONS[op](this=left.copy(), expression=right.copy() if isinstance(right, exp.Expression) else literal(right))
+    return _COMPARISONS[op](
+        this=left.copy(), expression=right.copy() if isinstance(right, exp.Expression) else literal(right)
+    )
 
 
 def among(subject: Sql, values: Iterable[Scalar]) -> Sql:
@@ -53,7 +62,11 @@ def is_null(subject: Sql) -> Sql:
 
 
 def combine(left: Sql, op: str, right: Sql) -> Sql:
-    joined = exp.Div(this=left, expression=right, typed=True) if op == "/" else _ARITHMETIC[op](this=left, expression=right)
+    joined = (
+        exp.Div(this=left, expression=right, typed=True)
+        if op == "/"
+        else _ARITHMETIC[op](this=left, expression=right)
+    )
     return exp.Paren(this=joined)
 
 
@@ -65,15 +78,37 @@ def cleaned(cell: Sql, column: Column, levels: Iterable[str]) -> Sql:
     """A column as training read it, whether the table holds it as text or not."""
     text = exp.Trim(this=exp.Cast(this=cell.copy(), to=exp.DataType.build("TEXT")))
     words = [each for each in column.missing if isinstance(each, str)]
-    codes = [float(each) for each in column.missing if re.fullmatch(r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", str(each))]
-    branches = [(among(exp.Lower(this=text.copy()), MISSING_WORDS), exp.Null())] + [(among(text, words), exp.Null())] * bool(words)
+    codes = [
+        float(each) for each in column.missing if re.fullmatch(r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", str(each))
+    ]
+    branches = [(among(exp.Lower(this=text.copy()), MISSING_WORDS), exp.Null())] + [
+        (among(text, words), exp.Null())
+    ] * bool(words)
     if column.type == "text":
         spellings = [spelling for code in codes for spelling in (repr(code), repr(code).removesuffix(".0"))]
         branches += [(among(text, spellings), exp.Null())] * bool(codes)
-        return case([*branches, *((compare(text, "==", f"{level}.0"), literal(level)) for level in levels if re.fullmatch(r"-?[0-9]+", level))], text)
+        return case(
+            [
+                *branches,
+                *(
+                    (compare(text, "==", f"{level}.0"), literal(level))
+                    for level in levels
+                    if re.fullmatch(r"-?[0-9]+", level)
+                ),
+            ],
+            text,
+        )
     if column.type == "flag":
         for value in (1, 0):
-            branches.append((among(exp.Lower(this=text.copy()), [word for word, meaning in FLAG_WORDS.items() if meaning == value]), literal(value)))
+            branches.append(
+                (
+                    among(
+                        exp.Lower(this=text.copy()),
+                        [word for word, meaning in FLAG_WORDS.items() if meaning == value],
+                    ),
+                    literal(value),
+                )
+            )
     number = double(text if column.type == "flag" else cell)
     return case(branches + [(among(number, codes), exp.Null())] * bool(codes), number)
 
@@ -90,10 +125,17 @@ class Translator:
             return compare(self.value(expr), "==", 1)
         if op in ("and", "or", "not"):
             first, *second = (exp.Paren(this=self.condition(each)) for each in args)
-            return exp.Not(this=first) if op == "not" else (exp.And if op == "and" else exp.Or)(this=first, expression=second[0])
+            return (
+                exp.Not(this=first)
+                if op == "not"
+                else (exp.And if op == "and" else exp.Or)(this=first, expression=second[0])
+            )
         first = self.value(args[0])
         if op == "between":
-            return exp.And(this=compare(first, ">=", self.value(args[1])), expression=compare(first, "<=", self.value(args[2])))
+            return exp.And(
+                this=compare(first, ">=", self.value(args[1])),
+                expression=compare(first, "<=", self.value(args[2])),
+            )
         if op == "in":
             return among(first, (each.value for each in args[1:]))
         return is_null(first) if op == "missing" else compare(first, op, self.value(args[1]))
@@ -109,7 +151,11 @@ class Translator:
         else:
             result = self._applied(expr, [self.value(each) for each in expr.args])
         if sum(1 for _ in result.walk()) > _MOST_PARTS:
-            raise mistake("inexpressible", f"`{str(expr)[:60]}` is nested too deeply for SQL", hint="prepare it as a column")
+            raise mistake(
+                "inexpressible",
+                f"`{str(expr)[:60]}` is nested too deeply for SQL",
+                hint="prepare it as a column",
+            )
         return result
 
     def _applied(self, expr: Expr, values: list[Sql]) -> Sql:
@@ -119,7 +165,10 @@ class Translator:
         if op in ("unless", "true"):
             listed = among(first, (0, 1) if op == "true" else (each.value for each in expr.args[1:]))
             return case([(listed, first)]) if op == "true" else case([(listed, exp.Null())], first)
-        x, *rest = (each if part in self.known and part.op == "column" else double(each) for part, each in zip(expr.args, values, strict=True))
+        x, *rest = (
+            each if part in self.known and part.op == "column" else double(each)
+            for part, each in zip(expr.args, values, strict=True)
+        )
         if op in ("min", "max"):
             better, worse = ("<=", ">") if op == "min" else (">=", "<")
             return reduce(lambda a, b: case([(compare(a, better, b), a), (compare(a, worse, b), b)]), rest, x)
@@ -129,14 +178,22 @@ class Translator:
             return combine(literal(0), "-", x) if op == "neg" else combine(x, op, rest[0])
         if op == "^":
             whole = compare(rest[0], "==", exp.Floor(this=rest[0].copy()))
-            defined = exp.or_(compare(x, ">", 0), exp.and_(compare(x, "<", 0), whole), exp.and_(compare(x, "==", 0), compare(rest[0], ">=", 0)))
+            defined = exp.or_(
+                compare(x, ">", 0),
+                exp.and_(compare(x, "<", 0), whole),
+                exp.and_(compare(x, "==", 0), compare(rest[0], ">=", 0)),
+            )
             return case([(defined, exp.Pow(this=x, expression=rest[0]))])
         if op == "round":
             unit = exp.Pow(this=double(literal(10)), expression=rest[0] if rest else literal(0))
             size = exp.Floor(this=combine(combine(exp.Abs(this=x.copy()), "*", unit), "+", literal(0.5)))
             return combine(combine(exp.Sign(this=x), "*", size), "/", unit.copy())
         if op == "exp":
-            return case([(compare(x, "<", -745), literal(0)), (compare(x, "<=", 709.782712893384), exp.Exp(this=x))])
+            return case(
+                [(compare(x, "<", -745), literal(0)), (compare(x, "<=", 709.782712893384), exp.Exp(this=x))]
+            )
         if op in ("log", "sqrt"):
-            return case([(compare(x, ">" if op == "log" else ">=", 0), (exp.Ln if op == "log" else exp.Sqrt)(this=x))])
+            return case(
+                [(compare(x, ">" if op == "log" else ">=", 0), (exp.Ln if op == "log" else exp.Sqrt)(this=x))]
+            )
         return exp.Anonymous(this=op.upper(), expressions=[x])

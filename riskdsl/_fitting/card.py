@@ -36,14 +36,29 @@ def solver_for(bound: Bound, lowered: BoundCard, request: Request) -> tuple[str,
     return name, "it was asked for"
 
 
-def fit_card(bound: Bound, lowered: BoundCard, request: Request, findings: Findings, explains: bool = True) -> Fitted:
+def fit_card(
+    bound: Bound, lowered: BoundCard, request: Request, findings: Findings, explains: bool = True
+) -> Fitted:
     spec, problem = bound.spec, lowered.problem
     name, options = solver_for(bound, lowered, request)[0], spec.solve.options if spec.solve else {}
     threads = request.threads or options.get("threads") or all_cores()
-    effort = Effort(options.get("gap", 0.0), threads, spec.seed if request.seed is None else request.seed, request.alternatives + 1)
-    watch = Watch(options.get("time", DEFAULT_SECONDS) if request.time_limit is None else request.time_limit, request.progress)
+    effort = Effort(
+        options.get("gap", 0.0),
+        threads,
+        spec.seed if request.seed is None else request.seed,
+        request.alternatives + 1,
+    )
+    watch = Watch(
+        options.get("time", DEFAULT_SECONDS) if request.time_limit is None else request.time_limit,
+        request.progress,
+    )
     answer = choice.solve(name, problem, effort, watch, findings)
-    result: dict[str, Any] = {"kind": spec.kind, "status": "unknown", "solver": name, "seconds": watch.seconds}
+    result: dict[str, Any] = {
+        "kind": spec.kind,
+        "status": "unknown",
+        "solver": name,
+        "seconds": watch.seconds,
+    }
     result |= {"loss": None, "objective": None, "bound": None, "gap": None, "terms": [], "constraints": []}
     if answer.infeasible:
         quiet = replace(lowered.expansion, findings=Findings())
@@ -53,44 +68,75 @@ def fit_card(bound: Bound, lowered: BoundCard, request: Request, findings: Findi
     if not answer.cards:
         message = "no card that meets every statement was found in the time given, though there may be one"
         hint = "raise `--time-limit`, loosen a limit, or offer fewer terms"
-        raise NoModelError([diagnose("error", "no-card-in-time", message, hint=hint)], spec.source, result=result | {"bound": answer.bound})
+        raise NoModelError(
+            [diagnose("error", "no-card-in-time", message, hint=hint)],
+            spec.source,
+            result=result | {"bound": answer.bound},
+        )
     model, *others = (verified(bound, lowered, card, name, answer.bound) for card in answer.cards)
     if model.result.status == "feasible":
-        model = msgspec.structs.replace(model, result=msgspec.structs.replace(model.result, searched=answer.searched))
+        model = msgspec.structs.replace(
+            model, result=msgspec.structs.replace(model.result, searched=answer.searched)
+        )
     _warn(model, bound, findings)
     return Fitted(model, watch.seconds, others)
 
 
 def _warn(model: Model, bound: Bound, findings: Findings) -> None:
     rate = model.training.metrics["positive_rate"]
-    if rate in (0, 1) and (model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)):
+    if rate in (0, 1) and (
+        model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)
+    ):
         message = f"this card says {'yes' if rate else 'no'} to every training row"
         cure = "fpr <=" if rate else "tpr >="
-        findings.warn("one-answer", message, bound.spec.header, f"such a card meets every `fair` statement; add `require {cure} ...`")
+        findings.warn(
+            "one-answer",
+            message,
+            bound.spec.header,
+            f"such a card meets every `fair` statement; add `require {cure} ...`",
+        )
     handled = {term.feature for term in model.terms if term.role == "missing"}
     for each in bound.learned:
         feature = each.feature
         if feature in model.features and feature.had_missing and feature.name not in handled:
             value = "median" if feature.kind in ("thresholds", "number") else "VALUE"
             hint = f"if that is not what you mean, write `fill {value} for {spell_name(feature.name)}`"
-            findings.warn("missing-scores-zero", f"a missing `{feature.name}` scores 0 points, as if no term were on", each.span, hint)
+            findings.warn(
+                "missing-scores-zero",
+                f"a missing `{feature.name}` scores 0 points, as if no term were on",
+                each.span,
+                hint,
+            )
 
 
 def _describe(conflict: Conflict) -> dict[str, Any]:
     nearest = {each.statement.span.line: float(each.value) for each in conflict.nearest}
-    listed = [{"line": each.span.line, "text": each.text, "nearest": nearest.get(each.span.line)} for each in conflict.statements]
+    listed = [
+        {"line": each.span.line, "text": each.text, "nearest": nearest.get(each.span.line)}
+        for each in conflict.statements
+    ]
     return {"status": "infeasible", "conflict": listed, "conflict_is_smallest": conflict.is_smallest}
 
 
 def _diagnose(conflict: Conflict) -> Sequence[Diagnostic]:
     count = len(conflict.statements)
     which = "this statement" if count == 1 else f"these {count} statements together"
-    extent = "no smaller set clashes" if conflict.is_smallest else "time ran out, so a smaller set may clash too"
+    extent = (
+        "no smaller set clashes" if conflict.is_smallest else "time ran out, so a smaller set may clash too"
+    )
     found = [diagnose("error", "infeasible", f"no card meets {which}" + f" ({extent})" * (count > 1))]
     for statement in conflict.statements:
         hint = None
         for nearest in (each for each in conflict.nearest if each.statement is statement):
             value = f"{float(nearest.value) * 100:.4g}%" if nearest.is_rate else f"{int(nearest.value):,}"
             hint = f"with the other statements as they are, {'the nearest' if nearest.proved else 'a'} limit that works is {value}"
-        found.append(diagnose("note", "conflict", "this is part of the clash" if count > 1 else "this cannot hold", statement.span, hint))
+        found.append(
+            diagnose(
+                "note",
+                "conflict",
+                "this is part of the clash" if count > 1 else "this cannot hold",
+                statement.span,
+                hint,
+            )
+        )
     return found

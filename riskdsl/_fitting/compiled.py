@@ -26,7 +26,9 @@ class Compiled:
     lowered: BoundCard | Plan
 
     @staticmethod
-    def of(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> "Compiled":
+    def of(
+        spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None
+    ) -> "Compiled":
         bound = bind(spec, table, findings, known)
         return Compiled(bound, (build_plan if spec.kind == "gam" else build_problem)(bound, findings))
 
@@ -43,7 +45,12 @@ class Request:
     progress: ProgressCallback | None = None
 
     def __post_init__(self) -> None:
-        for name, low, high in (("time_limit", 0, math.inf), ("threads", 1, 1024), ("seed", 0, 2**31 - 2), ("alternatives", 0, 1000)):
+        for name, low, high in (
+            ("time_limit", 0, math.inf),
+            ("threads", 1, 1024),
+            ("seed", 0, 2**31 - 2),
+            ("alternatives", 0, 1000),
+        ):
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise mistake("bad-value", f"`{name}` must lie between {low} and {high}, and is {value}")
 
@@ -58,4 +65,6 @@ class Fitted:
 def with_training_metrics(model: Model, bound: Bound, score: Floats, /, **result: Any) -> Model:
     scored = Scored.by(model, score, bound.evidence.outcome, bound.evidence.weight)
     training = msgspec.structs.replace(model.training, metrics=measure(scored), bins=score_bins(scored))
-    return msgspec.structs.replace(model, training=training, result=msgspec.structs.replace(model.result, **result))
+    return msgspec.structs.replace(
+        model, training=training, result=msgspec.structs.replace(model.result, **result)
+    )

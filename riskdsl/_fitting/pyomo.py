@@ -18,13 +18,17 @@ from riskdsl._ir.problem import Card, InterceptRange, Problem
 from riskdsl._ir.spec import Statement
 from riskdsl._lower.card import Lowered, has_exact_milp, lower, write
 
-RELAXATION = "This is only a relaxation of the model: its optimum is a bound, and its solution may break a statement."
+RELAXATION = (
+    "This is only a relaxation of the model: its optimum is a bound, and its solution may break a statement."
+)
 
 
 def lowered_for(problem: Problem, form: str | None) -> Lowered:
     if form not in (None, "milp", "minlp"):
         raise mistake("bad-value", f"there is no form `{form}`", hint="choose `milp` or `minlp`")
-    lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
+    lowered = lower(
+        problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp"
+    )
     lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
     return lowered
 
@@ -44,7 +48,8 @@ def summary(bound: Bound, lowered: Lowered) -> dict[str, Any]:
         "integer_variables": sum(not each.is_continuous() for each in variables),
         "constraints": structure.rows_by_line.total(),
         "statements": [
-            {"line": each.span.line, "text": each.text, "rows": structure.rows_by_line[each.span.line]} for each in bound.constraints
+            {"line": each.span.line, "text": each.text, "rows": structure.rows_by_line[each.span.line]}
+            for each in bound.constraints
         ],
         "objective_unit": structure.objective_unit,
     }
@@ -58,11 +63,24 @@ def write_with_map(lowered: Lowered, path: Path) -> None:
         if comment and not structure.is_exact:
             scratch.write_bytes(f"{comment}{RELAXATION}\n".encode() + scratch.read_bytes())
         terms = [
-            {"name": term.name, "feature": term.feature, "points": labels[id(points)], "used": labels[id(used)]}
+            {
+                "name": term.name,
+                "feature": term.feature,
+                "points": labels[id(points)],
+                "used": labels[id(used)],
+            }
             for term, points, used in zip(problem.terms, structure.points, structure.used, strict=True)
         ]
-        others = {name: labels.get(id(structure.model.component(name))) for name in ("intercept", "slope", "offset", "cut")}
-        described = {"relaxation": not structure.is_exact, "objective_unit": structure.objective_unit, **others, "terms": terms}
+        others = {
+            name: labels.get(id(structure.model.component(name)))
+            for name in ("intercept", "slope", "offset", "cut")
+        }
+        described = {
+            "relaxation": not structure.is_exact,
+            "objective_unit": structure.objective_unit,
+            **others,
+            "terms": terms,
+        }
         map_scratch.write_text(json.dumps(described, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
@@ -84,7 +102,13 @@ def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:
         raise mistake("unsolved", "this Pyomo model does not come from this program's `to_pyomo`")
     points = tuple(_whole(model.points[term.name]) for term in problem.terms)
     scale, intercept = problem.scale or 1.0, _whole(model.intercept) if problem.scale else 0
-    card = Card(points, float(intercept), scale, scale * problem.decision_logit + problem.decision_margin - intercept, math.nan)
+    card = Card(
+        points,
+        float(intercept),
+        scale,
+        scale * problem.decision_logit + problem.decision_margin - intercept,
+        math.nan,
+    )
     if problem.scale is None or problem.free_cut:
         from riskdsl._search.pool import Pool
 

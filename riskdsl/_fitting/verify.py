@@ -29,7 +29,11 @@ _MOST_SCORES = 2_000
 def verified(bound: Bound, lowered: BoundCard, card: Card, solver: str, least: float | None) -> Model:
     """`least` is a proved bound on the objective. Raises if the card breaks a statement."""
     spec, problem, offer, evidence = bound.spec, lowered.problem, lowered.expansion.offer, bound.evidence
-    used = [msgspec.structs.replace(term, points=points) for term, points in zip(problem.terms, card.points, strict=True) if points]
+    used = [
+        msgspec.structs.replace(term, points=points)
+        for term, points in zip(problem.terms, card.points, strict=True)
+        if points
+    ]
     model = bound.model(
         {term.feature for term in used}, Result("feasible", solver),
         terms=tuple(sorted(used, key=lambda term: -term.points)),
@@ -46,12 +50,17 @@ def verified(bound: Bound, lowered: BoundCard, card: Card, solver: str, least: f
             findings.error("not-verified", f"the card from {solver} breaks this statement", statement.span)
     for term in model.terms:
         if ruling_range(offer, term.feature, term.role) is None and term.points not in DEFAULT_POINTS:
-            findings.error("not-verified", f"the card from {solver} gives `{term.name}` {term.points} points, outside -5..5")
+            findings.error(
+                "not-verified",
+                f"the card from {solver} gives `{term.name}` {term.points} points, outside -5..5",
+            )
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     loss, goal = _rule_loss(bound, tally) if problem.is_rule else (_log_loss(model, bound, score), None)
     objective = loss + spec.penalty * len(used)
     if abs(objective - card.objective) > 1e-7 * (1 + abs(objective)):
-        findings.error("not-verified", f"{solver} gave an objective of {card.objective}, and the data give {objective}")
+        findings.error(
+            "not-verified", f"{solver} gave an objective of {card.objective}, and the data give {objective}"
+        )
     findings.raise_if_failed()
     proved = least is not None and is_proved(objective, least)
     least = objective if proved else least
@@ -78,7 +87,11 @@ def _rule_loss(bound: Bound, tally: Tally) -> tuple[float, Verdict | None]:
         return goal.offset + sum(factor * (of.measure(name) or 0) for name, factor in goal.factors.items())
 
     positive, negative, none = tally.tp + tally.fn, tally.fp + tally.tn, Fraction(0)
-    ideal = max(value(Tally(tp, fp, negative - fp, positive - tp)) for tp in (none, positive) for fp in (none, negative))
+    ideal = max(
+        value(Tally(tp, fp, negative - fp, positive - tp))
+        for tp in (none, positive)
+        for fp in (none, negative)
+    )
     unit = next((name for name in goal.factors if name in COUNTS), "error")
     reached = Verdict(goal.span.line, goal.text, True, float(value(tally)), show(unit, value(tally)))
     return float(ideal - value(tally) if goal.maximize else value(tally)), reached
@@ -90,7 +103,10 @@ def _reachable(model: Model, offer: Offer) -> tuple[float, ...]:
     tests = [term for term in model.terms if model.feature(term.feature).kind != "number"]
     try:
         parts = [
-            np.sum([term.points * block.rows.amounts(term.expr) for term in tests if block.reads(term.expr)], axis=0)
+            np.sum(
+                [term.points * block.rows.amounts(term.expr) for term in tests if block.reads(term.expr)],
+                axis=0,
+            )
             for block in possible_cases(tests, offer.features, offer.observed())
         ]
     except RiskError:  # the features are entangled, so each is taken alone
@@ -105,5 +121,10 @@ def _reachable(model: Model, offer: Offer) -> tuple[float, ...]:
     # Beyond these, the risk prints as 0% or 100%.
     ends = np.clip(np.array([-6, 6]) * model.scale - model.intercept, low, high)
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16
-    step = next(each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted)
-    return tuple(round(float(count * step), 12) for count in range(math.ceil(ends[0] / step), math.floor(ends[1] / step) + 1))
+    step = next(
+        each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted
+    )
+    return tuple(
+        round(float(count * step), 12)
+        for count in range(math.ceil(ends[0] / step), math.floor(ends[1] / step) + 1)
+    )

@@ -39,15 +39,24 @@ def run_plan(plan: Plan, rows: Rows, y: Floats, weight: Floats, threads: int, wa
     with threadpool_limits(1), compile_time_excused(watch):
         watch.attend([train], watch.cancel)
         fits = tidy.purify(list(map(tidy.enforce_directions, fits)), sample)
+    if flattened := {each.feature for each in plan.repairs if each.range}:
+        sample = Sample.of(plan, rows, y, weight, flattened)
+        fits = [Fitted(sample.part(each.part.shape), each.stack) for each in fits]
     repairs = []
     for repair in plan.repairs:
         before = next(_shape(each, sample) for each in fits if each.part.name == repair.feature)
         loss_before = _intercept_and_loss(fits, sample)[1]
         touched = [each for each in fits if any(axis.feature == repair.feature for axis in each.part.axes)]
         fits = [each for each in fits if each not in touched]
-        fits += [tidy.flattened(each, sample, repair.feature, *repair.range) for each in touched if repair.range]
-        repairs.append(Repaired(repair.line, repair.text, loss_before, _intercept_and_loss(fits, sample)[1], before))
-    return Learned([_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short)
+        fits += [
+            tidy.flattened(each, sample, repair.feature, *repair.range) for each in touched if repair.range
+        ]
+        repairs.append(
+            Repaired(repair.line, repair.text, loss_before, _intercept_and_loss(fits, sample)[1], before)
+        )
+    return Learned(
+        [_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short
+    )
 
 
 def _intercept_and_loss(fits: list[Fitted], sample: Sample) -> tuple[float, float]:
@@ -63,6 +72,9 @@ def _rounded(values: Floats) -> tuple[float, ...]:
 def _shape(fit: Fitted, sample: Sample) -> Shape:
     """Its importance is its mean absolute value over the training rows."""
     importance = float(np.average(np.abs(fit.part.at_rows(fit.table)), weights=sample.weight))
-    spread, density = np.sqrt((fit.stack[1:] ** 2).sum(axis=0)), fit.part.mass(sample.weight) / sample.weight.sum()
+    spread, density = (
+        np.sqrt((fit.stack[1:] ** 2).sum(axis=0)),
+        fit.part.mass(sample.weight) / sample.weight.sum(),
+    )
     values = tuple((fit.table.ravel() + 0.0).tolist())
     return Shape(fit.part.name, fit.part.axes, values, _rounded(spread), _rounded(density), importance)

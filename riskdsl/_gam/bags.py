@@ -64,7 +64,15 @@ class _Stepper:
         passes.gather(self.part.cells, self.part.shares, self.bags.curvature, self.histograms[1])
 
     def step(self, turn: int) -> None:
-        trees.grow(self.histograms, self.table, self._layout, self._settings, self.bags.draws, turn + self._salt, self._work)
+        trees.grow(
+            self.histograms,
+            self.table,
+            self._layout,
+            self._settings,
+            self.bags.draws,
+            turn + self._salt,
+            self._work,
+        )
 
 
 class _SmoothStepper(_Stepper):
@@ -81,16 +89,27 @@ class _SmoothStepper(_Stepper):
 
     def weigh(self) -> None:
         basis, design, sample = self._basis, self.part.design, self.bags.sample
-        gram = basis.matrix.T @ (design.T @ design.multiply(self.bags.curvature.mean(axis=1)[:, None]) @ basis.matrix)
+        gram = basis.matrix.T @ (
+            design.T @ design.multiply(self.bags.curvature.mean(axis=1)[:, None]) @ basis.matrix
+        )
         # Under boosting a stiff spline is a weak learner, and stopping early sets the smoothness.
         stiffness = gram.trace() / len(gram) if self._smoothing is None else self._smoothing / sample.unit
-        self._penalty = stiffness * basis.roughness + (basis.ridge / sample.unit + 1e-7 * gram.diagonal().max()) * np.eye(len(gram))
-        self._penalty += np.diag(_REFIT_SHRINKAGE * self.bags.row_weight * (gram.diagonal() < 10 * self.bags.row_weight) * (not self.part.method.kind == "line"))
+        self._penalty = stiffness * basis.roughness + (
+            basis.ridge / sample.unit + 1e-7 * gram.diagonal().max()
+        ) * np.eye(len(gram))
+        self._penalty += np.diag(
+            _REFIT_SHRINKAGE
+            * self.bags.row_weight
+            * (gram.diagonal() < 10 * self.bags.row_weight)
+            * (not self.part.method.kind == "line")
+        )
         self._inverse = np.linalg.inv(gram + self._penalty)
         # A bag that holds more of a basis function than the mean bag does must not overshoot.
         super().weigh()
         self._mass = (basis.matrix.T @ self.histograms[1]).astype(np.float32)
-        self._damping = 1 / np.maximum(1, (self._mass / (self._mass.mean(axis=1, keepdims=True) + 1e-9)).max(axis=0) / 1.5)
+        self._damping = 1 / np.maximum(
+            1, (self._mass / (self._mass.mean(axis=1, keepdims=True) + 1e-9)).max(axis=0) / 1.5
+        )
 
     def step(self, turn: int) -> None:
         pull = self._basis.matrix.T @ self.gradient - self._refits * self._penalty @ self._coefficients
@@ -124,17 +143,27 @@ class Bags:
         y = y / mean if plan.link == "log" else y
         self._base: Floats | float = math.log(mean / (1 - mean)) if plan.link == "logit" else 0.0
         if offset is not None:
-            shift = {"identity": mean, "logit": 0.0, "log": math.log(mean) if plan.link == "log" else 0.0}[plan.link]
+            shift = {"identity": mean, "logit": 0.0, "log": math.log(mean) if plan.link == "log" else 0.0}[
+                plan.link
+            ]
             self._base = (offset[:, None] + sample.intercept(offset) - shift) / self.unit
         self.row_weight = mean * (1 - mean) if plan.link == "logit" else 1.0
-        self.y, self.trained, self.held, self.score, self.pull, self.curvature = (_zeros(size) for _ in range(6))
+        self.y, self.trained, self.held, self.score, self.pull, self.curvature = (
+            _zeros(size) for _ in range(6)
+        )
         self.y[:] = y[:, None]
         self._draw_rows(plan.learner)
         self.curvature[:], self.pull[:] = self.trained, self.trained * self.y
         self.draws = _zeros(2, _RANDOM_ROWS)
         self.draws[:] = self.random.random(self.draws.shape)
-        self.draws[1] = self.draws[1] ** (_RANDOMNESS * (plan.learner.bags > 1 and plan.learner.name == "boosting")) + 1e-20
-        self._flat = [each.reshape(-1) for each in (self.y, self.trained, self.held, self.score, self.pull, self.curvature)]
+        self.draws[1] = (
+            self.draws[1] ** (_RANDOMNESS * (plan.learner.bags > 1 and plan.learner.name == "boosting"))
+            + 1e-20
+        )
+        self._flat = [
+            each.reshape(-1)
+            for each in (self.y, self.trained, self.held, self.score, self.pull, self.curvature)
+        ]
 
     def _draw_rows(self, learner: Learner) -> None:
         """Each bag holds out the next stretch of one shuffle or, without a holdout, is a bootstrap sample."""
@@ -143,14 +172,20 @@ class Bags:
         is_heavy = (weight >= 5) & (weight > weight.sum() / 200)
         place = (self.random.permutation(len(weight)) + 0.5) / len(weight)
         for lane in range(min(LANES, learner.bags)):
-            share = np.where(is_heavy, learner.holdout, (place + lane * learner.holdout) % 1 < learner.holdout)
+            share = np.where(
+                is_heavy, learner.holdout, (place + lane * learner.holdout) % 1 < learner.holdout
+            )
             self.held[:, lane], self.trained[:, lane] = weight * share, weight * (1 - share)
             if not learner.holdout and learner.bags > 1:
                 self.trained[:, lane] = self.random.gamma(np.maximum(weight, 1)) * np.minimum(weight, 1)
         self.trained[:, learner.bags :] = self.trained[:, :1]
 
     def run(
-        self, learner: Learner, moving: list[Part], start: list[tuple[Part, Floats]], smoothing: dict[str, float]
+        self,
+        learner: Learner,
+        moving: list[Part],
+        start: list[tuple[Part, Floats]],
+        smoothing: dict[str, float],
     ) -> Outcome:
         """Fits the moving shapes, from the tables in `start` on."""
         steppers = [
@@ -166,8 +201,16 @@ class Bags:
                 stepper.table[:] = table
         for stepper in steppers:
             stepper.begin(learner)
-        tables, loss = self._boost(learner, steppers) if learner.name == "boosting" else self._backfit(learner, steppers)
-        return Outcome({each.part.name: table.T.astype(np.float64) * self.unit for each, table in zip(steppers, tables, strict=True)}, loss)
+        tables, loss = (
+            self._boost(learner, steppers) if learner.name == "boosting" else self._backfit(learner, steppers)
+        )
+        return Outcome(
+            {
+                each.part.name: table.T.astype(np.float64) * self.unit
+                for each, table in zip(steppers, tables, strict=True)
+            },
+            loss,
+        )
 
     def _refresh(self) -> float:
         return passes.refresh(passes.LINKS.index(self.sample.plan.link), *self._flat)
@@ -179,11 +222,18 @@ class Bags:
             loss, is_last = self._refresh(), turn == learner.rounds or not self.watch.left
             if stops_early and loss < least - 1e-5 * abs(loss):
                 least, when = loss, turn
-            if stops_early and (turn == int(when * learner.overrun) or (is_last and turn < when * learner.overrun)):
+            if stops_early and (
+                turn == int(when * learner.overrun) or (is_last and turn < when * learner.overrun)
+            ):
                 best = [each.table.copy() for each in steppers]
             if is_last or (stops_early and turn - when > learner.patience + when // 2):
                 break
-            self._sweep(steppers, turn, turn == 0 or (not is_linear and (turn < 10 or turn % _WEIGHTS_EVERY == 0 or learner.rate > 0.2)))
+            self._sweep(
+                steppers,
+                turn,
+                turn == 0
+                or (not is_linear and (turn < 10 or turn % _WEIGHTS_EVERY == 0 or learner.rate > 0.2)),
+            )
         return (best, least) if stops_early else ([each.table for each in steppers], loss)
 
     def _backfit(self, learner: Learner, steppers: list[_Stepper]) -> tuple[list[Array], float]:
@@ -203,11 +253,26 @@ class Bags:
             if weigh:
                 stepper.weigh()
             if last and last.cells is not None and stepper.cells is not None:
-                passes.move_and_gather(last.cells, last.change, stepper.cells, self.score, self.pull, self.curvature, stepper.gradient)
+                passes.move_and_gather(
+                    last.cells,
+                    last.change,
+                    stepper.cells,
+                    self.score,
+                    self.pull,
+                    self.curvature,
+                    stepper.gradient,
+                )
             else:
                 if last:
                     passes.move(last.part.cells, last.part.shares, last.change, self.score)
-                passes.gather_gradients(stepper.part.cells, stepper.part.shares, self.score, self.pull, self.curvature, stepper.gradient)
+                passes.gather_gradients(
+                    stepper.part.cells,
+                    stepper.part.shares,
+                    self.score,
+                    self.pull,
+                    self.curvature,
+                    stepper.gradient,
+                )
             stepper.step(turn)
             last = stepper
         if last:

@@ -35,7 +35,11 @@ def _splines(axis: Axis, regular: int, knots: int) -> tuple[Floats, Floats]:
     if axis.form == "levels" or regular < 3:
         return np.eye(regular), np.zeros((0, regular))
     edges = np.array(axis.edges)
-    points = edges if axis.interpolates else np.convolve([2 * edges[0] - edges[1], *edges, 2 * edges[-1] - edges[-2]], [0.5, 0.5], "valid")
+    points = (
+        edges
+        if axis.interpolates
+        else np.convolve([2 * edges[0] - edges[1], *edges, 2 * edges[-1] - edges[-2]], [0.5, 0.5], "valid")
+    )
     if regular <= knots + 2:
         matrix, centres = np.eye(regular), points
     else:
@@ -57,19 +61,27 @@ def _order(side: Side, regular: int, size: int) -> Floats:
 def basis_of(part: Part, sample: Sample) -> Basis:
     matrices, bends, counts = [], [], []
     for axis, regular in zip(part.axes, part.regular, strict=True):
-        matrix, bend = _splines(axis, regular, part.method.knots) if part.method.knots else (np.eye(regular), np.zeros((0, regular)))
+        matrix, bend = (
+            _splines(axis, regular, part.method.knots)
+            if part.method.knots
+            else (np.eye(regular), np.zeros((0, regular)))
+        )
         matrices.append(block_diag(matrix, np.eye(axis.size - regular)))
         bends.append(block_diag(bend.T @ bend, np.zeros((axis.size - regular,) * 2)))
         counts.append(matrix.shape[1])
     sizes = tuple(matrix.shape[1] for matrix in matrices)
 
     def along(axis: int, matrix: Floats) -> Floats:
-        return reduce(np.kron, [matrix if other == axis else np.eye(size) for other, size in enumerate(sizes)])
+        return reduce(
+            np.kron, [matrix if other == axis else np.eye(size) for other, size in enumerate(sizes)]
+        )
 
     roughness = np.sum([along(axis, bend) for axis, bend in enumerate(bends)], axis=0)
     if len(sizes) == 2:
         roughness += _PAIR_RIDGE * np.eye(len(roughness))
-    order = np.concatenate([along(axis, _order(side, counts[axis], sizes[axis])) for axis, side in enumerate(part.sides)])
+    order = np.concatenate(
+        [along(axis, _order(side, counts[axis], sizes[axis])) for axis, side in enumerate(part.sides)]
+    )
     link = sample.plan.link
     ridge = _SQUARED_LOSS_RIDGE if link == "identity" else _RIDGES[part.method.kind]
     ridge *= min(1.0, float(np.average(sample.y, weights=sample.weight))) if link == "log" else 1.0

@@ -26,7 +26,9 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [builder.mul(arguments[1], arguments[1].type(LANES))]), _VECTOR.as_pointer())
+    return builder.bitcast(
+        builder.gep(data, [builder.mul(arguments[1], arguments[1].type(LANES))]), _VECTOR.as_pointer()
+    )
 
 
 def _load(context: Any, array: Any, index: Any) -> Any:
@@ -67,7 +69,12 @@ def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
     overload(symbol, inline="always")(chosen)
 
 
-for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"), (operator.truediv, "fdiv")):
+for _symbol, _instruction in (
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+):
     _define(_symbol, _instruction)
 
 load: Any = intrinsic(_load)

@@ -36,16 +36,28 @@ class Training:
         while len(pairs) < count and (left := self._candidates(search, pairs)) and self.watch.left:
             self.watch.stage = "choosing pairs"
             score = total_score(fits, len(self.sample.y))
-            gains = self._fast_gains(left, score, fits) if search.search == "fast" else self._trial_gains(left, score)
-            best = np.argsort(-np.array(gains), kind="stable")[: search.count if search.search == "fast" else 1]
-            pairs = sorted([*pairs, *(self.sample.part(left[index]) for index in best)], key=lambda each: each.name)
+            gains = (
+                self._fast_gains(left, score, fits)
+                if search.search == "fast"
+                else self._trial_gains(left, score)
+            )
+            best = np.argsort(-np.array(gains), kind="stable")[
+                : search.count if search.search == "fast" else 1
+            ]
+            pairs = sorted(
+                [*pairs, *(self.sample.part(left[index]) for index in best)], key=lambda each: each.name
+            )
             fits = self._fit(pairs)
         return fits
 
     def _candidates(self, search: PairSearchPlan, taken: list[Part]) -> list[ShapePlan]:
         sides, names = self.plan.sides, {each.name for each in taken}
         every = [ShapePlan(pair, search.method) for pair in combinations(sides, 2)]
-        small = [each for each in every if math.prod(sides[name].pair_axis.size for name in each.features) <= MOST_PAIR_CELLS]
+        small = [
+            each
+            for each in every
+            if math.prod(sides[name].pair_axis.size for name in each.features) <= MOST_PAIR_CELLS
+        ]
         return [each for each in small if each.name not in names]
 
     def _fast_gains(self, pairs: list[ShapePlan], score: Floats, fits: list[Fitted]) -> list[float]:
@@ -55,7 +67,9 @@ class Training:
             (side,) = fit.part.sides
             slot = locate(side.pair_axis, side.feature, self.sample.rows)[0]
             # Levels have no order but that of their effects.
-            slots[fit.part.name] = (np.argsort(np.argsort(fit.table))[slot] if side.feature.kind == "categories" else slot).astype(np.uint16)
+            slots[fit.part.name] = (
+                np.argsort(np.argsort(fit.table))[slot] if side.feature.kind == "categories" else slot
+            ).astype(np.uint16)
         sizes = {name: side.pair_axis.size for name, side in self.plan.sides.items()}
         shrinkage = _FAST_SHRINKAGE * self.sample.unit * curvature.sum() / self.sample.weight.sum() + 1e-12
         return [
@@ -69,10 +83,20 @@ class Training:
         if self.plan.learner.name == "least_squares":
             from riskdsl._gam.least_squares import LeastSquares
 
-            scores = (score + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score)) for part in parts)
+            scores = (
+                score
+                + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score))
+                for part in parts
+            )
             return [-self.sample.loss(each + self.sample.intercept(each)) for each in scores]
         brief = Learner("boosting", rounds=40, rate=0.3, holdout=0.15, patience=10, bags=LANES)
-        sample = Sample(msgspec.structs.replace(self.plan, learner=brief), self.sample.rows, self.sample.y, self.sample.weight, 0.0)
+        sample = Sample(
+            msgspec.structs.replace(self.plan, learner=brief),
+            self.sample.rows,
+            self.sample.y,
+            self.sample.weight,
+            0.0,
+        )
         bags = Bags(sample, 0, self.watch, score)
         return [-bags.run(brief, [part], [], {}).loss for part in parts]
 
@@ -86,15 +110,26 @@ class Training:
             self.watch.stage = "boosting the pairs"
             # A pair is held monotone by itself, so its features' own shapes must be free to give way.
             held = {side.feature.name for part in pairs for side in part.sides if not side.is_free}
-            return self._averaged(parts, self._in_bags([*(part for part in self.singles if part.name in held), *pairs], {}))
+            return self._averaged(
+                parts, self._in_bags([*(part for part in self.singles if part.name in held), *pairs], {})
+            )
         from riskdsl._gam.least_squares import LeastSquares
 
         self.watch.stage = learner.name.replace("_", " ")
-        smooth, nothing = [part for part in parts if part.method.kind != "trees"], np.zeros(len(self.sample.y))
+        smooth, nothing = (
+            [part for part in parts if part.method.kind != "trees"],
+            np.zeros(len(self.sample.y)),
+        )
         if len(smooth) == len(parts):
-            return LeastSquares(self.sample, parts, nothing).run(self.watch, learner.name == "backfitting").fits()
+            return (
+                LeastSquares(self.sample, parts, nothing)
+                .run(self.watch, learner.name == "backfitting")
+                .fits()
+            )
         chosen = LeastSquares(self.sample, smooth, nothing).run(self.watch).smoothing if smooth else []
-        return self._averaged(parts, self._in_bags(parts, {part.name: each for part, each in zip(smooth, chosen, strict=True)}))
+        return self._averaged(
+            parts, self._in_bags(parts, {part.name: each for part, each in zip(smooth, chosen, strict=True)})
+        )
 
     def _in_bags(self, moving: list[Part], smoothing: dict[str, float]) -> list[Outcome]:
         def run(group: int) -> Outcome:
@@ -113,6 +148,8 @@ class Training:
         for part in parts:
             tables = np.concatenate([each.tables[part.name] for each in outcomes])[: learner.bags]
             deviations = (tables - tables.mean(axis=0)) * widening / math.sqrt(max(len(tables) - 1, 1))
-            stack = np.concatenate([tables[: part.method.bags or None].mean(axis=0, keepdims=True), deviations])
+            stack = np.concatenate(
+                [tables[: part.method.bags or None].mean(axis=0, keepdims=True), deviations]
+            )
             fits.append(Fitted(part, stack.reshape(-1, *part.sizes)))
         return fits

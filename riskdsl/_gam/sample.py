@@ -4,6 +4,7 @@ So neither the order of the rows nor writing a weight as repeated rows changes a
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,18 +34,27 @@ class Part:
     shares: Array
 
     @property
+    def shape(self) -> ShapePlan:
+        return ShapePlan(tuple(side.feature.name for side in self.sides), self.method)
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes)
 
     @property
     def regular(self) -> list[int]:
-        return [axis.size - len(side.feature.specials) - 2 for side, axis in zip(self.sides, self.axes, strict=True)]
+        return [
+            axis.size - len(side.feature.specials) - 2
+            for side, axis in zip(self.sides, self.axes, strict=True)
+        ]
 
     @cached_property
     def design(self) -> Any:
         count, rows = self.cells.shape
         shares = self.shares.T.ravel() if len(self.shares) else np.ones(rows)
-        return sparse.csr_array((shares, self.cells.T.ravel(), np.arange(rows + 1) * count), (rows, math.prod(self.sizes)))
+        return sparse.csr_array(
+            (shares, self.cells.T.ravel(), np.arange(rows + 1) * count), (rows, math.prod(self.sizes))
+        )
 
     def at_rows(self, table: Floats) -> Floats:
         values = table.reshape(-1)[self.cells]
@@ -52,7 +62,11 @@ class Part:
 
     def mass(self, weight: Floats) -> Floats:
         weights = (self.shares * weight).ravel() if len(self.shares) else weight
-        return np.bincount(self.cells.ravel(), weights, math.prod(self.sizes)).reshape(self.sizes).astype(np.float64)
+        return (
+            np.bincount(self.cells.ravel(), weights, math.prod(self.sizes))
+            .reshape(self.sizes)
+            .astype(np.float64)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +78,20 @@ class Sample:
     within: float  # their weighted squares about that mean
 
     @staticmethod
-    def of(plan: Plan, rows: Rows, y: Floats, weight: Floats) -> "Sample":
-        key, flattened = np.zeros(rows.size, dtype=np.uint64), {each.feature for each in plan.repairs if each.range}
+    def of(plan: Plan, rows: Rows, y: Floats, weight: Floats, unbinned: Collection[str] = ()) -> "Sample":
+        """Rows stay apart wherever an `unbinned` feature differs."""
+        key = np.zeros(rows.size, dtype=np.uint64)
         for name, side in plan.sides.items():
             slot, fraction = locate(side.axis, side.feature, rows)
-            finer = np.nan_to_num(rows.values(side.feature.raw).numbers) if name in flattened else fraction
+            finer = np.nan_to_num(rows.values(side.feature.raw).numbers) if name in unbinned else fraction
             for part in (slot, *(() if finer is None else (finer + 0.0,))):
                 key = (key ^ (key >> np.uint64(31)) ^ part.view(np.uint64)) * _MIXER + _MIXER
         _, example, merged = np.unique(key, return_index=True, return_inverse=True)
         total = np.bincount(merged, weight).astype(np.float64)
         mean = np.bincount(merged, weight * y) / total
-        given: dict[Any, Values] = {side.feature.raw: rows.values(side.feature.raw).take(example) for side in plan.sides.values()}
+        given: dict[Any, Values] = {
+            side.feature.raw: rows.values(side.feature.raw).take(example) for side in plan.sides.values()
+        }
         return Sample(plan, Rows(len(example), given), mean, total, float(weight @ (y - mean[merged]) ** 2))
 
     @property
@@ -98,7 +115,13 @@ class Sample:
 
     def loss(self, linear: Floats) -> float:
         """The mean loss: squared error, log loss, or Poisson's without its constant."""
-        return float((self.weight @ row_losses(self.plan.link, self.y, linear) + self.within * (self.plan.link == "identity")) / self.weight.sum())
+        return float(
+            (
+                self.weight @ row_losses(self.plan.link, self.y, linear)
+                + self.within * (self.plan.link == "identity")
+            )
+            / self.weight.sum()
+        )
 
     def intercept(self, score: Floats) -> float:
         """The best intercept beside these scores."""
@@ -106,7 +129,9 @@ class Sample:
         if self.plan.link == "identity":
             return mean - float(np.average(score, weights=self.weight))
         if self.plan.link == "log":
-            return math.log(mean / np.average(np.exp(score - score.max()), weights=self.weight)) - float(score.max())
+            return math.log(mean / np.average(np.exp(score - score.max()), weights=self.weight)) - float(
+                score.max()
+            )
         intercept = math.log(mean / (1 - mean)) - float(np.average(score, weights=self.weight))
         for _ in range(100):
             gradient, curvature = (each.sum() for each in self.slopes(score + intercept))
@@ -120,7 +145,9 @@ class Sample:
 def row_losses(link: Link, y: Floats, linear: Floats) -> Floats:
     if link == "identity":
         return (y - linear) ** 2
-    return np.asarray((np.logaddexp(0, linear) if link == "logit" else inverse_link(link, linear)) - y * linear)
+    return np.asarray(
+        (np.logaddexp(0, linear) if link == "logit" else inverse_link(link, linear)) - y * linear
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from riskdsl._gam.sample import Fitted, Part, Sample
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Axis
-from riskdsl._ir.plan import ShapePlan, Side
+from riskdsl._ir.plan import Side
 from riskdsl._scoring.predict import representatives, slot_weights
 
 
@@ -26,7 +26,9 @@ def enforce_directions(fit: Fitted) -> Fitted:
             lines[:] = lines.mean(axis=-1, keepdims=True)
         elif not side.is_free:
             lines = lines if side.may_rise else lines[..., ::-1]
-            lines[:] = (np.maximum.accumulate(lines, -1) + np.minimum.accumulate(lines[..., ::-1], -1)[..., ::-1]) / 2
+            lines[:] = (
+                np.maximum.accumulate(lines, -1) + np.minimum.accumulate(lines[..., ::-1], -1)[..., ::-1]
+            ) / 2
     return Fitted(fit.part, stack)
 
 
@@ -61,7 +63,9 @@ def _single_effects(fit: Fitted, sample: Sample, mass: Floats) -> list[Floats]:
         sparse.kron(np.ones((rows, 1)), sparse.eye(columns)) * movable[1],
     ]).tocsr()  # fmt: skip
     weighted = spread.T @ (part.design.T @ part.design.multiply(sample.weight[:, None]))
-    effects = np.linalg.lstsq((weighted @ spread).toarray(), weighted @ fit.stack.reshape(len(fit.stack), -1).T, rcond=1e-11)[0].T
+    effects = np.linalg.lstsq(
+        (weighted @ spread).toarray(), weighted @ fit.stack.reshape(len(fit.stack), -1).T, rcond=1e-11
+    )[0].T
     return [effects[:, :rows], effects[:, rows:]]
 
 
@@ -99,9 +103,10 @@ def flattened(fit: Fitted, sample: Sample, feature: str, low: float, high: float
     if old.form == "line":
         marks += [low - max(1, abs(low)), high + max(1, abs(high))]
     edges = np.union1d([edge for edge in old.edges if not low < edge < high], marks)
-    new = msgspec.structs.replace(old, edges=tuple(edges.tolist()), size=old.size + len(edges) - len(old.edges))
+    new = msgspec.structs.replace(
+        old, edges=tuple(edges.tolist()), size=old.size + len(edges) - len(old.edges)
+    )
     points = representatives(new)
     matrix = _resampling(side, old, np.where((points >= low) & (points <= high), low, points))
-    shape = ShapePlan(tuple(each.feature.name for each in part.sides), part.method)
-    moved = sample.part(shape, (*part.axes[:index], new, *part.axes[index + 1 :]))
+    moved = sample.part(part.shape, (*part.axes[:index], new, *part.axes[index + 1 :]))
     return centred(Fitted(moved, _along(fit.stack, index, lambda lines: lines @ matrix.T)), sample)

@@ -14,7 +14,16 @@ LEAVES, ROUNDS, RATE, REFIT, LEAST_LEAF, SHRINKAGE, OWN_SHRINKAGE, LONGEST_STEP 
 
 
 @kernel
-def _tree(gradient: Array, weight: Array, cut: int, leaves: int, settings: Floats, noise: Array, work: Array, out: Array) -> None:
+def _tree(
+    gradient: Array,
+    weight: Array,
+    cut: int,
+    leaves: int,
+    settings: Floats,
+    noise: Array,
+    work: Array,
+    out: Array,
+) -> None:
     """Best-first cuts among the first `cut` slots. Each other slot gets a value of its own.
 
     Gains are multiplied by `noise`, so that bags and rounds cut in different places and their sum is smooth.
@@ -36,7 +45,11 @@ def _tree(gradient: Array, weight: Array, cut: int, leaves: int, settings: Float
         g, h, best, place = zero, zero, zero, zero
         for slot in range(cut - 1, 0, -1):
             g, h = g + load(gradient, slot), h + load(weight, slot)
-            below_g, below_h, uncut = load(left_g, slot - 1), load(left_h, slot - 1) + shrink, load(joined, slot)
+            below_g, below_h, uncut = (
+                load(left_g, slot - 1),
+                load(left_h, slot - 1) + shrink,
+                load(joined, slot),
+            )
             above_h = h + shrink
             apart = below_g * above_h - g * below_h
             gain = apart * (apart / (below_h * above_h * (below_h + above_h))) * uncut * load(noise, slot)
@@ -55,7 +68,15 @@ def _tree(gradient: Array, weight: Array, cut: int, leaves: int, settings: Float
 
 @kernel
 def _pair_tree(
-    gradient: Array, weight: Array, layout: Ints, first: int, sides: Array, settings: Floats, noise: Array, work: Array, out: Array
+    gradient: Array,
+    weight: Array,
+    layout: Ints,
+    first: int,
+    sides: Array,
+    settings: Floats,
+    noise: Array,
+    work: Array,
+    out: Array,
 ) -> None:
     """Splits the `first` axis by `sides`, and grows a tree along the other axis on each half.
 
@@ -63,13 +84,23 @@ def _pair_tree(
     """
     zero, one, outer, inner = same(0), same(1), layout[SLOTS, first], layout[SLOTS, 1 - first]
     outer_step, inner_step = (inner, 1) if first == 0 else (1, outer)
-    low_g, low_h, high_g, high_h, low, high = work[4], work[5], work[6], work[7], work[8][:inner], work[9][:inner]
+    low_g, low_h, high_g, high_h, low, high = (
+        work[4],
+        work[5],
+        work[6],
+        work[7],
+        work[8][:inner],
+        work[9][:inner],
+    )
     for slot in range(inner):
         g, h, other_g, other_h = zero, zero, zero, zero
         for line in range(outer):
             cell, side = line * outer_step + slot * inner_step, load(sides, line)
             g, h = g + side * load(gradient, cell), h + side * load(weight, cell)
-            other_g, other_h = other_g + (one - side) * load(gradient, cell), other_h + (one - side) * load(weight, cell)
+            other_g, other_h = (
+                other_g + (one - side) * load(gradient, cell),
+                other_h + (one - side) * load(weight, cell),
+            )
         store(high_g, slot, g)
         store(high_h, slot, h)
         store(low_g, slot, other_g)
@@ -105,10 +136,14 @@ def project(table: Array, weight: Array, layout: Ints) -> None:
                     masses[count], ends[count] = weight[cell, lane] + 1e-4, slot + 1
                     sums[count] = masses[count] * table[cell, lane]
                     while count and (
-                        direction == FLAT or direction * (sums[count - 1] * masses[count] - sums[count] * masses[count - 1]) > 0
+                        direction == FLAT
+                        or direction * (sums[count - 1] * masses[count] - sums[count] * masses[count - 1]) > 0
                     ):
                         count -= 1
-                        sums[count], masses[count] = sums[count] + sums[count + 1], masses[count] + masses[count + 1]
+                        sums[count], masses[count] = (
+                            sums[count] + sums[count + 1],
+                            masses[count] + masses[count + 1],
+                        )
                         ends[count] = slot + 1
                     count += 1
                 for pool in range(count):
@@ -117,13 +152,20 @@ def project(table: Array, weight: Array, layout: Ints) -> None:
 
 
 @kernel
-def grow(histograms: Array, table: Array, layout: Ints, settings: Floats, random: Array, turn: int, work: Array) -> None:
+def grow(
+    histograms: Array, table: Array, layout: Ints, settings: Floats, random: Array, turn: int, work: Array
+) -> None:
     """One shape's step. `histograms` holds its gradients and weights, and gets the table's change.
 
     `random` holds uniform numbers, and then the noise for gains.
     """
     gradient, weight, change, fitted = histograms[0], histograms[1], histograms[2], histograms[3]
-    rate, longest, refit, sides = same(settings[RATE]), same(settings[LONGEST_STEP]), same(settings[REFIT]), work[10]
+    rate, longest, refit, sides = (
+        same(settings[RATE]),
+        same(settings[LONGEST_STEP]),
+        same(settings[REFIT]),
+        work[10],
+    )
     for cell in range(len(table)):
         store(gradient, cell, load(gradient, cell) + refit * load(weight, cell) * load(table, cell))
         store(change, cell, same(0) - refit * load(table, cell))
@@ -137,14 +179,18 @@ def grow(histograms: Array, table: Array, layout: Ints, settings: Floats, random
             # Every third split is drawn afresh; the others follow the tree before.
             for slot in range(layout[SLOTS, first] if count % 3 == 0 else 0):
                 if slot < layout[CUT, first]:
-                    side = if_above(same(slot), load(uniform, 0) * same(layout[CUT, first] - 1), same(1), same(0))
+                    side = if_above(
+                        same(slot), load(uniform, 0) * same(layout[CUT, first] - 1), same(1), same(0)
+                    )
                 else:
                     side = if_above(load(uniform, slot + 1), same(0.5), same(1), same(0))
                 store(sides, slot, side)
             _pair_tree(gradient, weight, layout, first, sides, settings, noise, work, fitted)
         for cell in range(len(table)):
             step = load(fitted, cell)
-            step = rate * if_above(step, longest, longest, if_above(same(0) - longest, step, same(0) - longest, step))
+            step = rate * if_above(
+                step, longest, longest, if_above(same(0) - longest, step, same(0) - longest, step)
+            )
             store(change, cell, load(change, cell) + step)
             store(gradient, cell, load(gradient, cell) - load(weight, cell) * step)
     for cell in range(len(table)):

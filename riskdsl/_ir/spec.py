@@ -151,9 +151,7 @@ class RiskLimit(Statement):
     when: Expr | None
 
 
-Constraint = (
-    Points | Intercept | Size | Use | Sign | Monotone | PointsRelation | RateLimit | Fair | RiskLimit
-)
+Constraint = Points | Intercept | Size | Use | Sign | Monotone | PointsRelation | RateLimit | Fair | RiskLimit
 
 
 @dataclass(frozen=True)

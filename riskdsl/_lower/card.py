@@ -42,7 +42,10 @@ def lower(problem: Problem, form: Form, known: Card | None = None, for_solving: 
         return Lowered(structure, None, "MILP")
     planes = None
     if form in ("minlp", "cones"):
-        total, description = (loss.as_written if form == "minlp" else loss.by_cones)(structure, cells), "MINLP"
+        total, description = (
+            (loss.as_written if form == "minlp" else loss.by_cones)(structure, cells),
+            "MINLP",
+        )
     elif form == "milp" and has_exact_milp(problem):
         total, description = loss.by_secants(structure, cells), "MILP"
     else:
@@ -67,6 +70,10 @@ def write(model: Any, path: Path) -> dict[int, str]:
         return f"{name}_{counts[name]}"
 
     suffix = path.suffix.lower()[1:]
-    _, key = model.write(str(path), format={"lp": "cpxlp"}.get(suffix, suffix), io_options={} if suffix == "nl" else {"labeler": label})
+    _, key = model.write(
+        str(path),
+        format={"lp": "cpxlp"}.get(suffix, suffix),
+        io_options={} if suffix == "nl" else {"labeler": label},
+    )
     labels: dict[int, str] = model.solutions.symbol_map.pop(key).byObject
     return labels

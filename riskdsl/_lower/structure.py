@@ -14,7 +14,9 @@ from riskdsl._ir.spec import Statement
 
 
 def weighted(factors: Iterable[float], variables: Iterable[Any]) -> Any:
-    return pyo.quicksum(float(factor) * each for factor, each in zip(factors, variables, strict=True) if factor)
+    return pyo.quicksum(
+        float(factor) * each for factor, each in zip(factors, variables, strict=True) if factor
+    )
 
 
 class Structure:
@@ -124,7 +126,9 @@ class Structure:
         for share, flag in zip(shares, [*flags, 1 - used], strict=True):
             self.require(share <= SLOPE_RANGE[1] * flag)
         self.require(pyo.quicksum(shares) == self.model.slope)
-        coefficient = self.real(*(SLOPE_RANGE[1] * pick(0, end) for pick, end in zip((min, max), points.bounds, strict=True)))
+        coefficient = self.real(
+            *(SLOPE_RANGE[1] * pick(0, end) for pick, end in zip((min, max), points.bounds, strict=True))
+        )
         self.require(coefficient == weighted([stretch[0] for stretch in stretches], shares[:-1]))
         return coefficient
 
@@ -147,10 +151,15 @@ class Structure:
         scale, worst = self.problem.scale, [self.real() for _ in bound.blocks]
         for least, cases in zip(worst, bound.blocks, strict=True):
             for case in cases:
-                self.require(least <= weighted(bound.side * case, self.points if scale else self.coefficients), bound.origin)
+                self.require(
+                    least <= weighted(bound.side * case, self.points if scale else self.coefficients),
+                    bound.origin,
+                )
         if scale is None:
             base, limit = self.offset, bound.side * bound.logit + LOGIT_CLEARANCE
         else:
             base, limit = self.model.intercept, bound.side * scale * bound.logit + bound.margin
-            limit = math.ceil(limit) if all((cases == np.round(cases)).all() for cases in bound.blocks) else limit
+            limit = (
+                math.ceil(limit) if all((cases == np.round(cases)).all() for cases in bound.blocks) else limit
+            )
         self.require(pyo.quicksum(worst) + bound.side * base >= limit, bound.origin)

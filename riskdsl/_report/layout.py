@@ -20,7 +20,9 @@ def aligned(rows: Grid, sides: str = "<", indent: str = "  ") -> str:
         room = " " * (widths[index] - cell_len(cell))
         return cell + room if sides[min(index, len(sides) - 1)] == "<" else room + cell
 
-    return "\n".join((indent + "  ".join(padded(cell, index) for index, cell in enumerate(row))).rstrip() for row in cells)
+    return "\n".join(
+        (indent + "  ".join(padded(cell, index) for index, cell in enumerate(row))).rstrip() for row in cells
+    )
 
 
 def paragraphs(*parts: str) -> str:

@@ -9,9 +9,21 @@ from riskdsl._report.layout import aligned, paragraphs
 
 
 def card(result: dict[str, Any]) -> str:
-    terms = [[name, listing((term["name"] for term in group), 8)] for name, group in groupby(result["terms"], lambda term: term["feature"])]
-    rows = [[f"line {each['line']}", each["text"], counted(each["rows"], "row") if each["rows"] else "bounds"] for each in result["statements"]]
-    rows.append(["", "the objective, and tying points to used-flags", counted(result["constraints"] - sum(each["rows"] for each in result["statements"]), "row")])
+    terms = [
+        [name, listing((term["name"] for term in group), 8)]
+        for name, group in groupby(result["terms"], lambda term: term["feature"])
+    ]
+    rows = [
+        [f"line {each['line']}", each["text"], counted(each["rows"], "row") if each["rows"] else "bounds"]
+        for each in result["statements"]
+    ]
+    rows.append(
+        [
+            "",
+            "the objective, and tying points to used-flags",
+            counted(result["constraints"] - sum(each["rows"] for each in result["statements"]), "row"),
+        ]
+    )
     return paragraphs(
         f"{result['kind']} {result['name']}: {counted(len(result['terms']), 'candidate term')} on {counted(result['rows'], 'row')}, of which {result['distinct_rows']:,} differ",
         aligned(terms),
@@ -31,7 +43,12 @@ def _method(method: Method) -> str:
 
 def plan(name: str, plan: Plan) -> str:
     learner = plan.learner
-    directions = {(True, True): "", (True, False): "increasing", (False, True): "decreasing", (False, False): "constant"}
+    directions = {
+        (True, True): "",
+        (True, False): "increasing",
+        (False, True): "decreasing",
+        (False, False): "constant",
+    }
     shapes = [
         [f"{place}.", shape.name, _method(shape.method), " × ".join(str((side.axis if len(sides) == 1 else side.pair_axis).size) for side in sides) + " slots",
          ", ".join(filter(None, (directions[side.may_rise, side.may_fall] for side in sides)))]
@@ -41,12 +58,16 @@ def plan(name: str, plan: Plan) -> str:
     stopping = f"until the shapes settle, or for {learner.rounds:,} rounds"
     if learner.name == "boosting":
         stopping = f"at rate {learner.rate:g} in {counted(learner.bags, 'bag')}, for {'up to ' * bool(learner.holdout)}{learner.rounds:,} rounds"
-        stopping += f", until the loss on the {100 * learner.holdout:g}% held out stops falling" * bool(learner.holdout)
+        stopping += f", until the loss on the {100 * learner.holdout:g}% held out stops falling" * bool(
+            learner.holdout
+        )
     search = plan.pair_search
     return paragraphs(
         f"gam {name}: link {plan.link}, seed {plan.seed}",
         f"Shapes, in the order of fitting:\n{aligned(shapes, '><')}",
         f"Learner: {learner.name.replace('_', ' ')} {stopping}.",
-        f"Pairs: {search.count} more by {'FAST' if search.search == 'fast' else 'the greedy loop'}, each {_method(search.method)}." if search else "",
+        f"Pairs: {search.count} more by {'FAST' if search.search == 'fast' else 'the greedy loop'}, each {_method(search.method)}."
+        if search
+        else "",
         "\n".join(f"Then, from line {each.line}: {each.text}" for each in plan.repairs),
     )

@@ -19,14 +19,22 @@ _COLUMNS_A_LINE = 10
 
 
 def describe(model: Model, seconds: float | None = None, alternatives: Sequence[Model] = ()) -> str:
-    timing = f" Solver: {model.result.solver}." * (model.kind != "gam") + (f" Took {seconds:.1f} s." if seconds is not None else "")
-    sentences = [wording.proof(model), wording.way_to_a_proof(model, seconds), wording.training_summary(model) + timing]
+    timing = f" Solver: {model.result.solver}." * (model.kind != "gam") + (
+        f" Took {seconds:.1f} s." if seconds is not None else ""
+    )
+    sentences = [
+        wording.proof(model),
+        wording.way_to_a_proof(model, seconds),
+        wording.training_summary(model) + timing,
+    ]
     return paragraphs(
         wording.title(model),
         _shapes(model) if model.kind == "gam" else _card(model),
         "\n".join(f"  {note}" for note in wording.footnotes(model)),
         _repairs(model),
-        constraints(msgspec.to_builtins(model.result.constraints), "Constraints, which hold on the training rows:"),
+        constraints(
+            msgspec.to_builtins(model.result.constraints), "Constraints, which hold on the training rows:"
+        ),
         "\n".join(textwrap.fill(each, 100) for each in sentences if each),
         _alternatives(model, alternatives),
     )
@@ -43,8 +51,13 @@ def _card(model: Model) -> str:
     table = wording.risk_table(model)
     lines = -(-len(table) // _COLUMNS_A_LINE)
     width = -(-len(table) // max(lines, 1))
-    parts = [aligned(list(zip(("SCORE", "RISK"), *table[start : start + width], strict=True)), "<>") for start in range(0, len(table), width or 1)]
-    return "\n\n".join([terms, *parts, f"  {wording.formula(model)}. The decision is yes if {wording.decision(model)}."])
+    parts = [
+        aligned(list(zip(("SCORE", "RISK"), *table[start : start + width], strict=True)), "<>")
+        for start in range(0, len(table), width or 1)
+    ]
+    return "\n\n".join(
+        [terms, *parts, f"  {wording.formula(model)}. The decision is yes if {wording.decision(model)}."]
+    )
 
 
 def _small_plot(model: Model, shape: Shape) -> tuple[str, str]:
@@ -61,9 +74,15 @@ def _small_plot(model: Model, shape: Shape) -> tuple[str, str]:
     elif axis.form == "line":
         shown = np.interp(np.linspace(feature.low, feature.high, _PLOT_WIDTH), representatives(axis), values)
     else:
-        shown = values[np.searchsorted(np.cumsum(mass) / mass.sum(), (np.arange(_PLOT_WIDTH) + 0.5) / _PLOT_WIDTH)]
+        shown = values[
+            np.searchsorted(np.cumsum(mass) / mass.sum(), (np.arange(_PLOT_WIDTH) + 0.5) / _PLOT_WIDTH)
+        ]
     heights = (shown - shown.min()) / (np.ptp(shown) + 1e-12) * (len(_BARS) - 1)
-    ends = [str(each) for each in (feature.levels[0], feature.levels[-1])] if feature.levels else [number(feature.low), number(feature.high)]
+    ends = (
+        [str(each) for each in (feature.levels[0], feature.levels[-1])]
+        if feature.levels
+        else [number(feature.low), number(feature.high)]
+    )
     return "".join(_BARS[round(each)] for each in heights), " to ".join(each[:16] for each in ends)
 
 
@@ -71,21 +90,50 @@ def _shapes(model: Model) -> str:
     rows = [["term", "importance", "effect", "shape", "over"]]
     for shape in sorted(model.shapes, key=lambda each: -each.importance):
         seen = np.array(shape.values)[np.array(shape.density) > 0]
-        rows.append([model.label(shape), number(shape.importance, 3), f"{number(seen.min(), 3)} to {number(seen.max(), 3)}", *_small_plot(model, shape)])
-    units = {"logit": "log odds", "log": "the outcome's logarithm"}.get(model.link or "", "the outcome's units")
+        rows.append(
+            [
+                model.label(shape),
+                number(shape.importance, 3),
+                f"{number(seen.min(), 3)} to {number(seen.max(), 3)}",
+                *_small_plot(model, shape),
+            ]
+        )
+    units = {"logit": "log odds", "log": "the outcome's logarithm"}.get(
+        model.link or "", "the outcome's units"
+    )
     return f"{aligned(rows, '<>><')}\n\n  Effects are in {units}, and add to an intercept of {number(model.intercept, 6)}."
 
 
 def _repairs(model: Model) -> str:
-    rows = [[f"line {each.line}", each.text, number(each.loss_before, 6), number(each.loss_after, 6)] for each in model.result.repairs]
-    return f"Repairs, with the training {wording.objective_name(model)}:\n{aligned([['', '', 'before', 'after'], *rows], '<<>')}" if rows else ""
+    rows = [
+        [f"line {each.line}", each.text, number(each.loss_before, 6), number(each.loss_after, 6)]
+        for each in model.result.repairs
+    ]
+    return (
+        f"Repairs, with the training {wording.objective_name(model)}:\n{aligned([['', '', 'before', 'after'], *rows], '<<>')}"
+        if rows
+        else ""
+    )
 
 
 def constraints(verdicts: Sequence[dict[str, Any]], heading: str) -> str:
     rows = []
     for each in verdicts:
-        rows.append([f"line {each['line']}", "holds" if each["holds"] else "FAILS", ": ".join(filter(None, [each["text"], each["shown"]]))])
-        groups = [[group["name"], f"{group['measure']} {show(group['measure'], group['value'])}", f"n = {group['size']:,.10g}"] for group in each["groups"]]
+        rows.append(
+            [
+                f"line {each['line']}",
+                "holds" if each["holds"] else "FAILS",
+                ": ".join(filter(None, [each["text"], each["shown"]])),
+            ]
+        )
+        groups = [
+            [
+                group["name"],
+                f"{group['measure']} {show(group['measure'], group['value'])}",
+                f"n = {group['size']:,.10g}",
+            ]
+            for group in each["groups"]
+        ]
         rows += [["", "", line] for line in aligned(groups).splitlines()]
     return f"{heading}\n{aligned(rows)}" if rows else ""
 

@@ -22,10 +22,21 @@ _MOST_BINS_LISTED = 25
 
 def _render(template: str, model: Model, **parts: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("riskdsl._report"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("riskdsl._report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     shapes = [
-        (shape, Markup(plots.inline(plots.shape if len(shape.axes) == 1 else plots.heat_map, shape, model, height=2.5)))
+        (
+            shape,
+            Markup(
+                plots.inline(
+                    plots.shape if len(shape.axes) == 1 else plots.heat_map, shape, model, height=2.5
+                )
+            ),
+        )
         for shape in model.shapes
     ]
     helpers = {"wording": wording, "layout": layout, "percent": percent, "show": show}
@@ -42,8 +53,12 @@ def _tenths(bins: tuple[ScoreBin, ...]) -> tuple[ScoreBin, ...]:
         return bins
     table = np.array([msgspec.structs.astuple(each) for each in bins])
     weight = table[:, 1]
-    tenth = np.unique(((np.cumsum(weight) - weight / 2) / weight.sum() * 10).astype(np.int64), return_inverse=True)[1]
-    merged = np.array([np.bincount(tenth, weight * column) / np.bincount(tenth, weight) for column in table.T])
+    tenth = np.unique(
+        ((np.cumsum(weight) - weight / 2) / weight.sum() * 10).astype(np.int64), return_inverse=True
+    )[1]
+    merged = np.array(
+        [np.bincount(tenth, weight * column) / np.bincount(tenth, weight) for column in table.T]
+    )
     merged[1] = np.bincount(tenth, weight)
     return tuple(ScoreBin(*row) for row in merged.T.tolist())
 
@@ -64,7 +79,11 @@ def _calculator(model: Model) -> dict[str, Any]:
 
 def page(model: Model, trial: Trial | None, by: str | None) -> str:
     training = model.training
-    result: dict[str, Any] = {"metrics": training.metrics, "intervals": {}, "constraints": plain(model.result.constraints)}
+    result: dict[str, Any] = {
+        "metrics": training.metrics,
+        "intervals": {},
+        "constraints": plain(model.result.constraints),
+    }
     bins, data = training.bins, None
     if trial:
         result, bins, table = evaluate(trial, by), metrics.score_bins(trial.scored()), trial.resolver.table
@@ -72,7 +91,11 @@ def page(model: Model, trial: Trial | None, by: str | None) -> str:
     coarse = _tenths(bins)
     figures = {"Calibration": plots.inline(plots.calibration, coarse, model)}
     if model.is_classifier:
-        figures = {"ROC curve": plots.inline(plots.roc, bins, result["metrics"]), **figures, "Net benefit": plots.inline(plots.net_benefit, bins, model)}
+        figures = {
+            "ROC curve": plots.inline(plots.roc, bins, result["metrics"]),
+            **figures,
+            "Net benefit": plots.inline(plots.net_benefit, bins, model),
+        }
     rows = results_text.metric_rows(result["metrics"], result["intervals"], ["", "Value", "95% interval"])
     return _render(
         "page.html", model, data=data, calculator=_calculator(model), verdicts=result["constraints"],

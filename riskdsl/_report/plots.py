@@ -26,7 +26,9 @@ _STYLE: Any = {
 }  # fmt: skip
 
 
-def drawn(draw: Callable[..., None], *arguments: Any, panels: int = 1, height: float = 3.0, format: str = "svg") -> bytes:
+def drawn(
+    draw: Callable[..., None], *arguments: Any, panels: int = 1, height: float = 3.0, format: str = "svg"
+) -> bytes:
     buffer = io.BytesIO()
     # The browser sets the text, so a glyph that Matplotlib's font lacks does no harm.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -39,7 +41,13 @@ def drawn(draw: Callable[..., None], *arguments: Any, panels: int = 1, height: f
 def inline(draw: Callable[..., None], *arguments: Any, height: float = 3.0) -> str:
     """For a page, which needs no prologue, metadata or namespaces."""
     svg = drawn(draw, *arguments, height=height).decode()
-    return re.sub(r'<metadata>.*?</metadata>| xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=3, flags=re.DOTALL)
+    return re.sub(
+        r'<metadata>.*?</metadata>| xmlns(:xlink)?="[^"]*"',
+        "",
+        svg[svg.index("<svg") :],
+        count=3,
+        flags=re.DOTALL,
+    )
 
 
 def _label(text: object) -> str:
@@ -59,11 +67,21 @@ def _in_percent(axes: Any, x: str, y: str) -> None:
 
 def roc(axes: Any, bins: Sequence[ScoreBin], metrics: dict[str, Any]) -> None:
     _, weight, _, observed = _columns(bins)[:, ::-1]
-    false, true = (np.cumsum([0, *each]) / (each.sum() or 1) for each in (weight * (1 - observed), weight * observed))
+    false, true = (
+        np.cumsum([0, *each]) / (each.sum() or 1) for each in (weight * (1 - observed), weight * observed)
+    )
     axes.plot([0, 1], [0, 1], ":", color=_GREY)
     axes.plot(false, true, "o-" if len(bins) <= 30 else "-", color=_INK, clip_on=False)
     if metrics["fpr"] is not None and metrics["tpr"] is not None:
-        axes.plot(metrics["fpr"], metrics["tpr"], "D", color=_ACCENT, markersize=6, label="the decision", clip_on=False)
+        axes.plot(
+            metrics["fpr"],
+            metrics["tpr"],
+            "D",
+            color=_ACCENT,
+            markersize=6,
+            label="the decision",
+            clip_on=False,
+        )
         axes.legend(loc="lower right")
     _in_percent(axes, "False positive rate", "True positive rate")
 
@@ -84,7 +102,12 @@ def calibration(axes: Any, bins: Sequence[ScoreBin], model: Model) -> None:
     elif model.link:
         axes.set(xlabel="Mean prediction", ylabel="Mean outcome")
     else:
-        axes.axvline((model.cut or 0) - 0.5 * (model.cut or 0.0).is_integer(), color=_ACCENT, linestyle="--", linewidth=1)
+        axes.axvline(
+            (model.cut or 0) - 0.5 * (model.cut or 0.0).is_integer(),
+            color=_ACCENT,
+            linestyle="--",
+            linewidth=1,
+        )
         axes.set(xlabel="Score", ylabel="Observed risk")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -113,7 +136,11 @@ def net_benefit(axes: Any, bins: Sequence[ScoreBin], model: Model) -> None:
 def _outline(axis: Axis, feature: Feature) -> Floats:
     """The ends of the bins, or the points of a curve, inside the training range."""
     edges = np.array(axis.edges)
-    return edges if axis.interpolates else np.array([feature.low, *edges.clip(feature.low, feature.high), feature.high])
+    return (
+        edges
+        if axis.interpolates
+        else np.array([feature.low, *edges.clip(feature.low, feature.high), feature.high])
+    )
 
 
 def _level_names(feature: Feature) -> list[str]:
@@ -145,22 +172,32 @@ def shape(axes: Any, part: Shape, model: Model) -> None:
         centres = x if axis.interpolates else (x[1:] + x[:-1]) / 2
         heights = below.hist(centres, bins=min(30, 3 * regular), weights=mass[:regular], color="#dde2e6")[0]
     below.set_ylim(0, 4 * max(heights, default=0) or 1)
-    if extra := [f"{name}: {values[regular + at]:+.3g}" for at, name in enumerate(others) if mass[regular + at]]:
+    if extra := [
+        f"{name}: {values[regular + at]:+.3g}" for at, name in enumerate(others) if mass[regular + at]
+    ]:
         axes.set_xlabel(";  ".join(extra), color=_ACCENT)
 
 
 def heat_map(axes: Any, part: Shape, model: Model) -> None:
     """Bins are drawn equally wide, so that each holds about as many rows."""
     features = [model.feature(axis.feature) for axis in part.axes]
-    counts = [axis.size - len(feature.specials) - 2 for axis, feature in zip(part.axes, features, strict=True)]
+    counts = [
+        axis.size - len(feature.specials) - 2 for axis, feature in zip(part.axes, features, strict=True)
+    ]
     table = np.reshape(part.values, [axis.size for axis in part.axes])[: counts[0], : counts[1]]
     reach = float(np.abs(table).max(initial=1e-12))
-    image = axes.imshow(table.T, origin="lower", aspect="auto", cmap="RdBu_r", vmin=-reach, vmax=reach, interpolation="none")
+    image = axes.imshow(
+        table.T, origin="lower", aspect="auto", cmap="RdBu_r", vmin=-reach, vmax=reach, interpolation="none"
+    )
     axes.figure.colorbar(image, ax=axes).solids.set_rasterized(False)
     for ruler, axis, feature in zip((axes.xaxis, axes.yaxis), part.axes, features, strict=True):
         names = _level_names(feature)
-        labels, shift = (names, 0.0) if names else ([f"{edge:.4g}" for edge in axis.edges], 0.5 * (not axis.interpolates))
-        places = np.unique(np.linspace(0, len(labels) - 1, min(len(labels), 8 if names else 5)).round().astype(int))
+        labels, shift = (
+            (names, 0.0) if names else ([f"{edge:.4g}" for edge in axis.edges], 0.5 * (not axis.interpolates))
+        )
+        places = np.unique(
+            np.linspace(0, len(labels) - 1, min(len(labels), 8 if names else 5)).round().astype(int)
+        )
         turned = {"rotation": 40, "ha": "right"} if names and ruler is axes.xaxis and len(places) > 3 else {}
         ruler.set_ticks(places + shift, [labels[place][:14] for place in places], **turned)
         ruler.set_label_text(_label(feature.label), fontweight="bold")
@@ -170,12 +207,20 @@ def sweep(panels: Any, result: dict[str, Any]) -> None:
     rows, is_rule = result["rows"], result["kind"] == "decision rule"
     has_auc = any(row["metrics"] and row["metrics"]["auc"] is not None for row in rows)
     labels = [_label(str(row["value"])) + ("" if row["metrics"] else f"\n{row['status']}") for row in rows]
-    series = [("training", rows, "o-", _INK), *([("cross-validated", [row["cv"] for row in rows], "s--", _ACCENT)] if "cv" in rows[0] else [])]
+    series = [
+        ("training", rows, "o-", _INK),
+        *([("cross-validated", [row["cv"] for row in rows], "s--", _ACCENT)] if "cv" in rows[0] else []),
+    ]
 
     def figures(found: list[dict[str, Any]], name: str) -> list[float]:
-        return [np.nan if not row["metrics"] or row["metrics"][name] is None else row["metrics"][name] for row in found]
+        return [
+            np.nan if not row["metrics"] or row["metrics"][name] is None else row["metrics"][name]
+            for row in found
+        ]
 
-    for axes, name in zip(panels, ["error"] if is_rule else ["auc", "log_loss"] if has_auc else ["rmse"], strict=False):
+    for axes, name in zip(
+        panels, ["error"] if is_rule else ["auc", "log_loss"] if has_auc else ["rmse"], strict=False
+    ):
         for label, found, style, colour in series:
             axes.plot(figures(found, name), style, color=colour, label=label)
         axes.set_xticks(range(len(rows)), labels)

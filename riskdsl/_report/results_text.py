@@ -21,20 +21,34 @@ def _given(names: tuple[str, ...], *found: Result | None) -> list[str]:
 
 def metric_rows(metrics: Result, ends: Result, headings: list[str]) -> Grid:
     names = _given(tuple(name for name in NAMES if name != "rmse"), metrics)
-    return [headings, *([NAMES[name], metric(name, metrics[name]), span(name, ends.get(name))] for name in names)]
+    return [
+        headings,
+        *([NAMES[name], metric(name, metrics[name]), span(name, ends.get(name))] for name in names),
+    ]
 
 
 def calibration_rows(model: Model, bins: list[Result]) -> Grid:
     shown = percent if model.is_classifier else number
     rows = [["score", "rows", "predicted", "observed"]]
-    rows += [[number(each["score"]), number(each["weight"], 7), shown(each["predicted"] or 0), shown(each["observed"])] for each in bins]
+    rows += [
+        [
+            number(each["score"]),
+            number(each["weight"], 7),
+            shown(each["predicted"] or 0),
+            shown(each["observed"]),
+        ]
+        for each in bins
+    ]
     keep = [index for index in range(4) if (index, model.kind) not in ((0, "gam"), (2, "decision rule"))]
     return [[row[index] for index in keep] for row in rows]
 
 
 def group_rows(groups: list[Result]) -> Grid:
     names = _given(_BY_GROUP, *(each["metrics"] for each in groups))
-    rows = ([each["group"], number(each["weight"], 7), *(metric(name, each["metrics"][name]) for name in names)] for each in groups)
+    rows = (
+        [each["group"], number(each["weight"], 7), *(metric(name, each["metrics"][name]) for name in names)]
+        for each in groups
+    )
     return [["group", "rows", *(NAMES[name] for name in names)], *rows]
 
 
@@ -46,43 +60,92 @@ def evaluation(model: Model, result: Result) -> str:
         aligned(group_rows(result["groups"]), "<>") if "groups" in result else "",
     ]
     if other := result.get("against"):
-        name, labels = other["metric"], {"model": model.name, other["metric"]: other["expression"], "difference": "difference"}
-        rows = [[label, metric(name, other[key]), span(name, other["intervals"][key])] for key, label in labels.items()]
-        parts.append(f"Beside {other['expression']}, on the {counted(other['rows'], 'row')} that have it:\n{aligned([['', NAMES[name], '95% interval'], *rows], '<>')}")
+        name, labels = (
+            other["metric"],
+            {"model": model.name, other["metric"]: other["expression"], "difference": "difference"},
+        )
+        rows = [
+            [label, metric(name, other[key]), span(name, other["intervals"][key])]
+            for key, label in labels.items()
+        ]
+        parts.append(
+            f"Beside {other['expression']}, on the {counted(other['rows'], 'row')} that have it:\n{aligned([['', NAMES[name], '95% interval'], *rows], '<>')}"
+        )
     return paragraphs(*parts, constraints(result["constraints"], "Constraints on this data:"))
 
 
 def explanation(model: Model, result: Result) -> str:
     rows = [
-        [each["label"], ", ".join(f"{name} {'is missing' if value is None else '= ' + spell(value)}" for name, value in each["values"].items()), f"{each['contribution']:+.4g}".replace("+0", "0", each["contribution"] == 0)]
+        [
+            each["label"],
+            ", ".join(
+                f"{name} {'is missing' if value is None else '= ' + spell(value)}"
+                for name, value in each["values"].items()
+            ),
+            f"{each['contribution']:+.4g}".replace("+0", "0", each["contribution"] == 0),
+        ]
         for each in result["terms"]
     ]
-    shown = {"score": number, "prediction": number, "risk": risk, "decision": lambda yes: "yes" if yes else "no"}
-    totals = [[name, "", shown[name](result[name])] for name in model.outputs if name != "prediction" or not model.is_classifier]  # type: ignore[operator]
+    shown = {
+        "score": number,
+        "prediction": number,
+        "risk": risk,
+        "decision": lambda yes: "yes" if yes else "no",
+    }
+    totals = [
+        [name, "", shown[name](result[name])]
+        for name in model.outputs
+        if name != "prediction" or not model.is_classifier
+    ]  # type: ignore[operator]
     intercept = [["intercept", "", f"{model.intercept:+.4g}"]] * (model.kind == "gam")
-    return paragraphs(f"{wording.title(model)}\nRow {result['row']}", aligned([*rows, *intercept, ["", "", ""], *totals], "<<>"), result["notes"] and f"Note: {result['notes']}")
+    return paragraphs(
+        f"{wording.title(model)}\nRow {result['row']}",
+        aligned([*rows, *intercept, ["", "", ""], *totals], "<<>"),
+        result["notes"] and f"Note: {result['notes']}",
+    )
 
 
 def cross_validation(result: Result) -> str:
     folds = result["folds"]
     names = _given(_BRIEF, *(each["metrics"] for each in folds))
     by_fold = [["fold", "status", *(NAMES[name] for name in names)]]
-    by_fold += [[str(each["fold"]), each["status"], *(metric(name, (each["metrics"] or {}).get(name)) for name in names)] for each in folds]
-    failures = [f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]]
+    by_fold += [
+        [
+            str(each["fold"]),
+            each["status"],
+            *(metric(name, (each["metrics"] or {}).get(name)) for name in names),
+        ]
+        for each in folds
+    ]
+    failures = [
+        f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]
+    ]
     parts = [
         f"{len(folds)}-fold cross-validation, on the test folds",
-        "\n".join([*failures, "So no means are given."]) if failures else aligned(metric_rows(result["metrics"], result["ranges"], ["", "mean", "range"]), "<>"),
+        "\n".join([*failures, "So no means are given."])
+        if failures
+        else aligned(metric_rows(result["metrics"], result["ranges"], ["", "mean", "range"]), "<>"),
         aligned(by_fold, "><>"),
-        aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>") if result["terms"] else "",
+        aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>")
+        if result["terms"]
+        else "",
     ]
     if held := [each for each in result["constraints"] if each["on_rows"]]:
-        rows = [[each["text"], f"holds in {each['holds_in']} of {len(each['shown'])}", ", ".join(each["shown"])] for each in held]
+        rows = [
+            [each["text"], f"holds in {each['holds_in']} of {len(each['shown'])}", ", ".join(each["shown"])]
+            for each in held
+        ]
         parts.append(f"Constraints on the test folds:\n{aligned(rows)}")
     if "baselines" in result:
         models = {"this model": result, **result["baselines"]}
         names = _given(_BRIEF, *(each["metrics"] for each in models.values()))
-        rows = [[label, *(metric(name, each["metrics"][name]) for name in names)] for label, each in models.items()]
-        parts.append(f"Baselines on the same folds, free of every constraint:\n{aligned([['', *(NAMES[name] for name in names)], *rows], '<>')}")
+        rows = [
+            [label, *(metric(name, each["metrics"][name]) for name in names)]
+            for label, each in models.items()
+        ]
+        parts.append(
+            f"Baselines on the same folds, free of every constraint:\n{aligned([['', *(NAMES[name] for name in names)], *rows], '<>')}"
+        )
     return paragraphs(*parts)
 
 
@@ -90,13 +153,34 @@ def sweep(result: Result) -> str:
     found = result["rows"]
     names = _given(_BRIEF, *(each["metrics"] for each in found))
     tested = names[:3] if "cv" in found[0] else []
-    rows = [[result["parameter"], "status", "size", "objective", *(NAMES[name] for name in names), *(f"cv {NAMES[name]}" for name in tested)]]
+    rows = [
+        [
+            result["parameter"],
+            "status",
+            "size",
+            "objective",
+            *(NAMES[name] for name in names),
+            *(f"cv {NAMES[name]}" for name in tested),
+        ]
+    ]
     for each in found:
         figures = [metric(name, (each["metrics"] or {}).get(name)) for name in names]
         figures += [metric(name, each["cv"]["metrics"][name]) for name in tested]
-        rows.append([str(each["value"]), each["status"], str(len(each["terms"])) if each["metrics"] else "-", number(each.get("objective"), 6), *figures])
+        rows.append(
+            [
+                str(each["value"]),
+                each["status"],
+                str(len(each["terms"])) if each["metrics"] else "-",
+                number(each.get("objective"), 6),
+                *figures,
+            ]
+        )
     cards = [
         [str(each["value"]), each.get("error") or ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"])]
         for each in found if result["kind"] != "gam" or not each["metrics"]
     ]  # fmt: skip
-    return paragraphs("Figures are on the training rows" + ", and under `cv` on test folds" * bool(tested), aligned(rows, "><>"), aligned(cards, "><"))
+    return paragraphs(
+        "Figures are on the training rows" + ", and under `cv` on test folds" * bool(tested),
+        aligned(rows, "><>"),
+        aligned(cards, "><"),
+    )

@@ -32,7 +32,11 @@ def decision(model: Model) -> str | None:
         return f"risk ≥ {100 * float(expected(model, np.array(model.cut))):.6g}%"
     if model.kind == "decision rule":
         return f"SCORE > {spell_number(-model.intercept)}"
-    for sign, edge in (("≥", model.cut), ("≥", model.cut + SCORE_TOLERANCE), (">", model.cut - SCORE_TOLERANCE)):
+    for sign, edge in (
+        ("≥", model.cut),
+        ("≥", model.cut + SCORE_TOLERANCE),
+        (">", model.cut - SCORE_TOLERANCE),
+    ):
         if abs(round(edge, 6) - edge) < 1e-11:
             return f"SCORE {sign} {spell_number(round(edge, 6))}"
     return f"SCORE ≥ {model.cut:.10g}"
@@ -45,7 +49,10 @@ def formula(model: Model) -> str:
 
 def risk_table(model: Model) -> list[tuple[str, str]]:
     """Scores with their risks. Tails that all print alike are one column each."""
-    table = [(spell_number(score), layout.risk(each)) for score, each in zip(model.scores, expected(model, np.array(model.scores)), strict=True)]
+    table = [
+        (spell_number(score), layout.risk(each))
+        for score, each in zip(model.scores, expected(model, np.array(model.scores)), strict=True)
+    ]
     low, high = ([pair for pair in table if pair[1].startswith(sign)] for sign in "<>")
     middle = table[len(low) : len(table) - len(high)]
     return [
@@ -61,13 +68,21 @@ def footnotes(model: Model) -> list[str]:
     for feature in model.features:
         if (defined := str(feature.expr)).strip("`") != feature.name:
             notes.append(f"{feature.label} is {defined}.")
-        fills |= {str(part.args[0]): spell(part.args[1].value) for part in feature.expr.walk() if part.op == "fill"}
+        fills |= {
+            str(part.args[0]): spell(part.args[1].value) for part in feature.expr.walk() if part.op == "fill"
+        }
         if feature.specials:
-            notes.append(f"{feature.label}: {', '.join(map(spell_number, feature.specials))} are codes, not amounts, and score only by terms of their own.")
+            notes.append(
+                f"{feature.label}: {', '.join(map(spell_number, feature.specials))} are codes, not amounts, and score only by terms of their own."
+            )
         if feature.kind == "number" and model.kind != "gam":
-            notes.append(f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} in training; risks and their limits are for that range.")
+            notes.append(
+                f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} in training; risks and their limits are for that range."
+            )
         if feature.kind == "ordered":
-            notes.append(f"{feature.label} runs {' < '.join(each if isinstance(each, str) else spell_number(each) for each in feature.levels)}.")
+            notes.append(
+                f"{feature.label} runs {' < '.join(each if isinstance(each, str) else spell_number(each) for each in feature.levels)}."
+            )
     for name in model.needed_columns:
         if codes := model.columns[name].missing:
             notes.append(f"{name}: {', '.join(map(spell, codes))} means missing.")
@@ -80,7 +95,9 @@ def footnotes(model: Model) -> list[str]:
 
 def objective_name(model: Model) -> str:
     goal = model.result.goal
-    name = {"logit": "log loss", "identity": "mean squared error", "log": "Poisson loss", None: "error"}[model.link]
+    name = {"logit": "log loss", "identity": "mean squared error", "log": "Poisson loss", None: "error"}[
+        model.link
+    ]
     if goal:
         verb, _, what = goal.text.partition(" ")
         name = what if verb == "minimize" else f"shortfall of {what}"
@@ -110,28 +127,50 @@ def way_to_a_proof(model: Model, seconds: float | None) -> str:
     if not seconds or not 0 < share < 1:
         return advice
     needed = seconds / share
-    when = f"about {needed:,.0f} s (`--time-limit`)" if needed < 7200 else f"about {layout.number(needed / 3600, 2)} hours"
+    when = (
+        f"about {needed:,.0f} s (`--time-limit`)"
+        if needed < 7200
+        else f"about {layout.number(needed / 3600, 2)} hours"
+    )
     return f"At this pace, going through every set of terms would take {when}. {advice}"
 
 
 def generalisation(model: Model, confidence: float = 0.95) -> list[tuple[str, float, float]]:
     """Ustun and Rudin's Theorems 1 to 3: each family of rules, the log of its size, and the bound on the true error."""
     sizes, rows = model.result.domain_sizes, min(model.training.rows, model.training.weight)
-    error, most = (model.result.errors or 0) / model.training.weight, max((largest for _, largest in sizes), default=0)
+    error, most = (
+        (model.result.errors or 0) / model.training.weight,
+        max((largest for _, largest in sizes), default=0),
+    )
     # The rules on these terms differ in no more intercepts than this.
     intercepts = math.log(2 * max(sum(largest for _, largest in sizes), abs(model.intercept)) + 3)
     by_size = np.zeros(1)
     for count, _ in sizes:
-        by_size = np.logaddexp(np.append(by_size, -np.inf), np.insert(by_size, 0, -np.inf) + math.log(max(count, 1)))
+        by_size = np.logaddexp(
+            np.append(by_size, -np.inf), np.insert(by_size, 0, -np.inf) + math.log(max(count, 1))
+        )
     families = [("every rule on the candidate terms (Theorem 1)", float(np.logaddexp.reduce(by_size)))]
     if model.result.penalty and not model.result.goal:
         limit = max(math.floor(1 / model.result.penalty), len(model.terms))
-        families.append((f"rules of at most {limit} terms, all that the penalty can pay for (Theorem 2)", float(np.logaddexp.reduce(by_size[: limit + 1]))))
+        families.append(
+            (
+                f"rules of at most {limit} terms, all that the penalty can pay for (Theorem 2)",
+                float(np.logaddexp.reduce(by_size[: limit + 1])),
+            )
+        )
     if math.gcd(*(term.points for term in model.terms)) <= 1:
-        coprime = 1 + sum(_moebius(factor) * ((2 * (most // factor) + 1) ** len(sizes) - 1) for factor in range(1, most + 1))
-        families.append((f"rules whose points are co-prime and at most {most} in size (Theorem 3)", math.log(coprime)))
+        coprime = 1 + sum(
+            _moebius(factor) * ((2 * (most // factor) + 1) ** len(sizes) - 1) for factor in range(1, most + 1)
+        )
+        families.append(
+            (f"rules whose points are co-prime and at most {most} in size (Theorem 3)", math.log(coprime))
+        )
     return [
-        (name, size + intercepts, min(1.0, error + math.sqrt((size + intercepts - math.log(1 - confidence)) / (2 * rows))))
+        (
+            name,
+            size + intercepts,
+            min(1.0, error + math.sqrt((size + intercepts - math.log(1 - confidence)) / (2 * rows))),
+        )
         for name, size in families
     ]
 
@@ -150,7 +189,11 @@ def training_summary(model: Model) -> str:
     found, result = model.training.metrics, model.result
     parts = [counted(model.training.rows, "row")]
     if model.kind == "decision rule":
-        parts += [counted(result.errors or 0, "error"), f"TPR {percent(found['tpr'] or 0)}", f"FPR {percent(found['fpr'] or 0)}"]
+        parts += [
+            counted(result.errors or 0, "error"),
+            f"TPR {percent(found['tpr'] or 0)}",
+            f"FPR {percent(found['fpr'] or 0)}",
+        ]
     elif model.is_classifier:
         parts += [f"AUC {layout.metric('auc', found['auc'])}", f"CAL {layout.metric('cal', found['cal'])}"]
     else:

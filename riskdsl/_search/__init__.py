@@ -41,6 +41,7 @@ def guess(pool: Pool, watch: Watch) -> None:
     with compile_time_excused(watch):
         watch.attend([lambda: first_cards(pool, Heuristic(pool))], pool.stop)
     pool.task.stop[0] = 0
+    watch.best = pool.best.objective if pool.best else None
 
 
 def search(problem: Problem, effort: Effort, watch: Watch, rescue: Rescue = lambda: True) -> Answer:
@@ -98,7 +99,11 @@ class _Run:
             self._report()
             now = watch.seconds
             is_hopeless = now - started > 0.2 and walk.searched * watch.left < 0.01 * (now - started)
-            if swapping and walk.bound < math.inf and spent < (_SWAP_SHARE if is_hopeless else 0.05) * (now - started - 0.2):
+            if (
+                swapping
+                and walk.bound < math.inf
+                and spent < (_SWAP_SHARE if is_hopeless else 0.05) * (now - started - 0.2)
+            ):
                 swapping = heuristic.swap()
                 spent += watch.seconds - now
             elif not walk.step():

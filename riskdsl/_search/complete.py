@@ -66,7 +66,11 @@ def complete_rule(goal: Goal, table: Table, points: Floats, score: Floats, order
     for index in range(len(cuts)):
         low, high = _intercepts(goal, cuts[index], goal.least_intercept, goal.most_intercept)
         intercept, cost = min(max(0.0, low), high), goal.base_cost + cuts[index, COST]
-        rank = (np.floor(cost / goal.quantum + 0.5), np.floor(cuts[index, ERRORS] * (math.pi * 1e10) + 0.5), abs(intercept))
+        rank = (
+            np.floor(cost / goal.quantum + 0.5),
+            np.floor(cuts[index, ERRORS] * (math.pi * 1e10) + 0.5),
+            abs(intercept),
+        )
         if low <= high and rank < least:
             least, card[OBJECTIVE], card[MISTAKES], card[INTERCEPT] = rank, cost, rank[1], intercept
     card[SLOPE], card[CUT] = 1.0, goal.decision_margin - card[INTERCEPT]
@@ -93,7 +97,9 @@ def _risk_lines(goal: Goal, support: Ints, points: Floats) -> Floats:
 
 
 @kernel
-def _fit_line(sums: Floats, score: Floats, pivot: float, box: Floats, stop: Ints) -> tuple[float, float, float]:
+def _fit_line(
+    sums: Floats, score: Floats, pivot: float, box: Floats, stop: Ints
+) -> tuple[float, float, float]:
     """The least loss of height + slope * (score - pivot) in the box, its intercept and its slope."""
     x, theta = np.empty((2, len(score))), np.zeros(2)
     for cell in range(len(score)):
@@ -105,12 +111,16 @@ def _fit_line(sums: Floats, score: Floats, pivot: float, box: Floats, stop: Ints
 
 
 @kernel
-def _whole_intercept(goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Floats, card: Floats, stop: Ints) -> None:
+def _whole_intercept(
+    goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Floats, card: Floats, stop: Ints
+) -> None:
     """The loss is convex in the intercept, so the best is the nearest allowed on one side of the real optimum."""
     slope, low, high = goal.least_slope, goal.least_intercept, goal.most_intercept
     for index in range(len(lines) - 2):
         edge = lines[index, 1] / slope - lines[index, 3] + lines[index, 0] * lines[index, 2]
-        low, high = (max(low, np.ceil(edge)), high) if lines[index, 0] > 0 else (low, min(high, np.floor(edge)))
+        low, high = (
+            (max(low, np.ceil(edge)), high) if lines[index, 0] > 0 else (low, min(high, np.floor(edge)))
+        )
     if low > high:
         return
     box = np.empty((2, 2))
@@ -140,7 +150,10 @@ def _slopes_along(goal: Goal, lines: Floats, pivot: float, height: float, box: F
     low, high = goal.least_slope, goal.most_slope
     for index in range(len(lines)):
         side = lines[index, 0]
-        run, rise = side * (lines[index, 3] - pivot), side * (lines[index, 1] - height) + abs(side) * LOGIT_CLEARANCE
+        run, rise = (
+            side * (lines[index, 3] - pivot),
+            side * (lines[index, 1] - height) + abs(side) * LOGIT_CLEARANCE,
+        )
         if run > 0:
             low = max(low, rise / run)
         elif run < 0:
@@ -152,7 +165,9 @@ def _slopes_along(goal: Goal, lines: Floats, pivot: float, height: float, box: F
 
 
 @kernel
-def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Floats, card: Floats, stop: Ints) -> None:
+def _real_line(
+    goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Floats, card: Floats, stop: Ints
+) -> None:
     """The best line is the free one, or else rests on one of the limits."""
     box = np.empty((2, 2))
     box[0, 0], box[1, 0] = goal.least_intercept * goal.most_slope, goal.most_intercept * goal.most_slope
@@ -185,7 +200,14 @@ def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Flo
 
 @kernel
 def complete_score(
-    goal: Goal, table: Table, support: Ints, points: Floats, score: Floats, order: Ints, card: Floats, stop: Ints
+    goal: Goal,
+    table: Table,
+    support: Ints,
+    points: Floats,
+    score: Floats,
+    order: Ints,
+    card: Floats,
+    stop: Ints,
 ) -> None:
     """Fills `card`. Its objective is infinite if nothing will do. `order` is any order of the cells."""
     card[OBJECTIVE] = card[ranking.QUANTA] = math.inf
@@ -198,7 +220,9 @@ def complete_score(
         for index in range(len(cuts) if goal.free_cut else 0):
             if cuts[index, ERRORS] < fewest - 1e-13:
                 fewest, above = cuts[index, ERRORS], cuts[index, _ABOVE]
-                chosen_cut = (above if above < math.inf else np.floor(cuts[index, _BELOW]) + 1) - SCORE_TOLERANCE
+                chosen_cut = (
+                    above if above < math.inf else np.floor(cuts[index, _BELOW]) + 1
+                ) - SCORE_TOLERANCE
     if goal.free_cut or not len(goal.yes_limits):
         cuts = np.zeros((1, 4))  # one stretch that holds every cut
         cuts[0, _BELOW], cuts[0, _ABOVE] = -math.inf, math.inf

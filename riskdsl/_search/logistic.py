@@ -78,7 +78,9 @@ def solve(matrix: Floats, chosen: Ints, count: int, factor: Floats, vector: Floa
             ridge = 1e-11 * total + 1e-40
             for inner in range(column):
                 total -= factor[row, inner] * factor[column, inner]
-            factor[row, column] = math.sqrt(max(total, 0.0) + ridge) if row == column else total / factor[column, column]
+            factor[row, column] = (
+                math.sqrt(max(total, 0.0) + ridge) if row == column else total / factor[column, column]
+            )
         for inner in range(row):
             vector[row] -= factor[row, inner] * vector[inner]
         vector[row] /= factor[row, row]
@@ -139,7 +141,14 @@ def _dual_drop(x: Floats, box: Floats, theta: Floats, step: Floats, work: Floats
 
 @kernel
 def relax(
-    x: Floats, positive: Floats, negative: Floats, box: Floats, theta: Floats, ceiling: float, slack: float, stop: Ints
+    x: Floats,
+    positive: Floats,
+    negative: Floats,
+    box: Floats,
+    theta: Floats,
+    ceiling: float,
+    slack: float,
+    stop: Ints,
 ) -> tuple[float, float]:
     """A lower bound on the loss, and the loss at `theta`, which is improved in place.
 

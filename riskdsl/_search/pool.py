@@ -28,7 +28,9 @@ class Pool:
     def __init__(self, problem: Problem, room: int = 1) -> None:
         self.problem, self.task, self.room = problem, task_of(problem), room
         self.forced = tuple(term for term, domain in enumerate(problem.domains) if 0 not in domain)
-        self.optional = [term for term, domain in enumerate(problem.domains) if 0 in domain and len(domain) > 1]
+        self.optional = [
+            term for term, domain in enumerate(problem.domains) if 0 in domain and len(domain) > 1
+        ]
         self.enough = False
         self.on_change: Callable[[], None] = lambda: None
         self._entries: list[tuple[tuple[Any, ...], Card]] = []

@@ -10,14 +10,20 @@ from numba.extending import intrinsic
 LANES = 16
 
 
-def _define(context: Any, bits: Any, shifts: Any, first: Any, last: Any, term: Any, lane: Any, out: Any) -> Any:
+def _define(
+    context: Any, bits: Any, shifts: Any, first: Any, last: Any, term: Any, lane: Any, out: Any
+) -> Any:
     """out[l] = Σ over words w in first..last of popcount(bits[w, term] & bits[w, l]) << shifts[w], for LANES l from `lane`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        bits, shifts, out = (context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 1, 6))
+        bits, shifts, out = (
+            context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 1, 6)
+        )
         first, last, term, lane = arguments[2:6]
         words, doubles = ir.VectorType(ir.IntType(64), LANES), ir.VectorType(ir.DoubleType(), LANES)
-        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [words]), f"llvm.ctpop.v{LANES}i64")
+        count = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(words, [words]), f"llvm.ctpop.v{LANES}i64"
+        )
 
         def spread(pointer: Any) -> Any:
             one = builder.insert_element(words(None), builder.load(pointer), ir.IntType(32)(0))

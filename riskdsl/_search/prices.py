@@ -12,7 +12,14 @@ from riskdsl._search.task import COST, FIRST_BOUND, Goal
 
 @kernel
 def priced_bound(
-    goal: Goal, sums: Floats, score: Floats, order: Ints, starts: Ints, prices: Floats, ceiling: float, steps: int
+    goal: Goal,
+    sums: Floats,
+    score: Floats,
+    order: Ints,
+    starts: Ints,
+    prices: Floats,
+    ceiling: float,
+    steps: int,
 ) -> float:
     """A bound on the cost of any rule that, within each block, says yes from some score on.
 

@@ -58,6 +58,8 @@ def keep_if_better(card: Floats, best: Floats) -> bool:
 @kernel
 def ceiling_for(goal: Goal, best: Floats, size: float, magnitude: float) -> float:
     """The loss that a card of at least this size and total points must stay under to rival the best."""
-    loses_ties = goal.size_breaks_ties and (size > best[SIZE] or (size == best[SIZE] and magnitude > best[MAGNITUDE]))
+    loses_ties = goal.size_breaks_ties and (
+        size > best[SIZE] or (size == best[SIZE] and magnitude > best[MAGNITUDE])
+    )
     ceiling = (best[QUANTA] + (-0.5 if loses_ties else 0.5)) * goal.quantum - goal.penalty * size
     return float(min(ceiling, goal.worst_cost + 1000 * goal.quantum) if goal.is_rule else ceiling)

@@ -34,7 +34,10 @@ def _branching_order(table: Table) -> Ints:
 def _blocks(table: Table, order: Ints) -> tuple[Ints, Ints, Ints]:
     """For each number of open terms: the cells block by block, where the blocks start, and how many there are."""
     count, cells = table.x.shape
-    members, starts = np.empty((count + 1, cells), dtype=np.int64), np.zeros((count + 1, cells + 1), dtype=np.int64)
+    members, starts = (
+        np.empty((count + 1, cells), dtype=np.int64),
+        np.zeros((count + 1, cells + 1), dtype=np.int64),
+    )
     blocks, current = np.zeros(count + 1, dtype=np.int64), counting(cells)
     starts[0, 1], blocks[0] = cells, 1
     for level in range(1, count + 1):
@@ -118,7 +121,11 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
         if arrived:
             start_at(choices, support[place], 0.0, cursors[level])
         ceiling, arrived = ceiling_for(goal, best, sizes[level], magnitudes[level]), False
-        value = next_points(choices, support[place], 0.0, cursors[level], zeros) if bounds[level] < ceiling else np.nan
+        value = (
+            next_points(choices, support[place], 0.0, cursors[level], zeros)
+            if bounds[level] < ceiling
+            else np.nan
+        )
         points[place] = value
         if value != value:
             level += 1
@@ -136,7 +143,12 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
                 sort_by(score, members[below], edges[block], edges[block + 1])
             for index in range(prices.shape[1]):
                 prices[below, index] = prices[level, index]
-            bound = max(bound, priced_bound(goal, table.sums, score, members[below], edges, prices[below], ceiling, _PRICE_STEPS))
+            bound = max(
+                bound,
+                priced_bound(
+                    goal, table.sums, score, members[below], edges, prices[below], ceiling, _PRICE_STEPS
+                ),
+            )
         # Amounts leave few cells in a block, and then the other bound is the stronger.
         if below and bound < ceiling and blocks[below] > 2**below:
             for end in range(2 * cells):

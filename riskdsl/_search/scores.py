@@ -32,7 +32,10 @@ def box_for(task: Task, support: Ints) -> Floats:
     box[0, 0], box[1, 0] = goal.least_intercept * goal.most_slope, goal.most_intercept * goal.most_slope
     box[0, 1], box[1, 1] = goal.least_slope, goal.most_slope
     for place in range(len(support)):
-        low, high = choices.values[choices.starts[support[place]]], choices.values[choices.starts[support[place] + 1] - 1]
+        low, high = (
+            choices.values[choices.starts[support[place]]],
+            choices.values[choices.starts[support[place] + 1] - 1],
+        )
         box[0, LEADING + place] = min(low * goal.least_slope, low * goal.most_slope)
         box[1, LEADING + place] = max(high * goal.least_slope, high * goal.most_slope)
     return box
@@ -77,7 +80,9 @@ def _branching_order(goal: Goal, table: Table, theta: Floats) -> Ints:
         values = table.x[place]
         mean = dot(values, table.sums[POSITIVE]) + dot(values, table.sums[NEGATIVE])
         for cell in range(len(values)):
-            keys[place] += (values[cell] - mean) ** 2 * (table.sums[POSITIVE, cell] + table.sums[NEGATIVE, cell])
+            keys[place] += (values[cell] - mean) ** 2 * (
+                table.sums[POSITIVE, cell] + table.sums[NEGATIVE, cell]
+            )
         if goal.least_slope < goal.most_slope:
             keys[place] = abs(theta[LEADING + place]) * (1 + keys[place])
     sort_by(keys, order, 0, count)
@@ -97,7 +102,9 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
     sizes[count] = magnitudes[count] = 0 if zeros else count
     ceiling = ceiling_for(goal, best, sizes[count], magnitudes[count]) + added
     box, root = box_for(task, support), np.zeros(LEADING + count)
-    bounds[count], losses[count] = relax(columns_for(table.x, counting(count)), positive, negative, box, root, ceiling, SLACK, stop)
+    bounds[count], losses[count] = relax(
+        columns_for(table.x, counting(count)), positive, negative, box, root, ceiling, SLACK, stop
+    )
     if bounds[count] >= ceiling:
         return True
     if len(goal.yes_limits) and table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), 1e-9) >= 1e-9:
@@ -130,7 +137,11 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
             centres[real] = theta[column] / theta[1] if has_unit else math.copysign(1e9, theta[column])
             start_at(choices, term, centres[real], cursors[real])
         ceiling, arrived = ceiling_for(goal, best, sizes[real], magnitudes[real]) + added, False
-        value = next_points(choices, term, centres[real], cursors[real], zeros) if bounds[real] < ceiling else np.nan
+        value = (
+            next_points(choices, term, centres[real], cursors[real], zeros)
+            if bounds[real] < ceiling
+            else np.nan
+        )
         points[place] = value
         if value != value:
             real += 1
@@ -146,7 +157,9 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
             child[index] = theta[index]
         if not has_unit and value:
             child[1] = min(max(theta[column] / value, goal.least_slope), goal.most_slope)
-        child[0] += (theta[column] - child[1] * value) * (dot(x[column], table.sums[POSITIVE]) + dot(x[column], table.sums[NEGATIVE]))
+        child[0] += (theta[column] - child[1] * value) * (
+            dot(x[column], table.sums[POSITIVE]) + dot(x[column], table.sums[NEGATIVE])
+        )
         bounds[real - 1], losses[real - 1] = relax(x, positive, negative, box, child, ceiling, SLACK, stop)
         if bounds[real - 1] < own_ceiling:
             real, arrived = real - 1, True

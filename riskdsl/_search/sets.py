@@ -17,10 +17,21 @@ from riskdsl._search.task import NEGATIVE, POSITIVE, Task
 
 
 @kernel
-def relaxed(task: Task, table: Table, support: Ints, theta: Floats, ceiling: float, slack: float) -> tuple[float, float]:
+def relaxed(
+    task: Task, table: Table, support: Ints, theta: Floats, ceiling: float, slack: float
+) -> tuple[float, float]:
     """The bound and the loss of real coefficients on these terms."""
     x = columns_for(table.x, counting(len(support)))
-    return relax(x, table.sums[POSITIVE], table.sums[NEGATIVE], box_for(task, support), theta, ceiling, slack, task.stop)
+    return relax(
+        x,
+        table.sums[POSITIVE],
+        table.sums[NEGATIVE],
+        box_for(task, support),
+        theta,
+        ceiling,
+        slack,
+        task.stop,
+    )
 
 
 @kernel
@@ -52,7 +63,9 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, memory: 
     for place in range(size):
         start[0] += memory[prefix[place], 0]
         start[LEADING + place] = memory[prefix[place], 1]
-    relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, prefix), start[:-1], math.inf, SLACK, task.stop)
+    relax(
+        x, weights[POSITIVE], weights[NEGATIVE], box_for(task, prefix), start[:-1], math.inf, SLACK, task.stop
+    )
     for term in terms:
         support[size] = term
         if task.stop[0] or not may_hold(task.choices, support, points, False):
@@ -61,7 +74,9 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, memory: 
         for index in range(len(theta)):
             theta[index] = start[index]
         theta[0], theta[-1] = start[0] + memory[term, 0], memory[term, 1]
-        bound = relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, support), theta, ceiling, 1.0, task.stop)[0]
+        bound = relax(
+            x, weights[POSITIVE], weights[NEGATIVE], box_for(task, support), theta, ceiling, 1.0, task.stop
+        )[0]
         memory[term, 0], memory[term, 1] = theta[0] - start[0], theta[-1]
         if bound < ceiling:
             for place in range(size + 1):
@@ -89,7 +104,9 @@ def promise(task: Task, support: Ints, theta: Floats) -> Floats:
             cross[index] = solved[index] = dot(bent, x[index])
         logistic.solve(hessian, everything, size, factor, solved)
         own = dot(bent, values)
-        gains[term] = -dot(values, work[logistic.RESIDUAL]) / math.sqrt(max(own - dot(cross, solved), 1e-4 * own) + 1e-300)
+        gains[term] = -dot(values, work[logistic.RESIDUAL]) / math.sqrt(
+            max(own - dot(cross, solved), 1e-4 * own) + 1e-300
+        )
     return gains
 
 
@@ -124,6 +141,10 @@ def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Floats:
             now = points[place]
             for index in range(choices.starts[support[place]], choices.starts[support[place] + 1]):
                 points[place] = choices.values[index]
-                if points[place] != now and (abs(points[place] - now) <= 10 or not points[place]) and not task.stop[0]:
+                if (
+                    points[place] != now
+                    and (abs(points[place] - now) <= 10 or not points[place])
+                    and not task.stop[0]
+                ):
                     improved |= keep_if_better(completed(task, table, support, points), best)
     return best

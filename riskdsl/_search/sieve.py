@@ -57,7 +57,10 @@ def pack(task: Task, entries: Entries, prefix: Ints, start: int) -> Bits:
         for digit in range(digits):
             places[stretch, digit], total = 64 * total, total + (places[stretch, digit] + 63) // 64
         starts[stretch + 1] = total
-    words, shifts = np.zeros((total, FIRST_TERM + terms + LANES), dtype=np.int64), np.zeros(total, dtype=np.int64)
+    words, shifts = (
+        np.zeros((total, FIRST_TERM + terms + LANES), dtype=np.int64),
+        np.zeros(total, dtype=np.int64),
+    )
     for entry in range(len(entries.row)):
         row, digit = entries.row[entry], entries.digit[entry]
         stretch = 2 * cell_of[row] + entries.side[entry]
@@ -101,19 +104,30 @@ def _count(bits: Bits, cells: int, column: int, first: int, out: Floats) -> None
     for stretch in range(2 * cells):
         counts = out[stretch]
         for lane in range(first, bits.words.shape[1] - LANES, LANES):
-            count_shared(bits.words, bits.shifts, bits.starts[stretch], bits.starts[stretch + 1], column, lane, counts)
+            count_shared(
+                bits.words, bits.shifts, bits.starts[stretch], bits.starts[stretch + 1], column, lane, counts
+            )
 
 
 @kernel
 def _entropy(positive: float, negative: float) -> float:
     if positive == 0 or negative == 0:
         return 0.0
-    return -positive * math.log(positive / (positive + negative)) - negative * math.log(negative / (positive + negative))
+    return -positive * math.log(positive / (positive + negative)) - negative * math.log(
+        negative / (positive + negative)
+    )
 
 
 @vector_kernel
 def _rough_bounds(
-    is_rule: bool, costs: Floats, totals: Floats, singles: Floats, both: Floats, cells: int, second: int, out: Floats
+    is_rule: bool,
+    costs: Floats,
+    totals: Floats,
+    singles: Floats,
+    both: Floats,
+    cells: int,
+    second: int,
+    out: Floats,
 ) -> None:
     """A bound for each last term. For a score: the entropy without it, less a chi-squared bound on its gain."""
     out[:], entropy = 0.0, 0.0
@@ -123,19 +137,32 @@ def _rough_bounds(
         both_p, both_n = both[2 * cell + POSITIVE][second + 1 :], both[2 * cell + NEGATIVE][second + 1 :]
         on_p, on_n = singles[2 * cell + POSITIVE, second], singles[2 * cell + NEGATIVE, second]
         for value in range(2):
-            p, n = (on_p, on_n) if value else (totals[2 * cell + POSITIVE] - on_p, totals[2 * cell + NEGATIVE] - on_n)
+            p, n = (
+                (on_p, on_n)
+                if value
+                else (totals[2 * cell + POSITIVE] - on_p, totals[2 * cell + NEGATIVE] - on_n)
+            )
             with_all, with_both = 1.0 - value, 2.0 * value - 1
             if is_rule:
                 for last in range(len(out)):
-                    a, b = with_all * all_p[last] + with_both * both_p[last], with_all * all_n[last] + with_both * both_n[last]
+                    a, b = (
+                        with_all * all_p[last] + with_both * both_p[last],
+                        with_all * all_n[last] + with_both * both_n[last],
+                    )
                     no, yes = no_positive * a + no_negative * b, yes_positive * a + yes_negative * b
-                    rest_no, rest_yes = no_positive * p + no_negative * n - no, yes_positive * p + yes_negative * n - yes
+                    rest_no, rest_yes = (
+                        no_positive * p + no_negative * n - no,
+                        yes_positive * p + yes_negative * n - yes,
+                    )
                     out[last] += (no if no < yes else yes) + (rest_no if rest_no < rest_yes else rest_yes)
             elif p and n:
                 entropy += _entropy(p, n)
                 factor = (p + n) / (p * n)
                 for last in range(len(out)):
-                    a, b = with_all * all_p[last] + with_both * both_p[last], with_all * all_n[last] + with_both * both_n[last]
+                    a, b = (
+                        with_all * all_p[last] + with_both * both_p[last],
+                        with_all * all_n[last] + with_both * both_n[last],
+                    )
                     out[last] -= factor * (a * n - b * p) ** 2 / ((a + b) * (p + n - a - b) + 1e-30)
     for last in range(0 if is_rule else len(out)):
         out[last] = (out[last] + entropy) * costs[0] - 1e-12
@@ -143,7 +170,15 @@ def _rough_bounds(
 
 @kernel
 def _score_may_rival(
-    task: Task, bits: Bits, cells: int, counts: Floats, second: int, last: int, support: Ints, unit: float, ceiling: float
+    task: Task,
+    bits: Bits,
+    cells: int,
+    counts: Floats,
+    second: int,
+    last: int,
+    support: Ints,
+    unit: float,
+    ceiling: float,
 ) -> bool:
     """By the table's entropy, then by the best real coefficients. `counts` has totals, singles and pairs."""
     weights, entropy = np.empty((2, 4 * cells)), 0.0
@@ -163,7 +198,10 @@ def _score_may_rival(
         for term in range(known):
             x[LEADING + term, cell] = bits.x[term, cell // 4]
     box, theta = box_for(task, support), np.zeros(len(x))
-    return bool(relax(x, weights[POSITIVE], weights[NEGATIVE], box, theta, ceiling, 1e3 * SLACK, task.stop)[0] < ceiling)
+    return bool(
+        relax(x, weights[POSITIVE], weights[NEGATIVE], box, theta, ceiling, 1e3 * SLACK, task.stop)[0]
+        < ceiling
+    )
 
 
 @kernel
@@ -190,7 +228,15 @@ def sift(
             return found, column
         cells = _split(bits, column, part)
         for stretch in range(2 * cells):
-            count_shared(part.words, part.shifts, part.starts[stretch], part.starts[stretch + 1], ONES, ONES, counts[0, stretch])
+            count_shared(
+                part.words,
+                part.shifts,
+                part.starts[stretch],
+                part.starts[stretch + 1],
+                ONES,
+                ONES,
+                counts[0, stretch],
+            )
             totals[stretch] = counts[0, stretch, ONES]
         _count(part, cells, ONES, column + 1, counts[1])
         support[len(prefix)] = terms[column]
@@ -198,13 +244,23 @@ def sift(
             if task.stop[0]:
                 return found, end
             _count(part, cells, second, second + 1, counts[2])
-            _rough_bounds(task.goal.is_rule, costs, totals, counts[1], counts[2], cells, second, rough[: end - second - 1])
+            _rough_bounds(
+                task.goal.is_rule,
+                costs,
+                totals,
+                counts[1],
+                counts[2],
+                cells,
+                second,
+                rough[: end - second - 1],
+            )
             for last in range(second + 1, end):
                 if rough[last - second - 1] >= ceiling:
                     continue
                 support[-2], support[-1] = terms[second], terms[last]
                 if may_hold(task.choices, support, points, False) and (
-                    task.goal.is_rule or _score_may_rival(task, part, cells, counts, second, last, support, costs[0], ceiling)
+                    task.goal.is_rule
+                    or _score_may_rival(task, part, cells, counts, second, last, support, costs[0], ceiling)
                 ):
                     for place in range(len(support)):
                         kept[found, place] = support[place]

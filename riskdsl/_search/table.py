@@ -51,7 +51,9 @@ def _codes(rows: Rows, support: Ints) -> tuple[Ints, int]:
         for row in range(size):
             mixed = (raw[row] ^ (raw[row] >> 29)) + codes[row] * 0x2545F4914F6CDD1D
             place = ((mixed * 0x5851F42D4C957F2D) >> (64 - bits)) & ((1 << bits) - 1)
-            while known[place] >= 0 and (old[known[place]] != codes[row] or value_of[known[place]] != values[row]):
+            while known[place] >= 0 and (
+                old[known[place]] != codes[row] or value_of[known[place]] != values[row]
+            ):
                 place = (place + 1) & ((1 << bits) - 1)
             if known[place] < 0:
                 known[place], old[count], value_of[count] = count, codes[row], values[row]
@@ -78,7 +80,9 @@ def cells_of(rows: Rows, support: Ints) -> tuple[Ints, Floats]:
         term = support[place]
         slot = rows.slot[term]
         for cell in range(count):
-            x[place, cell] = rows.flags[term, example[cell]] if slot < 0 else rows.amounts[slot, example[cell]]
+            x[place, cell] = (
+                rows.flags[term, example[cell]] if slot < 0 else rows.amounts[slot, example[cell]]
+            )
     return codes, x
 
 

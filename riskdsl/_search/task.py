@@ -99,7 +99,14 @@ def task_of(problem: Problem) -> Task:
         _starts([len(each.blocks) for each in score_bounds]),
         np.array([(each.side, each.logit, each.margin) for each in score_bounds], dtype=np.float64).reshape(-1, 3),
     )  # fmt: skip
-    arrays = (problem.flags, problem.amounts, problem.slot, problem.weight, problem.stratum, np.array(channels).T)
+    arrays = (
+        problem.flags,
+        problem.amounts,
+        problem.slot,
+        problem.weight,
+        problem.stratum,
+        np.array(channels).T,
+    )
     rows = Rows(*(np.require(each, requirements="CW") for each in arrays))
     return Task(rows, choices_of(problem, problem.domains), goal, np.zeros(1, dtype=np.int64))
 

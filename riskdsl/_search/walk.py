@@ -39,15 +39,23 @@ def seconds_per_set(rows: int, by_bits: bool) -> float:
 def is_open(pool: Pool) -> bool:
     """With hardly a limit on size, one search over all points, zero among them, beats one for each set."""
     problem = pool.problem
-    return pool.room == 1 and not problem.penalty and problem.most_terms >= len(pool.forced) + len(pool.optional) - 1
+    return (
+        pool.room == 1
+        and not problem.penalty
+        and problem.most_terms >= len(pool.forced) + len(pool.optional) - 1
+    )
 
 
 class Walk:
     def __init__(self, pool: Pool, strengths: Floats) -> None:
         self.pool, self.task, problem = pool, pool.task, pool.problem
         on_card = pool.cards[0].points if pool.cards else (0,) * len(problem.terms)
-        wanted = ((self.task.choices.factors[:, :, 1:] < 0).any(axis=2) & (self.task.choices.limits < 0)[:, None]).sum(axis=0)
-        order = sorted(pool.optional, key=lambda t: (problem.slot[t] < 0, -wanted[t], not on_card[t], -strengths[t]))
+        wanted = (
+            (self.task.choices.factors[:, :, 1:] < 0).any(axis=2) & (self.task.choices.limits < 0)[:, None]
+        ).sum(axis=0)
+        order = sorted(
+            pool.optional, key=lambda t: (problem.slot[t] < 0, -wanted[t], not on_card[t], -strengths[t])
+        )
         self.order: Ints = np.array(order, dtype=np.int64)
         self._amounts = int((problem.slot[self.order] >= 0).sum())
         self._sizes = range(len(pool.forced), min(problem.most_terms, len(pool.forced) + len(order)) + 1)
@@ -87,8 +95,15 @@ class Walk:
         leaders = leaders if math.prod(len(problem.domains[term]) for term in leaders) <= 500 else leaders[:1]
         for values in itertools.product(*(problem.domains[term] for term in leaders)):
             pinned = {term: (value,) for term, value in zip(leaders, values, strict=True)}
-            choices = choices_of(problem, [pinned.get(term, domain) for term, domain in enumerate(problem.domains)])
-            yield _Job(partial(self.pool.solve, support, True, task=self.task._replace(choices=choices), table=table), self._floor)
+            choices = choices_of(
+                problem, [pinned.get(term, domain) for term, domain in enumerate(problem.domains)]
+            )
+            yield _Job(
+                partial(
+                    self.pool.solve, support, True, task=self.task._replace(choices=choices), table=table
+                ),
+                self._floor,
+            )
         self._floor = math.inf
 
     def _all_jobs(self) -> Iterator[_Job]:
@@ -112,8 +127,13 @@ class Walk:
             count = math.comb(left, missing)
             whole = missing == 1 or (by_bits and missing <= 3 and place >= self._amounts)
             ahead = count if whole else math.comb(left - 1, missing - 1)
-            cost = 1e-4 + rows * (len(prefix) + left) * (1e-8 + (0 if self.pool.problem.is_rule else (len(prefix) + left) * 4e-10))
-            saved = min(ahead, 10**30) * seconds_per_set(rows, by_bits and place >= self._amounts) + (missing > 3) * 1e-4 * left
+            cost = 1e-4 + rows * (len(prefix) + left) * (
+                1e-8 + (0 if self.pool.problem.is_rule else (len(prefix) + left) * 4e-10)
+            )
+            saved = (
+                min(ahead, 10**30) * seconds_per_set(rows, by_bits and place >= self._amounts)
+                + (missing > 3) * 1e-4 * left
+            )
             if place > start and saved > _WORTH_A_BOUND * cost:
                 bound = max(bound, self._relaxed(prefix, place, self.pool.ceiling(size)))
             if len(prefix) == len(self.pool.forced) and size == self._sizes[-1]:
@@ -125,7 +145,10 @@ class Walk:
                 return
             if whole:
                 self._passed += count
-                yield _Job(partial(self._sift_rows if missing == 1 else self._sift_bits, prefix, place, size), self._floor)
+                yield _Job(
+                    partial(self._sift_rows if missing == 1 else self._sift_bits, prefix, place, size),
+                    self._floor,
+                )
                 return
             yield from self._branch((*prefix, int(self.order[place])), place + 1, size, bound)
 
@@ -134,7 +157,10 @@ class Walk:
             return False
         if len(prefix) <= 6 and (self.pool.problem.slot[list(prefix)] < 0).all():
             return True
-        return bool(cells_of(self.task.rows, as_support(prefix))[1].shape[1] <= max(64, len(self.task.rows.weight) // 8))
+        return bool(
+            cells_of(self.task.rows, as_support(prefix))[1].shape[1]
+            <= max(64, len(self.task.rows.weight) // 8)
+        )
 
     @cached_property
     def _least_steps(self) -> tuple[Floats, Floats, Floats]:
@@ -142,7 +168,10 @@ class Walk:
         choices, most = self.task.choices, self.pool.problem.most_terms
         ends = choices.values[[choices.starts[:-1], choices.starts[1:] - 1]]
         own = (choices.factors[:, None, :, 0] * ends).min(axis=1) + choices.factors[:, :, 1]
-        largest = (np.abs(choices.factors[:, :, 0]) * np.abs(ends).max(axis=0) + choices.factors[:, :, 1:].clip(0).sum(axis=2)).max(axis=1)
+        largest = (
+            np.abs(choices.factors[:, :, 0]) * np.abs(ends).max(axis=0)
+            + choices.factors[:, :, 1:].clip(0).sum(axis=2)
+        ).max(axis=1)
         binds = largest * most > choices.limits
         return own[binds], choices.factors[binds, :, 2], choices.limits[binds]
 
@@ -153,17 +182,31 @@ class Walk:
         chosen, rest = list(prefix), self.order[start:]
         one_each = list({self.pool.problem.feature_of[term]: term for term in prefix}.values())
         further = np.sort(own[:, rest] + np.minimum(by_feature[:, rest], 0), axis=1)[:, :missing]
-        return bool((own[:, chosen].sum(axis=1) + by_feature[:, one_each].sum(axis=1) + further.sum(axis=1) <= limits).all())
+        return bool(
+            (
+                own[:, chosen].sum(axis=1) + by_feature[:, one_each].sum(axis=1) + further.sum(axis=1)
+                <= limits
+            ).all()
+        )
 
     def _relaxed(self, prefix: Prefix, start: int, ceiling: float) -> float:
         """A bound on the loss of every card on the prefix and the terms from `start` on."""
-        support, goal, rows = as_support([*prefix, *self.order[start:].tolist()]), self.task.goal, self.task.rows
+        support, goal, rows = (
+            as_support([*prefix, *self.order[start:].tolist()]),
+            self.task.goal,
+            self.task.rows,
+        )
         if len(support) * max(len(rows.weight), 40 * len(support)) > _LARGEST_RELAXATION:
             return goal.base_cost + float(np.minimum(rows.channels[rows.stratum, COST], 0) @ rows.weight)
         table = tabulate(rows, support)
         if goal.is_rule:
-            return table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), min(ceiling, self.pool.ceiling(0)))
-        if len(goal.yes_limits) and table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), 1e-9) >= 1e-9:
+            return table_bound(
+                goal, table.sums, np.zeros(len(goal.yes_limits)), min(ceiling, self.pool.ceiling(0))
+            )
+        if (
+            len(goal.yes_limits)
+            and table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), 1e-9) >= 1e-9
+        ):
             return math.inf
         return sets.relaxed(self.task, table, support, np.zeros(LEADING + len(support)), ceiling, 1e-3)[0]
 
@@ -176,17 +219,24 @@ class Walk:
         rest = self.order[start:]
         kept, found = np.array([(*prefix, term) for term in rest], dtype=np.int64), len(rest)
         if not self.pool.problem.is_rule:
-            found = sets.sift_by_rows(self.task, np.array(prefix, dtype=np.int64), rest, self.pool.ceiling(size), self._memory, kept)
+            found = sets.sift_by_rows(
+                self.task, np.array(prefix, dtype=np.int64), rest, self.pool.ceiling(size), self._memory, kept
+            )
         self._solve(kept[:found])
 
     def _sift_bits(self, prefix: Prefix, start: int, size: int) -> None:
         chosen, (entries, unit) = np.array(prefix, dtype=np.int64), self._entries
         terms = np.concatenate([np.zeros(sieve.FIRST_TERM, dtype=np.int64), self.order[start:]])
-        bits, kept = sieve.pack(self.task, entries, chosen, start), np.empty((len(terms) ** 2, size), dtype=np.int64)
+        bits, kept = (
+            sieve.pack(self.task, entries, chosen, start),
+            np.empty((len(terms) ** 2, size), dtype=np.int64),
+        )
         column = sieve.FIRST_TERM if size - len(prefix) == 3 else sieve.ZEROS
         while column < len(terms):
             costs, offset = self._costs
-            found, column = sieve.sift(self.task, bits, terms, chosen, column, costs * unit, self.pool.ceiling(size) - offset, kept)
+            found, column = sieve.sift(
+                self.task, bits, terms, chosen, column, costs * unit, self.pool.ceiling(size) - offset, kept
+            )
             self._solve(kept[:found])
 
     @cached_property
@@ -195,7 +245,13 @@ class Walk:
         problem = self.pool.problem
         unit = float(problem.weight.mean()) / 2**_WEIGHT_DIGITS
         if problem.weight_step and problem.weight.max() < 1e14:
-            unit = max(unit, float(np.gcd.reduce(np.round(problem.weight / float(problem.weight_step)).astype(np.int64)) * problem.weight_step))
+            unit = max(
+                unit,
+                float(
+                    np.gcd.reduce(np.round(problem.weight / float(problem.weight_step)).astype(np.int64))
+                    * problem.weight_step
+                ),
+            )
         units = np.floor(problem.weight / unit * (1 + 1e-14)).astype(np.int64)
         rows = [np.flatnonzero(units >> digit & 1) for digit in range(int(units.max()).bit_length())]
         row, digit = np.concatenate(rows), np.repeat(np.arange(len(rows)), list(map(len, rows)))
@@ -208,10 +264,15 @@ class Walk:
         problem, goal, channels = self.pool.problem, self.task.goal, self.task.rows.channels
         if not problem.is_rule:
             return np.full(4, 1 / problem.weight.sum()), 0.0
-        prices, factors = np.zeros(len(goal.yes_limits)), channels[:, FIRST_BOUND : FIRST_BOUND + len(goal.yes_limits)]
+        prices, factors = (
+            np.zeros(len(goal.yes_limits)),
+            channels[:, FIRST_BOUND : FIRST_BOUND + len(goal.yes_limits)],
+        )
         sides = [problem.positive, ~problem.positive]
         for card in self.pool.cards[:1]:
-            table_bound(goal, tabulate(self.task.rows, np.flatnonzero(card.points)).sums, prices, self.pool.ceiling(0))
+            table_bound(
+                goal, tabulate(self.task.rows, np.flatnonzero(card.points)).sums, prices, self.pool.ceiling(0)
+            )
         # The sieve tells only the classes apart, so a bound that tells groups apart gets no price.
         prices *= np.all([np.ptp(factors[side], axis=0) == 0 for side in sides], axis=0)
         yes = np.array([(channels[side, COST] + factors[side] @ prices).min() for side in sides])

@@ -63,12 +63,17 @@ _CONTINUOUS_ONLY = ("ipopt", "ipopt_v2", "appsi_ipopt", "cyipopt", "conopt", "cl
 def entry_for(name: str) -> Entry:
     """Pyomo's `gurobi_direct` and the like share their solver's entry."""
     base = name.removesuffix("_direct").removesuffix("_persistent")
-    return CATALOGUE[base] if base in CATALOGUE and (base == name or CATALOGUE[base].options) else Entry("MILP")
+    return (
+        CATALOGUE[base] if base in CATALOGUE and (base == name or CATALOGUE[base].options) else Entry("MILP")
+    )
 
 
 def is_installed(name: str) -> bool:
     entry = CATALOGUE[name]
-    return bool((entry.module and importlib.util.find_spec(entry.module)) or (entry.program and shutil.which(entry.program)))
+    return bool(
+        (entry.module and importlib.util.find_spec(entry.module))
+        or (entry.program and shutil.which(entry.program))
+    )
 
 
 @contextmanager
@@ -97,10 +102,16 @@ def pyomo_solver(name: str) -> Any:
 def require_solver(name: str, is_rule: bool, span: Span | None) -> None:
     """Not installed and unable are different mistakes."""
     if name in _CONTINUOUS_ONLY:
-        raise mistake("unfit-solver", f"`{name}` cannot keep points whole", span, "use `auto`, `highs` or `bonmin`")
+        raise mistake(
+            "unfit-solver", f"`{name}` cannot keep points whole", span, "use `auto`, `highs` or `bonmin`"
+        )
     if name == "lcpa" and is_rule:
-        raise mistake("unfit-solver", "`lcpa` fits risk scores only", span, "a decision rule takes `search` or `highs`")
+        raise mistake(
+            "unfit-solver", "`lcpa` fits risk scores only", span, "a decision rule takes `search` or `highs`"
+        )
     if name in CATALOGUE and not is_installed(name):
         raise mistake("no-solver", f"`{name}` is not installed", span, f"get it: {CATALOGUE[name].install}")
     if name not in CATALOGUE and not (name.isidentifier() and pyomo_solver(name)):
-        raise mistake("no-solver", f"Pyomo finds no solver `{name}`", span, did_you_mean(name, ["auto", *CATALOGUE]))
+        raise mistake(
+            "no-solver", f"Pyomo finds no solver `{name}`", span, did_you_mean(name, ["auto", *CATALOGUE])
+        )

@@ -20,7 +20,10 @@ def choose(problem: Problem, cards: int = 1) -> tuple[str, str]:
         return "highs", "a long rule on few distinct rows is proved sooner as a MILP"
     if len(problem.amounts):
         return "search", "a convex bound rules out each set of terms sooner than a MIP solver's tree does"
-    return "search", "yes/no terms collapse the rows to small tables, whose bounds rule out most sets of terms"
+    return (
+        "search",
+        "yes/no terms collapse the rows to small tables, whose bounds rule out most sets of terms",
+    )
 
 
 def solve(name: str, problem: Problem, effort: Effort, watch: Watch, findings: Findings) -> Answer:

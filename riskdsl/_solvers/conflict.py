@@ -34,7 +34,9 @@ class Conflict:
 
 
 class Explainer:
-    def __init__(self, problem: Problem, expand: Callable[[Constraint], list[Primitive]], effort: Effort, watch: Watch) -> None:
+    def __init__(
+        self, problem: Problem, expand: Callable[[Constraint], list[Primitive]], effort: Effort, watch: Watch
+    ) -> None:
         self.problem, self.expand, self.watch = replace(problem, penalty=0.0), expand, watch
         self.effort = replace(effort, any_card=True, cards=1, gap=0.0)
         self.statements = problem.statements
@@ -42,14 +44,20 @@ class Explainer:
         self._undecided: set[frozenset[int]] = set()
 
     def explain(self) -> Conflict:
-        self.watch.stage, self.watch.best, self.watch.bound = "looking for the statements that clash", None, None
+        self.watch.stage, self.watch.best, self.watch.bound = (
+            "looking for the statements that clash",
+            None,
+            None,
+        )
         clash = frozenset(range(len(self.statements)))
         for index in sorted(clash, reverse=True):
             if self._clashes(clash - {index}):
                 clash -= {index}
         clash, is_smallest = self._smallest(clash)
         chosen = [self.statements[index] for index in sorted(clash)]
-        nearest = [found for each in reversed(chosen) if isinstance(each, Limited) and (found := self._nearest(each))]
+        nearest = [
+            found for each in reversed(chosen) if isinstance(each, Limited) and (found := self._nearest(each))
+        ]
         return Conflict(sorted(chosen, key=lambda each: each.span.line), is_smallest, nearest[::-1])
 
     def _has_card(self, problem: Problem) -> bool | None:

@@ -22,12 +22,19 @@ _SEPARATION_DEPTH = 6
 
 
 class _LossHandler(pyscipopt.Conshdlr):  # type: ignore[misc]
-    def __init__(self, planes: Planes, twin: Callable[[Any], Any], polish: Callable[[Sequence[float]], Card | None]) -> None:
+    def __init__(
+        self, planes: Planes, twin: Callable[[Any], Any], polish: Callable[[Sequence[float]], Card | None]
+    ) -> None:
         self.planes, self.polish = planes, polish
         structure = self.structure = planes.structure
         scale, model = structure.problem.scale, structure.model
         self.points, self.used = list(map(twin, structure.points)), list(map(twin, structure.used))
-        self.inputs = list(map(twin, [*structure.points, model.intercept] if scale else [*structure.coefficients, model.offset]))
+        self.inputs = list(
+            map(
+                twin,
+                [*structure.points, model.intercept] if scale else [*structure.coefficients, model.offset],
+            )
+        )
         self.slope = None if scale else twin(model.slope)
         self.scale, self.loss = scale or 1.0, twin(planes.means[0])
         self.calls, self.next_rounding, self.most_terms = 0, 1.0, structure.problem.most_terms
@@ -38,7 +45,9 @@ class _LossHandler(pyscipopt.Conshdlr):  # type: ignore[misc]
         ((constant, factors, by_offset),) = self.planes.planes(values[:-1], values[-1])
         slopes = np.append(factors, by_offset)
         lack = constant + slopes @ values - self.model.getSolVal(solution, self.loss)
-        return (constant, (slopes / self.scale).tolist()) if lack > tolerance * max(1, abs(constant)) else None
+        return (
+            (constant, (slopes / self.scale).tolist()) if lack > tolerance * max(1, abs(constant)) else None
+        )
 
     def conscheck(self, constraints: Any, solution: Any, *_: Any) -> dict[str, Any]:
         return {"result": SCIP_RESULT.INFEASIBLE if self._cut(solution, 3e-7) else SCIP_RESULT.FEASIBLE}
@@ -98,10 +107,14 @@ def run_lcpa(run: Run, planes: Planes, polish: Callable[[Sequence[float]], Card 
 
     def prepare(scip: Any, twin: Callable[[Any], Any]) -> None:
         handler = _LossHandler(planes, twin, polish)
-        scip.includeConshdlr(handler, "loss", "the logistic loss", enfopriority=-10, chckpriority=-10, sepafreq=1)
+        scip.includeConshdlr(
+            handler, "loss", "the logistic loss", enfopriority=-10, chckpriority=-10, sepafreq=1
+        )
         scip.addPyCons(scip.createCons(handler, "loss", propagate=False))
         # Each of these reasons from the rows at hand, which are not yet all of them.
-        scip.setParams({"misc/usesymmetry": 0, "misc/allowstrongdualreds": False, "misc/allowweakdualreds": False})
+        scip.setParams(
+            {"misc/usesymmetry": 0, "misc/allowstrongdualreds": False, "misc/allowweakdualreds": False}
+        )
         scip.setParams({"presolving/maxrestarts": 0, "estimation/restarts/restartpolicy": "n"})
         scip.setPresolve(pyscipopt.SCIP_PARAMSETTING.OFF)
         scip.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)

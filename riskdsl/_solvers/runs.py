@@ -45,7 +45,9 @@ def load_file(structure: Structure, suffix: str, read: Callable[[str], object]) 
 
 def _store(structure: Structure, labels: dict[int, str], value_of: Callable[[str], float]) -> None:
     for variable in structure.model.component_data_objects(pyo.Var):
-        variable.set_value(value_of(labels[id(variable)]) if id(variable) in labels else 0, skip_validation=True)
+        variable.set_value(
+            value_of(labels[id(variable)]) if id(variable) in labels else 0, skip_validation=True
+        )
 
 
 def run_highs(run: Run, own_process: bool = True) -> Ending:
@@ -55,15 +57,24 @@ def run_highs(run: Run, own_process: bool = True) -> Ending:
     highs.setOptionValue("output_flag", False)
     labels = load_file(structure, "lp", highs.readModel)
     column = {name: index for index, name in enumerate(highs.allVariableNames())}
-    options = {"time_limit": run.seconds, "mip_rel_gap": run.effort.gap, "mip_abs_gap": 0.0, "random_seed": run.effort.seed}
+    options = {
+        "time_limit": run.seconds,
+        "mip_rel_gap": run.effort.gap,
+        "mip_abs_gap": 0.0,
+        "random_seed": run.effort.seed,
+    }
     # HiGHS fails if the number of threads changes within a process.
     for option, value in (options | ({"threads": run.effort.threads} if own_process else {})).items():
         highs.setOptionValue(option, value)
     if run.start:
         given = [each for each in structure.start_from(run.start) if id(each) in labels]
-        highs.setSolution(len(given), [column[labels[id(each)]] for each in given], [each.value for each in given])
+        highs.setSolution(
+            len(given), [column[labels[id(each)]] for each in given], [each.value for each in given]
+        )
     places = [column[labels[id(each)]] for each in structure.points]
-    highs.cbMipImprovingSolution.subscribe(lambda event: run.on_points([event.data_out.mip_solution[at] for at in places]))
+    highs.cbMipImprovingSolution.subscribe(
+        lambda event: run.on_points([event.data_out.mip_solution[at] for at in places])
+    )
     highs.cbMipInterrupt.subscribe(lambda event: run.on_bound(event.data_out.mip_dual_bound))
     highs.run()
     status, info = highs.getModelStatus(), highs.getInfo()
@@ -74,7 +85,11 @@ def run_highs(run: Run, own_process: bool = True) -> Ending:
         values = highs.getSolution().col_value
         _store(structure, labels, lambda label: values[column[label]])
     finished = status == highspy.HighsModelStatus.kOptimal
-    return Ending(finished, solved, info.mip_dual_bound if finished or status == highspy.HighsModelStatus.kTimeLimit else None)
+    return Ending(
+        finished,
+        solved,
+        info.mip_dual_bound if finished or status == highspy.HighsModelStatus.kTimeLimit else None,
+    )
 
 
 def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | None = None) -> Ending:
@@ -86,7 +101,9 @@ def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | No
     labels = load_file(structure, "lp" if prepare else "nl", scip.readProblem)
     # SCIP names a variable of an .nl file by a letter for its type and then its number.
     variables = {each.name if prepare else f"v{each.name[1:]}": each for each in scip.getVars()}
-    scip.setParams({"limits/time": min(run.seconds, 1e19), "limits/gap": run.effort.gap, "numerics/feastol": 1e-7})
+    scip.setParams(
+        {"limits/time": min(run.seconds, 1e19), "limits/gap": run.effort.gap, "numerics/feastol": 1e-7}
+    )
     scip.setParam("randomization/randomseedshift", run.effort.seed)
 
     def twin(variable: Any) -> Any:
@@ -105,7 +122,9 @@ def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | No
         run.on_points([scip.getSolVal(scip.getBestSol(), twin(each)) for each in structure.points])
 
     scip.attachEventHandlerCallback(on_solution, [pyscipopt.SCIP_EVENTTYPE.BESTSOLFOUND], name="cards")
-    scip.attachEventHandlerCallback(lambda *_: run.on_bound(scip.getDualbound()), [pyscipopt.SCIP_EVENTTYPE.NODEFOCUSED], name="bounds")
+    scip.attachEventHandlerCallback(
+        lambda *_: run.on_bound(scip.getDualbound()), [pyscipopt.SCIP_EVENTTYPE.NODEFOCUSED], name="bounds"
+    )
     scip.optimize()
     status, limit = scip.getStatus(), scip.getObjlimit()
     if status == "infeasible":
@@ -121,7 +140,9 @@ def run_pyomo(name: str, run: Run) -> Ending:
     # A program hands back its card only if it ends by itself, so it gets less than all the time.
     wanted = {"time": max(1, int(min(0.9 * run.seconds - 0.3, 2e6))), "gap": run.effort.gap}
     wanted |= {"threads": run.effort.threads, "seed": run.effort.seed + 1}
-    options = {entry.options[key]: value for key, value in wanted.items() if key in entry.options} | dict(entry.always)
+    options = {entry.options[key]: value for key, value in wanted.items() if key in entry.options} | dict(
+        entry.always
+    )
     if name == "cbc" and run.effort.threads == 1:
         del options["threads"]
     for variable in model.component_data_objects(pyo.Var):
@@ -147,5 +168,7 @@ def run_pyomo(name: str, run: Run) -> Ending:
         value = float(pyo.value(model.objective))
         return Ending(True, True, value - run.effort.gap * abs(value))
     if not finished and bound is not None:
-        bound = bound - 1e-5 * abs(bound) if entry.bound_at_limit else None  # it may be read from a rounded log
+        bound = (
+            bound - 1e-5 * abs(bound) if entry.bound_at_limit else None
+        )  # it may be read from a rounded log
     return Ending(finished, solved, bound)

@@ -51,7 +51,9 @@ class _Parent:
 
 
 class _Session:
-    def __init__(self, parent: _Parent, name: str, problem: Problem, effort: Effort, best: Card | None, seconds: float) -> None:
+    def __init__(
+        self, parent: _Parent, name: str, problem: Problem, effort: Effort, best: Card | None, seconds: float
+    ) -> None:
         self.parent, self.name, self.effort, self.best = parent, name, effort, best
         self.deadline = time.monotonic() + seconds
         forms: dict[str, Form] = {"lcpa": "lattice", "scip": "cones"}
@@ -71,7 +73,11 @@ class _Session:
         bound, step = value / self.structure.objective_unit, self.structure.objective_step
         if step and math.isfinite(bound):
             bound = math.floor(bound / step + 1e-4 / self.structure.objective_unit / step + 1e-9) * step
-        if self.best and self.best.points not in self.excluded and bound > self.best.objective + 1e-5 * abs(self.best.objective) + 1e-7:
+        if (
+            self.best
+            and self.best.points not in self.excluded
+            and bound > self.best.objective + 1e-5 * abs(self.best.objective) + 1e-7
+        ):
             self.parent.tell("doubt")
         elif bound > max(self.bound, -1e15):
             self.bound = bound
@@ -79,18 +85,26 @@ class _Session:
 
     def run_once(self) -> Ending:
         start = self.best if self.best and (self.name == "lcpa" or not self.excluded) else None
-        run = Run(self.structure, self.deadline - time.monotonic(), self.effort, start, self.offer, self.claim)
+        run = Run(
+            self.structure, self.deadline - time.monotonic(), self.effort, start, self.offer, self.claim
+        )
         if self.name == "lcpa" and self.lowered.planes:
             from riskdsl._solvers.lcpa import run_lcpa
 
             return run_lcpa(run, self.lowered.planes, lambda points: self.offer(points, polish=True))
-        return {"highs": run_highs, "scip": run_scip}.get(self.name, lambda run: run_pyomo(self.name, run))(run)
+        return {"highs": run_highs, "scip": run_scip}.get(self.name, lambda run: run_pyomo(self.name, run))(
+            run
+        )
 
     def is_settled(self) -> bool:
         if self.best is None or self.bound == -math.inf:
             return self.bound == math.inf
         objective = self.best.objective
-        return self.effort.any_card or is_proved(objective, self.bound) or relative_gap(objective, self.bound) <= self.effort.gap
+        return (
+            self.effort.any_card
+            or is_proved(objective, self.bound)
+            or relative_gap(objective, self.bound) <= self.effort.gap
+        )
 
     def solve(self) -> None:
         structure, planes = self.structure, self.lowered.planes
@@ -105,7 +119,10 @@ class _Session:
             if self.is_settled() or not ending.finished or ending.bound is None or not is_new:
                 return
             if planes:
-                planes.touch(np.array([pyo.value(each) for each in structure.coefficients]), pyo.value(structure.offset))
+                planes.touch(
+                    np.array([pyo.value(each) for each in structure.coefficients]),
+                    pyo.value(structure.offset),
+                )
                 planes.touch_card(card)
             structure.exclude(points)
             self.excluded.add(points)

@@ -58,13 +58,26 @@ def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
 
     def judged(linear: Floats, whole: bool = False) -> Metrics:
         cut = math.log(risk / (1 - risk)) if model.is_classifier else None
-        return measure(Scored.of(linear, linear, test.outcome, test.weight, "logit" if model.is_classifier else "identity", cut, whole))
+        return measure(
+            Scored.of(
+                linear,
+                linear,
+                test.outcome,
+                test.weight,
+                "logit" if model.is_classifier else "identity",
+                cut,
+                whole,
+            )
+        )
 
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         boosting.fit(_raw(bound, train), train.outcome, sample_weight=train.weight)
         if not model.is_classifier:
             ridge = RidgeCV().fit((x - centre) / spread, train.outcome, sample_weight=train.weight)
-            return {"ridge regression": judged(ridge.predict((x_test - centre) / spread)), "gradient boosting": judged(boosting.predict(_raw(bound, test)))}
+            return {
+                "ridge regression": judged(ridge.predict((x_test - centre) / spread)),
+                "gradient boosting": judged(boosting.predict(_raw(bound, test))),
+            }
         logistic: Any = LogisticRegression(max_iter=500)
         if min(train.outcome.sum(), (1 - train.outcome).sum()) >= 3:
             logistic = GridSearchCV(logistic, {"C": _STRENGTHS}, scoring="neg_log_loss", cv=3)
@@ -72,11 +85,18 @@ def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
         logistic = getattr(logistic, "best_estimator_", logistic)
         found = {"gradient boosting": judged(boosting.decision_function(_raw(bound, test)))}
     real = logistic.coef_[0] / spread
-    intercept, most = logistic.intercept_[0] - real @ centre, max((size for _, size in model.result.domain_sizes), default=5)
+    intercept, most = (
+        logistic.intercept_[0] - real @ centre,
+        max((size for _, size in model.result.domain_sizes), default=5),
+    )
     stretch = max(most, 1) / (np.abs(real).max() + 1e-12)
     return {
         "logistic regression": judged(x_test @ real + intercept),
-        "rounded": judged(x_test @ np.clip(real, -most, most).round() + round(intercept), model.has_whole_scores),
-        "rescaled and rounded": judged((x_test @ (stretch * real).round() + round(stretch * intercept)) / stretch, model.has_whole_scores),
+        "rounded": judged(
+            x_test @ np.clip(real, -most, most).round() + round(intercept), model.has_whole_scores
+        ),
+        "rescaled and rounded": judged(
+            (x_test @ (stretch * real).round() + round(stretch * intercept)) / stretch, model.has_whole_scores
+        ),
         **found,
     }

@@ -29,14 +29,21 @@ def assign_folds(bound: Bound, count: int, group: str | None, seed: int) -> Ints
         units = np.unique(values.numbers, return_inverse=True)[1]
     sizes = np.bincount(units)
     if not 2 <= count <= len(sizes):
-        raise mistake("bad-value", f"{counted(len(sizes), 'group' if group else 'row')} cannot make {counted(count, 'fold')}")
+        raise mistake(
+            "bad-value",
+            f"{counted(len(sizes), 'group' if group else 'row')} cannot make {counted(count, 'fold')}",
+        )
     shuffled = random.permutation(len(sizes))
     if group is None:
         fold_of = np.empty(len(y), dtype=np.int64)
         fold_of[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % count
         return fold_of
     loads = np.array([np.bincount(units, y), np.bincount(units, 1 - y)] if is_two_valued(y) else [sizes]).T
-    loads, filled, fold_of = loads / loads.sum(axis=0), np.zeros((count, loads.shape[1])), np.empty(len(sizes), dtype=np.int64)
+    loads, filled, fold_of = (
+        loads / loads.sum(axis=0),
+        np.zeros((count, loads.shape[1])),
+        np.empty(len(sizes), dtype=np.int64),
+    )
     for unit in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
         fold_of[unit] = fold = (filled @ loads[unit] + 1e-9 * filled.sum(axis=1)).argmin()
         filled[fold] += loads[unit]
@@ -45,7 +52,14 @@ def assign_folds(bound: Bound, count: int, group: str | None, seed: int) -> Ints
 
 def fold_jobs(spec: Spec, bound: Bound, fold_of: Ints, baselines: bool = False) -> list[Job]:
     return [
-        Job(spec, bound.table, bound.columns, bound.picked[fold_of != fold], bound.picked[fold_of == fold], baselines)
+        Job(
+            spec,
+            bound.table,
+            bound.columns,
+            bound.picked[fold_of != fold],
+            bound.picked[fold_of == fold],
+            baselines,
+        )
         for fold in range(fold_of.max() + 1)
     ]
 
@@ -76,5 +90,8 @@ def summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
         "folds": [{"fold": number, **each} for number, each in enumerate(results, 1)],
     }  # fmt: skip
     if fitted and "baselines" in fitted[0]:
-        summary["baselines"] = {name: _across([each.get("baselines", {}).get(name) for each in results]) for name in fitted[0]["baselines"]}
+        summary["baselines"] = {
+            name: _across([each.get("baselines", {}).get(name) for each in results])
+            for name in fitted[0]["baselines"]
+        }
     return summary

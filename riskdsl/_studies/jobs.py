@@ -36,7 +36,9 @@ class Job:
         try:
             compiled = Compiled.of(self.spec, self.table.take(self.train), Findings(), self.columns)
             model = fit(compiled, request, Findings(), explains=False).model
-            trial = Trial.of(model, self.table.take(self.train if self.test is None else self.test), Findings())
+            trial = Trial.of(
+                model, self.table.take(self.train if self.test is None else self.test), Findings()
+            )
             result = {
                 "status": model.result.status,
                 "objective": model.result.objective,
@@ -48,10 +50,18 @@ class Job:
                 "constraints": plain(trial.verdicts()),
             }
         except NoModelError as error:
-            reason = "no card meets the statements" if error.status == "infeasible" else "no card was found in the time given"
+            reason = (
+                "no card meets the statements"
+                if error.status == "infeasible"
+                else "no card was found in the time given"
+            )
             return {"status": error.status, "error": reason, "metrics": None}
         except RiskError as error:
-            return {"status": "failed", "error": next(each.message for each in error.diagnostics if each.severity == "error"), "metrics": None}
+            return {
+                "status": "failed",
+                "error": next(each.message for each in error.diagnostics if each.severity == "error"),
+                "metrics": None,
+            }
         if self.baselines:
             from riskdsl._studies.baselines import baselines
 
@@ -79,7 +89,11 @@ def _workers(cluster: str | None, count: int) -> Iterator[None]:
 
 
 def run_all(jobs: Sequence[Job], request: Request, cluster: str | None) -> list[dict[str, Any]]:
-    each, results, started = replace(request, threads=1, progress=None), list[dict[str, Any]](), time.monotonic()
+    each, results, started = (
+        replace(request, threads=1, progress=None),
+        list[dict[str, Any]](),
+        time.monotonic(),
+    )
 
     def report() -> None:
         progress = Progress(f"{len(results)} of {len(jobs)} fits done", time.monotonic() - started)
@@ -88,7 +102,9 @@ def run_all(jobs: Sequence[Job], request: Request, cluster: str | None) -> list[
 
     with _workers(cluster, min(len(jobs), request.threads or all_cores())):
         report()
-        for result in joblib.Parallel(return_as="generator", batch_size=1)(joblib.delayed(job.run)(each) for job in jobs):
+        for result in joblib.Parallel(return_as="generator", batch_size=1)(
+            joblib.delayed(job.run)(each) for job in jobs
+        ):
             results.append(result)
             report()
     return results

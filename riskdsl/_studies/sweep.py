@@ -23,7 +23,9 @@ def _checked(source: str, overrides: dict[str, str]) -> Spec:
 def with_size(spec: Spec, terms: int) -> Spec:
     """The model with its limit on the whole card's terms replaced. Other statements keep their lines."""
     if spec.kind == "gam":
-        raise mistake("wrong-kind", "a gam has no number of terms to sweep", spec.header, "vary a `let` constant")
+        raise mistake(
+            "wrong-kind", "a gam has no number of terms to sweep", spec.header, "vary a `let` constant"
+        )
     lines = LINE_BREAK.split(spec.source)
     for each in spec.constraints:
         if isinstance(each, Size) and each.unit == "term" and each.op != ">=" and not each.features:
@@ -36,11 +38,18 @@ def with_value(spec: Spec, name: str, value: str) -> Spec:
 
 
 def sweep(
-    bound: Bound, specs: Sequence[tuple[object, Spec]], fold_of: Ints | None, request: Request, cluster: str | None
+    bound: Bound,
+    specs: Sequence[tuple[object, Spec]],
+    fold_of: Ints | None,
+    request: Request,
+    cluster: str | None,
 ) -> list[dict[str, Any]]:
     everything = bound.table.every_row
     plans = [
-        [Job(spec, bound.table, {}, everything), *([] if fold_of is None else fold_jobs(spec, bound, fold_of))]
+        [
+            Job(spec, bound.table, {}, everything),
+            *([] if fold_of is None else fold_jobs(spec, bound, fold_of)),
+        ]
         for _, spec in specs
     ]
     results = iter(run_all([job for jobs in plans for job in jobs], request, cluster))

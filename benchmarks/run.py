@@ -1,0 +1,35 @@
+"""Runs the benchmarks and writes their tables into docs/benchmarks.md.
+
+python benchmarks/run.py FOLDER [SUITE ...]
+
+FOLDER has the benchmark `problems/` and `data/`. Without a suite, all are run.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import cards
+import gams
+import scale
+from threadpoolctl import threadpool_limits
+
+SUITES = {
+    each.__name__: each
+    for each in (
+        cards.proofs,
+        cards.fasterrisk,
+        cards.solvers,
+        gams.ebm,
+        gams.splines,
+        gams.learners,
+        scale.scale,
+    )
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(SUITES):
+        sys.exit(f"{__doc__}Suites: {', '.join(SUITES)}")
+    for name in sys.argv[2:] or SUITES:
+        with tempfile.TemporaryDirectory() as work, threadpool_limits(1):
+            SUITES[name](Path(sys.argv[1]), Path(work))

@@ -1,0 +1,170 @@
+"""The Python API, scikit-learn, `init` and the language server."""
+
+import json
+import pickle
+import runpy
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import EXAMPLES, SLEEP, points
+
+import riskdsl
+from riskdsl.sklearn import RiskClassifier, RiskRegressor
+
+FRAME = pd.read_csv(SLEEP)
+SIZED = "risk score s\nfeature age: thresholds(40, 60)\nfeature sex, snores, hypertension\nlet size = 1\nuse at most size terms\n"
+
+
+def test_the_embedding_example_equals_the_best_affordable_subset():
+    example = runpy.run_path(str(EXAMPLES / "budget.py"))
+    # Three minutes buy either the one question on weight, or all the cheap ones.
+    left_out = ("hypertension, obese", "hypertension, snores, male, older")
+    affordable = [
+        riskdsl.compile(f"{example['SOURCE']}points 0 for {each}", SLEEP).fit() for each in left_out
+    ]
+    found = example["best_card_within"](3)
+    assert points(found) == points(min(affordable, key=lambda fit: fit.to_dict()["loss"]))
+    assert found.status == "feasible"
+
+
+@pytest.mark.parametrize("extra", ["", "decide auto\nrequire tpr >= 70%"])
+def test_from_pyomo_verifies_what_the_host_solved(extra):
+    program = riskdsl.compile(f"{SIZED}predict osa\n{extra}", FRAME, constants={"size": 2})
+    model = program.to_pyomo()
+    with pytest.raises(riskdsl.RiskError, match="unsolved"):
+        program.from_pyomo(model)
+    pyo.SolverFactory("highs").solve(model)
+    assert program.from_pyomo(model).to_dict()["loss"] == pytest.approx(
+        program.fit().to_dict()["loss"], rel=1e-4
+    )
+    for term in program.terms:
+        model.points[term].value = 1
+    with pytest.raises(riskdsl.RiskError, match="use at most size terms"):
+        program.from_pyomo(model)
+
+
+def test_threads_compile_and_fit_at_once_in_silence(capfd):
+    def fit(size):
+        return points(riskdsl.compile(SIZED + "predict osa", FRAME, constants={"size": size}).fit())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fit, [1, 2, 3, 4])) == list(map(fit, [1, 2, 3, 4]))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_errors_survive_pickling():
+    with pytest.raises(riskdsl.NoModelError) as caught:
+        riskdsl.compile(SIZED + "predict osa\nuse sex, snores", FRAME).fit()
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.status, copy.result, str(copy)) == ("infeasible", caught.value.result, str(caught.value))
+
+
+def test_estimators_work_in_pipelines_and_searches():
+    x, y = FRAME.drop(columns="osa"), FRAME.osa.map({0: "no", 1: "sick"})
+    pipeline = make_pipeline(FunctionTransformer(), RiskClassifier(SIZED))
+    search = GridSearchCV(pipeline, {"riskclassifier__size": [1, 4]}, scoring="roc_auc", cv=2).fit(x, y)
+    assert search.best_params_ == {"riskclassifier__size": 4}
+    direct = riskdsl.compile(SIZED + "predict osa", FRAME, constants={"size": 4}).fit().predict(FRAME)
+    copy = pickle.loads(pickle.dumps(clone(search.best_estimator_).fit(x, y)))
+    assert copy.predict_proba(x)[:, 1].tolist() == direct.risk.tolist()
+    assert (copy.predict(x) == "sick").tolist() == (direct.decision == 1).tolist()
+    assert (
+        cross_val_score(RiskRegressor("gam g\nfeatures all"), x.drop(columns="age"), x.age, cv=2).min() > 0.1
+    )
+
+
+@parametrize_with_checks(
+    [
+        RiskClassifier("risk score s\nfeatures all: thresholds(max = 4)\nuse at most 2 terms\nscale auto"),
+        RiskRegressor("gam g\nfeatures all"),
+    ]
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", ["score", "rule", "gam"])
+def test_init_writes_a_model_that_fits_as_it_stands(cli, tmp_path, kind):
+    frame = FRAME[:400].rename(columns={"bmi": "BMI (kg/m2)"}).assign(
+        patient_id=range(400), seen=pd.date_range("2020-01-01", periods=400), treated=FRAME.osa[:400],
+        osa=np.where(FRAME.age[:400] % 2 & FRAME.osa[:400], "severe", "mild"), age=[-99, -99, "?", *FRAME.age[3:400]],
+    )  # fmt: skip
+    frame.assign(treated=frame.osa == "severe").to_csv("d.csv", index=False)
+    text = cli("init", "d.csv", "--predict", "osa", "--kind", kind).stdout
+    (tmp_path / "m.risk").write_text(text)
+    for part in (
+        'predict osa == "severe"',
+        "except patient_id, seen, treated",
+        "leak",
+        "# missing -99 for age",
+        'missing "?" for age',
+    ):
+        assert part in text
+    cli("fmt", "--check", "m.risk")
+    assert json.loads(cli("fit", "m.risk", "--json").stdout)["status"] in ("optimal", "fitted")
+
+
+def test_the_language_server_over_standard_io(tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-m", "riskdsl", "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as server:
+
+        def exchange(method, params, request=True):
+            body = json.dumps(
+                {"jsonrpc": "2.0", "method": method, "params": params, **({"id": 1} if request else {})}
+            ).encode()
+            server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+            server.stdin.flush()
+            headers = dict(line.split(b": ") for line in iter(server.stdout.readline, b"\r\n"))
+            return json.loads(server.stdout.read(int(headers[b"Content-Length"])))[
+                "result" if request else "params"
+            ]
+
+        try:
+            (tmp_path / "d.csv").write_text("y,Age (years),bmi\n0,1,2\n1,2,3\n")
+            text, document = (
+                'gam   g\ndata "d.csv"\npredict y\nfeature `😀` = bmii\n',
+                {"uri": (tmp_path / "m.risk").as_uri()},
+            )
+            exchange("initialize", {"processId": None, "rootUri": None, "capabilities": {}})
+            opened = exchange(
+                "textDocument/didOpen",
+                {"textDocument": {**document, "languageId": "risk", "version": 1, "text": text}},
+                False,
+            )
+            assert [(each["code"], each["range"]["start"]) for each in opened["diagnostics"]] == [
+                ("unknown-column", {"line": 3, "character": 15})
+            ]
+            change = {
+                "textDocument": {**document, "version": 2},
+                "contentChanges": [{"text": text.replace("bmii", "bmi")}],
+            }
+            assert exchange("textDocument/didChange", change, False)["diagnostics"] == []
+            at = {"textDocument": document, "position": {"line": 2, "character": 8}}
+            assert "`Age (years)`" in [
+                each.get("insertText") for each in exchange("textDocument/completion", at)
+            ]
+            assert "monotone" in [
+                each["label"]
+                for each in exchange(
+                    "textDocument/completion", at | {"position": {"line": 4, "character": 0}}
+                )
+            ]
+            assert "The outcome" in exchange("textDocument/hover", at)["contents"]["value"]
+            (edit,) = exchange(
+                "textDocument/formatting",
+                {"textDocument": document, "options": {"tabSize": 2, "insertSpaces": True}},
+            )
+            assert edit["newText"].startswith("gam g\n")
+        finally:
+            server.kill()
