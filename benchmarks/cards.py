@@ -69,9 +69,7 @@ def fasterrisk(shared: Path, work: Path) -> None:
             repeats = problem.weight.astype(int)
             x, y = problem.values(range(len(problem.terms))).T, problem.positive[problem.stratum]
             np.savez(work / "matrix.npz", x=x.repeat(repeats, axis=0), y=y.repeat(repeats))
-            peer = run(
-                python, Path(__file__).with_name("fasterrisk_peer.py"), work / "matrix.npz", size
-            ).result
+            peer = run(python, Path(__file__).with_name("fasterrisk_peer.py"), work / "matrix.npz", size).result
             ours = riskdsl("fit", model, "--threads", 1, "--time-limit", max(5, peer["seconds"]), "--json")
             loss, worse = ours.result["loss"], worse + (ours.result["loss"] > peer["loss"] + 1e-9)
             times = [f"{peer['seconds']:.1f}", f"{ours.seconds:.1f}", f"{peer['seconds'] / ours.seconds:.1f}"]
@@ -119,5 +117,8 @@ def proofs(shared: Path, work: Path) -> None:
         rows.append([name, f"{ran.result['objective']:.7f}", _outcome(ran), f"{ran.megabytes:.0f}"])
     early = riskdsl("fit", shared / "problems/spambase.risk", "--time-limit", 5, "--json").result["objective"]
     check = riskdsl("check", Path(__file__).parent.parent / "tests/good/every_card_statement.risk").seconds
-    summary = f"spambase reaches {early:.6f} with a limit of 5 s. The very first run of adult, which compiles, takes {first.seconds:.0f} s."
+    summary = (
+        f"spambase reaches {early:.6f} with a limit of 5 s. The very first run "
+        f"of adult, which compiles, takes {first.seconds:.0f} s."
+    )
     publish("proofs", rows, f"{summary} `check` without data takes {check:.2f} s.")

@@ -81,7 +81,10 @@ def _compare(table: str, peer_name: str, cases: list) -> None:
     publish(
         table,
         rows,
-        f"Mean difference: {np.mean(differences):+.2%}. Geometric mean of the speed-ups: {np.exp(np.log(speedups).mean()):.0f}.",
+        (
+            f"Mean difference: {np.mean(differences):+.2%}. Geometric mean of "
+            f"the speed-ups: {np.exp(np.log(speedups).mean()):.0f}."
+        ),
     )
 
 
@@ -128,10 +131,11 @@ def learners(shared: Path, work: Path) -> None:
     ]
     rows: list[list[object]] = [["shape", "written", "least squares", "boosting", "backfitting"]]
     for name, shape in zip(names, shapes, strict=True):
+        body = f"features all: {shape}\nlearn "
         cells = [
             "-"
             if learner == "least_squares" and "trees" in shape
-            else f"{np.mean([_ours(*split, f'features all: {shape}{chr(10)}learn {learner}')[0] for split in splits]):.2f}"
+            else f"{np.mean([_ours(*split, body + learner)[0] for split in splits]):.2f}"
             for learner in ("least_squares", "boosting", "backfitting")
         ]
         rows.append([name, f"`{shape}`", *cells])

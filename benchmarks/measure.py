@@ -29,9 +29,7 @@ def run(*command: object, **environment: str) -> Ran:
     with tempfile.NamedTemporaryFile("r") as memory:
         started = time.perf_counter()
         timed = ["time", "-q", "-f", "%M", "-o", memory.name, *map(str, command)]
-        done = subprocess.run(
-            timed, capture_output=True, text=True, env=os.environ | ONE_THREAD | environment
-        )
+        done = subprocess.run(timed, capture_output=True, text=True, env=os.environ | ONE_THREAD | environment)
         if done.returncode not in (0, 4):
             raise RuntimeError(done.stderr)
         return Ran(done.stdout, time.perf_counter() - started, int(memory.read()) / 1024)

@@ -26,9 +26,7 @@ MINUTES = {"older": 0.5, "male": 0.5, "snores": 1, "obese": 3, "hypertension": 5
 def best_card_within(minutes: float) -> riskdsl.Fit:
     program = riskdsl.compile(SOURCE, data=Path(__file__).parent / "data" / "simulated_sleep.csv")
     model = program.to_pyomo()
-    model.budget = pyo.Constraint(
-        expr=sum(MINUTES[term] * model.used[term] for term in program.terms) <= minutes
-    )
+    model.budget = pyo.Constraint(expr=sum(MINUTES[term] * model.used[term] for term in program.terms) <= minutes)
     pyo.assert_optimal_termination(pyo.SolverFactory("highs").solve(model))
     return program.from_pyomo(model)
 

@@ -55,9 +55,7 @@ def pneumonia(random, size=4000):
     """Asthma and great age seem to protect, because such patients get more care."""
     age, breaths = random.integers(18, 101, size), random.normal(23, 6, size).clip(10, 50).round().astype(int)
     rows = {"age": age, "respiration": breaths} | flags(random, size, asthma=0.15, cancer=0.1)
-    effects = (
-        0.05 * (np.minimum(age, 85) - 60) - 0.07 * np.maximum(age - 85, 0) + 0.1 * np.maximum(breaths - 24, 0)
-    )
+    effects = 0.05 * (np.minimum(age, 85) - 60) - 0.07 * np.maximum(age - 85, 0) + 0.1 * np.maximum(breaths - 24, 0)
     effects += rows["cancer"] * (1 + 1.2 * (age < 50)) - 0.8 * rows["asthma"]
     return rows | {"died": happens(random, effects - 2.2)}
 

@@ -99,9 +99,7 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         hint = f'install the `{extra}` extra: pip install "riskdsl[{extra}]"'
-        raise mistake(
-            "not-installed", f"this needs `{error.name}`, which is not installed", hint=hint
-        ) from None
+        raise mistake("not-installed", f"this needs `{error.name}`, which is not installed", hint=hint) from None
 
 
 class Findings:

@@ -47,9 +47,7 @@ def read_text(path: str | os.PathLike[str], most_bytes: int) -> str:
         with Path(path).open("rb") as file:
             content = file.read(most_bytes + 1)
         if len(content) > most_bytes:
-            raise mistake(
-                "limit", f"{path} is larger than {most_bytes:,} bytes", hint="is it the right file?"
-            )
+            raise mistake("limit", f"{path} is larger than {most_bytes:,} bytes", hint="is it the right file?")
         return content.decode("utf-8-sig")
     except FileNotFoundError:
         raise mistake("no-file", f"there is no file {path}") from None
@@ -57,6 +55,4 @@ def read_text(path: str | os.PathLike[str], most_bytes: int) -> str:
         raise mistake("no-file", f"{path} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise mistake(
-            "encoding", f"line {line} of {path} is not UTF-8 text", hint="save it as UTF-8"
-        ) from None
+        raise mistake("encoding", f"line {line} of {path} is not UTF-8 text", hint="save it as UTF-8") from None

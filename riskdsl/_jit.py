@@ -11,11 +11,14 @@ from riskdsl._ir.watch import Watch
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _COMPILING = "compiling to machine code, which happens once and takes up to a minute"
+_REGROUPING = {"reassoc", "contract", "nsz", "arcp"}
+_INNER = {"_nrt": False, "no_cpython_wrapper": True}
 
 
 def _compiler(**options: Any) -> Callable[[_F], _F]:
     def compile_(function: _F) -> _F:
-        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+        settings |= {"no_cpython_wrapper": function.__name__.startswith("_"), "no_rewrites": True, **options}
         try:
             return cast(_F, numba.njit(cache=True, **settings)(function))
         except RuntimeError:  # no folder for the cache can be written
@@ -25,8 +28,11 @@ def _compiler(**options: Any) -> Callable[[_F], _F]:
 
 
 kernel = _compiler(fastmath=False)
+# Compiles sooner and runs faster, but may make no array, and only other kernels may call it.
+inner_kernel = _compiler(fastmath=False, **_INNER)
 # Sums may be regrouped, which lets them run in vector registers. Infinities keep their meaning.
-vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz", "arcp"})
+vector_kernel = _compiler(fastmath=_REGROUPING)
+inner_vector_kernel = _compiler(fastmath=_REGROUPING, **_INNER)
 inline_kernel = _compiler(inline="always")
 
 

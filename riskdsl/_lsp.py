@@ -46,9 +46,7 @@ def _converted(document: TextDocument, found: Diagnostic) -> types.Diagnostic:
         _position(document, found.end_line or 1, found.end_column or 1),
     )
     message = found.message + (f"\nhint: {found.hint}" if found.hint else "")
-    return types.Diagnostic(
-        types.Range(start, end), message, _SEVERITIES[found.severity], found.code, source="riskdsl"
-    )
+    return types.Diagnostic(types.Range(start, end), message, _SEVERITIES[found.severity], found.code, source="riskdsl")
 
 
 def _publish(server: LanguageServer, uri: str, is_typing: bool) -> None:
@@ -83,9 +81,7 @@ def _complete(server: LanguageServer, params: types.CompletionParams) -> list[ty
     names = dict.fromkeys([*_columns(source, spec), *(name.value for name in spec.definitions)])
     return [
         *(
-            types.CompletionItem(
-                name, kind=kinds.Field, insert_text=name if typed.count("`") % 2 else spell_name(name)
-            )
+            types.CompletionItem(name, kind=kinds.Field, insert_text=name if typed.count("`") % 2 else spell_name(name))
             for name in names
         ),
         *(types.CompletionItem(word, kind=kinds.Keyword) for word in dict.fromkeys([*keywords(), *_NAMES])),
@@ -98,9 +94,7 @@ def _hover(server: LanguageServer, params: types.HoverParams) -> types.Hover | N
     if not words or words[0] not in STATEMENTS:
         return None
     example, meaning = STATEMENTS[words[0]]
-    return types.Hover(
-        types.MarkupContent(types.MarkupKind.Markdown, f"{meaning}\n\n```risk\n{example}\n```")
-    )
+    return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, f"{meaning}\n\n```risk\n{example}\n```"))
 
 
 def _format(server: LanguageServer, params: types.DocumentFormattingParams) -> list[types.TextEdit]:
@@ -113,15 +107,9 @@ def _format(server: LanguageServer, params: types.DocumentFormattingParams) -> l
 
 def serve() -> None:
     server = LanguageServer("riskdsl", version("riskdsl"))
-    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(
-        lambda params: _publish(server, params.text_document.uri, False)
-    )
-    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(
-        lambda params: _publish(server, params.text_document.uri, False)
-    )
-    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(
-        lambda params: _publish(server, params.text_document.uri, True)
-    )
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(lambda params: _publish(server, params.text_document.uri, False))
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(lambda params: _publish(server, params.text_document.uri, False))
+    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(lambda params: _publish(server, params.text_document.uri, True))
     server.feature(types.TEXT_DOCUMENT_COMPLETION)(lambda params: _complete(server, params))
     server.feature(types.TEXT_DOCUMENT_HOVER)(lambda params: _hover(server, params))
     server.feature(types.TEXT_DOCUMENT_FORMATTING)(lambda params: _format(server, params))

@@ -76,9 +76,7 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
             if reset:
                 self.feature_names_in_, self.n_features_in_ = np.array(list(names), dtype=object), len(names)
             return {name: X[name] for name in names}
-        array = check_array(
-            X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self
-        )
+        array = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self)
         validate_data(self, array, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(array.shape[1])])
         return dict(zip(names, array.T, strict=True))
@@ -88,9 +86,7 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
         lines, spec = LINE_BREAK.split(self.source), self._spec()
         for node in parse_model(self.source, Findings()).parts:
             if node.kind == "predict":
-                lines[node.span.line - 1 : node.span.end_line] = [""] * (
-                    node.span.end_line - node.span.line + 1
-                )
+                lines[node.span.line - 1 : node.span.end_line] = [""] * (node.span.end_line - node.span.line + 1)
         # Under `features all`, the column that a replaced `predict` names is still no feature.
         left_out = spec.outcome.expr.columns() if spec.outcome else []
         columns = {name: values for name, values in columns.items() if name not in left_out} | {_OUTCOME: y}
@@ -126,9 +122,7 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) > 2:
-            raise ValueError(
-                f"Only binary classification is supported. The target has {len(self.classes_)} classes."
-            )
+            raise ValueError(f"Only binary classification is supported. The target has {len(self.classes_)} classes.")
         if len(np.unique(codes[_check_sample_weight(sample_weight, codes) > 0])) < 2:
             raise ValueError("The rows with a weight have only one class.")
         if spec.link and spec.link.name != "logit":

@@ -41,9 +41,15 @@ class Case:
         tp, fp, fn, tn = self.counts(yes, among)
         with np.errstate(all="ignore"):
             return {
-                "tpr": tp / (tp + fn), "fpr": fp / (fp + tn), "ppv": tp / (tp + fp), "fn": fn, "fp": fp, "positives": tp + fp,
-                "error": (fp + fn) / (tp + fp + fn + tn), "positive_rate": (tp + fp) / (tp + fp + fn + tn),
-            }[name]  # fmt: skip
+                "tpr": tp / (tp + fn),
+                "fpr": fp / (fp + tn),
+                "ppv": tp / (tp + fp),
+                "fn": fn,
+                "fp": fp,
+                "positives": tp + fp,
+                "error": (fp + fn) / (tp + fp + fn + tn),
+                "positive_rate": (tp + fp) / (tp + fp + fn + tn),
+            }[name]
 
     def allowed(self, yes):
         return np.all([np.ones(len(yes), dtype=bool), *(test(yes) for test in self.on_decisions)], axis=0)
@@ -184,11 +190,7 @@ def _add_rates(case, chance, pick):
 
 
 def _log_loss(case, linear):
-    return (
-        np.logaddexp(0, linear * (1 - 2 * case.frame.y.to_numpy()))
-        @ case.frame.w.to_numpy()
-        / case.frame.w.sum()
-    )
+    return np.logaddexp(0, linear * (1 - 2 * case.frame.y.to_numpy())) @ case.frame.w.to_numpy() / case.frame.w.sum()
 
 
 def _logit(risk):
@@ -239,9 +241,7 @@ def _best_with(case, points, x):
     works = case.allowed(score >= cuts[:, None] - TINY)
     if case.decide is None and not works.any():
         return math.inf, 0
-    worst = points[0] + sum(
-        min(each * x[:, at].min(), each * x[:, at].max()) for at, each in enumerate(points) if at
-    )
+    worst = points[0] + sum(min(each * x[:, at].min(), each * x[:, at].max()) for at, each in enumerate(points) if at)
     if case.scale is None:
         floor = [(1, worst, _logit(case.risk_floor))] if case.risk_floor else []
         if case.decide is None or not case.on_decisions:
@@ -252,8 +252,7 @@ def _best_with(case, points, x):
             if fine
         )
         options = (
-            floor + [(side, at, _logit(case.decide)) for side, at in pair if math.isfinite(at)]
-            for pair in sides
+            floor + [(side, at, _logit(case.decide)) for side, at in pair if math.isfinite(at)] for pair in sides
         )
         return min((_best_line(case, score, each) for each in options), default=math.inf), 0
     if case.risk_floor:
@@ -271,7 +270,5 @@ def every_card(case):
             loss, errors = _best_with(case, np.array(points), x)
             size = np.count_nonzero(points)
             if loss < math.inf:
-                cards.append(
-                    (round(loss + case.penalty * size, 10), errors, size, sum(map(abs, points)), points)
-                )
+                cards.append((round(loss + case.penalty * size, 10), errors, size, sum(map(abs, points)), points))
     return sorted(cards)

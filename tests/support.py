@@ -16,9 +16,7 @@ SLEEP = EXAMPLES / "data" / "simulated_sleep.csv"
 def need(present, what):
     """A missing tool skips a test on a user's machine, and fails it under `.ci/run`."""
     if not present:
-        (pytest.fail if os.environ.get("RISKDSL_TEST_EVERYTHING") else pytest.skip)(
-            f"{what} is not installed"
-        )
+        (pytest.fail if os.environ.get("RISKDSL_TEST_EVERYTHING") else pytest.skip)(f"{what} is not installed")
 
 
 def need_solver(name):

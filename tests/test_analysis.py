@@ -15,9 +15,7 @@ SCORE = "risk score s\npredict osa\nfeature age, bmi: thresholds(max = 4)\nfeatu
 FRAME = pd.read_csv(SLEEP).assign(w=lambda frame: 0.5 + frame.index % 7 / 3)
 
 
-@pytest.mark.parametrize(
-    "text", [SCORE, SCORE + "weight w", "gam g\npredict osa\nfeature age, bmi, sex\nweight w"]
-)
+@pytest.mark.parametrize("text", [SCORE, SCORE + "weight w", "gam g\npredict osa\nfeature age, bmi, sex\nweight w"])
 def test_metrics_equal_scikit_learns(text):
     fit, test = riskdsl.compile(text, FRAME[:900]).fit(), FRAME[900:]
     result, said = fit.evaluate(test, by="sex", against="bmi"), fit.predict(test)
@@ -36,17 +34,13 @@ def test_metrics_equal_scikit_learns(text):
     }
     if "score" in said:
         weight = pd.Series(weighted["sample_weight"], index=test.index)
-        observed = (weight * y).groupby(said.score).transform("sum") / weight.groupby(said.score).transform(
-            "sum"
-        )
+        observed = (weight * y).groupby(said.score).transform("sum") / weight.groupby(said.score).transform("sum")
         expected["cal"] = np.sqrt(np.average((said.risk - observed) ** 2, weights=weight))
     assert {name: result["metrics"][name] for name in expected} == pytest.approx(expected, rel=1e-6)
     assert result["against"]["auc"] == pytest.approx(metrics.roc_auc_score(y, test.bmi, **weighted))
     assert result["groups"][0]["metrics"] == fit.evaluate(test, where='sex == "F"')["metrics"]
     rate = expected["tpr"]
-    assert np.ptp(result["intervals"]["tpr"]) == pytest.approx(
-        3.92 * np.sqrt(rate * (1 - rate) / y.sum()), rel=0.2
-    )
+    assert np.ptp(result["intervals"]["tpr"]) == pytest.approx(3.92 * np.sqrt(rate * (1 - rate) / y.sum()), rel=0.2)
 
 
 def test_a_constraint_that_fails_on_new_data_fails_the_check(cli):
@@ -69,15 +63,15 @@ def test_a_constraint_that_fails_on_new_data_fails_the_check(cli):
         ).stdout
     )
     assert (
-        json.loads(cli("evaluate", "fit.json", SLEEP, "--where", "osa == 1", "--json").stdout)["metrics"][
-            "auc"
-        ]
-        is None
+        json.loads(cli("evaluate", "fit.json", SLEEP, "--where", "osa == 1", "--json").stdout)["metrics"]["auc"] is None
     )
 
 
 def test_reasons_and_explanations_add_up():
-    text = "risk score s\npredict osa\nfeature age: thresholds(40, 60)\nfeature snores, smoker\npoints 2 for age\npoints 3 for snores\npoints -1 for smoker"
+    text = (
+        "risk score s\npredict osa\nfeature age: thresholds(40, 60)\nfeature snores, smoker\n"
+        "points 2 for age\npoints 3 for snores\npoints -1 for smoker"
+    )
     fit = riskdsl.compile(text, FRAME).fit()
     cases = {"age": [70, 45, 20], "snores": [1, 1, 0], "smoker": [0, 1, 1]}
     said = fit.predict(cases, reasons=3)

@@ -25,9 +25,7 @@ def test_the_dual_bound_never_passes_the_optimum(seed, separable, repeated, ceil
     least = minimize(loss, box.mean(axis=0), bounds=box.T, method="SLSQP", tol=1e-13).fun
     for limit in (ceiling * least, np.inf):
         theta = random.normal(size=4)
-        bound, value = relax(
-            x, positive, weight - positive, box, theta, limit, 0.0, np.zeros(1, dtype=np.int64)
-        )
+        bound, value = relax(x, positive, weight - positive, box, theta, limit, 0.0, np.zeros(1, dtype=np.int64))
         assert bound <= least + 1e-12
         assert value == pytest.approx(loss(theta), rel=1e-10, abs=1e-13)
     assert bound >= least - 1e-4 * (1 + least)

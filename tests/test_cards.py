@@ -19,9 +19,7 @@ import riskdsl
 from riskdsl._ir.problem import Answer
 from riskdsl._solvers import choice
 
-APNEA = (
-    'predict osa\nfeature age: thresholds(40, 60)\nfeature male = sex == "M"\nfeature hypertension, snores\n'
-)
+APNEA = 'predict osa\nfeature age: thresholds(40, 60)\nfeature male = sex == "M"\nfeature hypertension, snores\n'
 WIDE = "risk score s\npredict y\nfeatures all\nuse at most 9 terms"
 
 
@@ -41,9 +39,7 @@ def test_the_printed_card_agrees_with_predict():
         riskdsl.compile_file(EXAMPLES / "chads2.risk").fit(),
         pd.read_csv(EXAMPLES / "data/simulated_stroke.csv"),
     )
-    score = (
-        frame.heart_failure + frame.hypertension + (frame.age >= 75) + frame.diabetes + 2 * frame.prior_stroke
-    )
+    score = frame.heart_failure + frame.hypertension + (frame.age >= 75) + frame.diabetes + 2 * frame.prior_stroke
     predicted = fit.predict(frame)
     scores, risks = (
         next(line.split()[1:] for line in str(fit).splitlines() if line.startswith(f"  {word} "))
@@ -56,7 +52,10 @@ def test_the_printed_card_agrees_with_predict():
 
 
 def test_the_table_lists_only_reachable_scores():
-    text = "risk score s\npredict osa\nfeature age: thresholds(40, 60)\nfeature young = age < 30\npoints 2 for age\npoints 5 for young"
+    text = (
+        "risk score s\npredict osa\nfeature age: thresholds(40, 60)\n"
+        "feature young = age < 30\npoints 2 for age\npoints 5 for young"
+    )
     assert fitted(text)._model.scores == (0, 2, 4, 5)
 
 
@@ -93,9 +92,7 @@ def test_a_group_without_positives_is_named():
 def test_weights_row_order_and_threads_do_not_change_the_card():
     frame = yes_no_table(1, 600, 24).assign(age=np.arange(600) % 61, w=np.arange(600) % 3)
     frame["twin"] = 1 - frame.x0
-    repeated = (
-        frame.loc[frame.index.repeat(frame.w)].drop(columns="w").sample(frac=1, random_state=0).iloc[:, ::-1]
-    )
+    repeated = frame.loc[frame.index.repeat(frame.w)].drop(columns="w").sample(frac=1, random_state=0).iloc[:, ::-1]
     for header in ("risk score s\nscale auto", "decision rule r"):
         text = f"{header}\npredict y\nfeatures all\nuse at most 4 terms\n"
         cards = [fitted(text + "weight w", frame, threads=1), fitted(text, repeated, threads=4)]
@@ -105,7 +102,10 @@ def test_weights_row_order_and_threads_do_not_change_the_card():
 
 def test_missing_special_and_unseen_values():
     data = {"x": [1, 2, 8, 9, -7, None] * 10, "job": ["a", "b", "c"] * 20, "y": [0, 0, 1, 1, 1, 1] * 10}
-    text = "risk score s\npredict y\nfeature x: thresholds(5)\nspecial -7 for x\nfeature job\npoints 1 for job\nuse at most 6 terms"
+    text = (
+        "risk score s\npredict y\nfeature x: thresholds(5)\nspecial -7 for x\n"
+        "feature job\npoints 1 for job\nuse at most 6 terms"
+    )
     fit = fitted(text, data)
     given = points(fit)
     predicted = fit.predict({"job": ["a", "a", "a", "z", None], "x": [5, -7, None, 4.999, 1]})
@@ -122,9 +122,7 @@ def test_missing_special_and_unseen_values():
 def test_automatic_thresholds_are_round_and_split_off_a_common_value():
     random = np.random.default_rng(0)
     data = {"x": random.lognormal(8, 1, 900) * (random.random(900) < 0.4), "y": random.integers(0, 2, 900)}
-    first, *rest = riskdsl.compile(
-        "risk score s\npredict y\nfeature x: thresholds(max = 6)\npenalty 0.1", data
-    ).terms
+    first, *rest = riskdsl.compile("risk score s\npredict y\nfeature x: thresholds(max = 6)\npenalty 0.1", data).terms
     assert first == "x > 0"
     assert len(rest) == 5
     assert all(float(name.split()[-1]) % 100 == 0 for name in rest)
@@ -133,9 +131,7 @@ def test_automatic_thresholds_are_round_and_split_off_a_common_value():
 def test_monotone_holds_features_on_one_column_together():
     age = np.arange(20, 90).repeat(6)
     data = {"age": age, "y": ((age >= 40) & (age < 70)) ^ (np.arange(len(age)) % 6 == 0)}
-    text = (
-        "risk score s\npredict y\nfeature age: thresholds(40)\nfeature old = age >= 70\nuse at most 2 terms\n"
-    )
+    text = "risk score s\npredict y\nfeature age: thresholds(40)\nfeature old = age >= 70\nuse at most 2 terms\n"
     steps = [
         np.diff(fitted(text + extra, data).predict({"age": range(120)})["score"]).min()
         for extra in ("", "monotone increasing age")
@@ -146,9 +142,7 @@ def test_monotone_holds_features_on_one_column_together():
 def test_a_risk_limit_holds_for_cases_that_training_lacks():
     frame = pd.read_csv(SLEEP).query("sex == 'F' or snores == 1")
     fit = fitted(f"risk score s\n{APNEA}use at most 4 terms\nrequire risk >= 60% when male", frame)
-    cases = pd.DataFrame(
-        itertools.product([20, 50, 70], [0, 1], [0, 1]), columns=["age", "hypertension", "snores"]
-    )
+    cases = pd.DataFrame(itertools.product([20, 50, 70], [0, 1], [0, 1]), columns=["age", "hypertension", "snores"])
     assert fit.predict(cases.assign(sex="M")).risk.min() >= 0.6
 
 
@@ -165,7 +159,10 @@ def test_a_clash_is_shown_with_the_nearest_limit_that_works(cli, tmp_path):
 
 
 def test_the_clash_is_a_smallest_one_not_just_a_minimal_one():
-    text = f"risk score s\n{APNEA}use male\nuse snores\nuse at most 1 term\nrequire points(hypertension) >= 1\nsign negative hypertension"
+    text = (
+        f"risk score s\n{APNEA}use male\nuse snores\nuse at most 1 term\n"
+        "require points(hypertension) >= 1\nsign negative hypertension"
+    )
     with pytest.raises(riskdsl.NoModelError) as caught:
         fitted(text)
     assert [each["line"] for each in caught.value.result["conflict"]] == [9, 10]
@@ -175,9 +172,7 @@ def test_a_time_out_is_not_called_infeasible(cli, tmp_path):
     yes_no_table(2, 3000, 60).to_csv(tmp_path / "d.csv", index=False)
     (tmp_path / "m.risk").write_text(WIDE + "\nrequire accuracy >= 97%")
     assert (
-        json.loads(cli("fit", "m.risk", "--data", "d.csv", "--time-limit", 0.5, "--json", status=4).stdout)[
-            "status"
-        ]
+        json.loads(cli("fit", "m.risk", "--data", "d.csv", "--time-limit", 0.5, "--json", status=4).stdout)["status"]
         == "unknown"
     )
 
@@ -186,9 +181,7 @@ def test_a_time_out_is_not_called_infeasible(cli, tmp_path):
 def test_a_stopped_fit_keeps_its_card_and_a_valid_bound(solver):
     need_solver(solver)
     program = riskdsl.compile(WIDE, yes_no_table(3, 1500, 70))
-    result = program.fit(
-        solver, progress=lambda progress: progress.best is None or progress.seconds < 2.5
-    ).to_dict()
+    result = program.fit(solver, progress=lambda progress: progress.best is None or progress.seconds < 2.5).to_dict()
     assert result["status"] == "feasible"
     assert result["terms"]
     assert result["bound"] is None or result["bound"] < result["objective"]
@@ -219,9 +212,7 @@ def test_a_gap_ends_the_search_with_a_bound_within_it():
 @pytest.mark.parametrize("spoil", [{"points": (1, 1, 1, 1, 1)}, {"objective": 0.1}])
 def test_verification_refuses_a_wrong_answer(monkeypatch, spoil):
     solve = choice.solve
-    monkeypatch.setattr(
-        choice, "solve", lambda *given: Answer((replace(solve(*given).cards[0], **spoil),), 0.1)
-    )
+    monkeypatch.setattr(choice, "solve", lambda *given: Answer((replace(solve(*given).cards[0], **spoil),), 0.1))
     with pytest.raises(riskdsl.RiskError, match="not-verified"):
         fitted(f"risk score s\n{APNEA}use at most 2 terms")
 
@@ -238,8 +229,7 @@ def test_highs_alone_solves_the_written_file_to_the_same_optimum(cli, tmp_path, 
     highs.run()
     values = dict(zip(highs.allVariableNames(), highs.allVariableValues(), strict=True))
     found = [
-        round(values[term["points"]])
-        for term in json.loads((tmp_path / f"m.{suffix}.map.json").read_text())["terms"]
+        round(values[term["points"]]) for term in json.loads((tmp_path / f"m.{suffix}.map.json").read_text())["terms"]
     ]
     assert np.count_nonzero(found) == len(result["terms"])
     if header.startswith("risk"):
@@ -249,9 +239,7 @@ def test_highs_alone_solves_the_written_file_to_the_same_optimum(cli, tmp_path, 
 
 
 def test_a_file_that_is_only_a_relaxation_says_so(cli, tmp_path):
-    (tmp_path / "m.risk").write_text(
-        "risk score s\npredict osa\nfeature x = bmi / 7: number\nuse at most 1 term"
-    )
+    (tmp_path / "m.risk").write_text("risk score s\npredict osa\nfeature x = bmi / 7: number\nuse at most 1 term")
     assert "relaxation" in cli("compile", "m.risk", "--data", SLEEP, "-o", "m.lp").output
     assert "relaxation" in (tmp_path / "m.lp").read_text().splitlines()[0]
     assert "relaxation" not in cli("compile", "m.risk", "--data", SLEEP, "-o", "m.nl").output
@@ -264,9 +252,7 @@ def test_data_reduction_drops_indicators_and_keeps_the_optimum():
     program = riskdsl.compile(f"decision rule r\n{APNEA}use at most 5 terms", SLEEP)
     problem, best = program._compiled.lowered.problem, program.fit()
     known = Pool(problem).offer(points(best).get(name, 0) for name in program.terms)
-    assert len(lower(problem, "milp", known).structure.model.flag) < len(
-        lower(problem, "milp").structure.model.flag
-    )
+    assert len(lower(problem, "milp", known).structure.model.flag) < len(lower(problem, "milp").structure.model.flag)
     assert program.fit("highs").to_dict()["errors"] == best.to_dict()["errors"]
 
 
@@ -295,9 +281,7 @@ def test_a_solver_that_overruns_is_stopped_and_the_card_kept(tmp_path):
     ]
     environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     assert "gave no bound" in " ".join(
-        subprocess.run(
-            command, env=environment, capture_output=True, text=True, check=True, timeout=200
-        ).stdout.split()
+        subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=200).stdout.split()
     )
 
 

@@ -25,9 +25,7 @@ def agrees(case, solver, **request):
     found = program.fit(solver, **request)
     result = found.to_dict()
     assert not [each for each in found.diagnostics if each.code == "solver-failed"]
-    assert result["objective"] == pytest.approx(
-        cards[0][0], rel=2e-6, abs=1e-7 if case.scale is None else 1e-9
-    )
+    assert result["objective"] == pytest.approx(cards[0][0], rel=2e-6, abs=1e-7 if case.scale is None else 1e-9)
     assert result["status"] == "optimal"
     return cards, found
 

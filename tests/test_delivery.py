@@ -32,27 +32,41 @@ ODD = [
     "2",
 ]
 DATA = 'predict y\nmissing -9, "?"\nspecial -7 for `it\'s "x"`\nfill median for dose\nlabel dose "</script>$^$"\n'
-MATHS = "round(log(dose) + sqrt(abs(z)) / z, 1) + min(exp(z), 2, z^2) - max(sin(z), cos(z)) + (z in -1..1 or not flag) + z^0.5"
+MATHS = (
+    "round(log(dose) + sqrt(abs(z)) / z, 1) + min(exp(z), 2, z^2) - "
+    "max(sin(z), cos(z)) + (z in -1..1 or not flag) + z^0.5"
+)
 MODELS = {
-    "score": f'risk score s\n{DATA}feature `it\'s "x"`: thresholds(0.1, 0.30000000000000004)\nfeature `a;--`, flag\nfeature dose: number\n'
+    "score": f'risk score s\n{DATA}feature `it\'s "x"`: thresholds(0.1, 0.30000000000000004)\n'
+    "feature `a;--`, flag\nfeature dose: number\n"
     f"feature maths = {MATHS}: number\npoints 1\npoints -2 for flag\nscale auto\ndecide risk > 40%",
-    "rule": f'decision rule r\n{DATA}feature `it\'s "x"`, dose\nfeature odd = `a;--` in ("it\'s", "2") and flag\nuse odd\nuse at most 3 terms',
+    "rule": (
+        f'decision rule r\n{DATA}feature `it\'s "x"`, dose\n'
+        'feature odd = `a;--` in ("it\'s", "2") and flag\nuse odd\nuse at most 3 terms'
+    ),
     "empty": "risk score s\npredict y\nfeature flag\nuse at most 0 terms",
     "trees": f'gam g\n{DATA}features all\npair `a;--`, dose\npair z, `it\'s "x"`\nrepair z: flatten(0, 0.5)',
-    "splines": f'gam g\n{DATA}feature z, `it\'s "x"`: spline\nfeature dose: number\nfeature t = z * 2: thresholds(-1, 1, test = "<=")\n'
+    "splines": f'gam g\n{DATA}feature z, `it\'s "x"`: spline\nfeature dose: number\n'
+    'feature t = z * 2: thresholds(-1, 1, test = "<=")\n'
     "pair z, dose: spline\nlink log\nlearn least_squares\nrepair dose: flatten(1, 2)",
 }
 
 
 def table(seed, rows, unseen=False):
     random = np.random.default_rng(seed)
-    frame = pd.DataFrame({
-        'it\'s "x"': random.choice([0.1, 0.3, 0.30000000000000004, -7, -9, np.nan, 0, 0.2, 5], rows),
-        "a;--": random.choice(ODD + ["new", "?", " a;-- ", "2.0"] * unseen, rows),
-        "flag": random.choice(["Yes", "no", "TRUE"] + ["NA"] * unseen, rows),
-        "dose": random.choice([0, 0.5, 1, 2, np.nan] + [1e6, -3] * unseen, rows),
-        "z": np.where(random.random(rows) < 0.2, random.choice([0, 0.5, -0.5, 1] + [np.nan, 900] * unseen, rows), random.normal(size=rows)),
-    })  # fmt: skip
+    frame = pd.DataFrame(
+        {
+            'it\'s "x"': random.choice([0.1, 0.3, 0.30000000000000004, -7, -9, np.nan, 0, 0.2, 5], rows),
+            "a;--": random.choice(ODD + ["new", "?", " a;-- ", "2.0"] * unseen, rows),
+            "flag": random.choice(["Yes", "no", "TRUE"] + ["NA"] * unseen, rows),
+            "dose": random.choice([0, 0.5, 1, 2, np.nan] + [1e6, -3] * unseen, rows),
+            "z": np.where(
+                random.random(rows) < 0.2,
+                random.choice([0, 0.5, -0.5, 1] + [np.nan, 900] * unseen, rows),
+                random.normal(size=rows),
+            ),
+        }
+    )
     return frame.assign(y=1 * (random.logistic(size=rows) < frame.z.fillna(0) + (frame.flag == "no")))
 
 
@@ -118,9 +132,9 @@ def test_users_text_stays_text_in_markdown_the_page_and_a_notebook(fit):
 
 def test_every_dialect_gives_one_select_and_refuses_what_it_cannot_hold():
     fit = riskdsl.compile(MODELS["rule"], table(0, 500)).fit()
-    assert {
-        type(each) for name in DIALECTS for each in sqlglot.parse(fit.export("sql", dialect=name), name)
-    } == {sqlglot.exp.Select}
+    assert {type(each) for name in DIALECTS for each in sqlglot.parse(fit.export("sql", dialect=name), name)} == {
+        sqlglot.exp.Select
+    }
     twins = riskdsl.compile(
         "risk score s\npredict y\nfeature a, A\npoints 1", {"a": [0, 1, 0], "A": [1, 0, 0], "y": [0, 1, 1]}
     ).fit()
@@ -139,7 +153,10 @@ def test_a_formula_stays_text_in_the_csv(cli, tmp_path):
 
 def test_the_calculator_agrees_with_predict(tmp_path):
     need(shutil.which("chromium"), "chromium")
-    text = f'risk score s\npredict osa\nfeature age: thresholds(40, 60)\nfeature snores\nfeature bmi: number\nlabel snores "{ODD[1]}"\npoints 3\npoints 1 for bmi\nscale auto'
+    text = (
+        "risk score s\npredict osa\nfeature age: thresholds(40, 60)\nfeature snores\nfeature bmi: number\n"
+        f'label snores "{ODD[1]}"\npoints 3\npoints 1 for bmi\nscale auto'
+    )
     frame = pd.read_csv(SLEEP)
     fit, cases = riskdsl.compile(text, frame).fit(), frame[:12]
     (tmp_path / "report.html").write_text(fit.report(frame), encoding="utf-8")
@@ -183,6 +200,4 @@ def test_net_benefit_and_the_generalisation_bounds_equal_direct_counts():
     fit = riskdsl.compile("risk score s\npredict osa\nfeature age, snores\nuse at most 2 terms", frame).fit()
     yes = fit.predict(frame).risk >= 0.4
     direct = (yes & (frame.osa == 1)).mean() - (yes & (frame.osa == 0)).mean() * 0.4 / 0.6
-    assert plots.net_benefits(fit._model.training.bins, fit._model, np.array([0.4]))[0] == pytest.approx(
-        [direct]
-    )
+    assert plots.net_benefits(fit._model.training.bins, fit._model, np.array([0.4]))[0] == pytest.approx([direct])

@@ -22,16 +22,17 @@ import riskdsl
 from riskdsl.sklearn import RiskClassifier, RiskRegressor
 
 FRAME = pd.read_csv(SLEEP)
-SIZED = "risk score s\nfeature age: thresholds(40, 60)\nfeature sex, snores, hypertension\nlet size = 1\nuse at most size terms\n"
+SIZED = (
+    "risk score s\nfeature age: thresholds(40, 60)\nfeature sex, snores, hypertension\n"
+    "let size = 1\nuse at most size terms\n"
+)
 
 
 def test_the_embedding_example_equals_the_best_affordable_subset():
     example = runpy.run_path(str(EXAMPLES / "budget.py"))
     # Three minutes buy either the one question on weight, or all the cheap ones.
     left_out = ("hypertension, obese", "hypertension, snores, male, older")
-    affordable = [
-        riskdsl.compile(f"{example['SOURCE']}points 0 for {each}", SLEEP).fit() for each in left_out
-    ]
+    affordable = [riskdsl.compile(f"{example['SOURCE']}points 0 for {each}", SLEEP).fit() for each in left_out]
     found = example["best_card_within"](3)
     assert points(found) == points(min(affordable, key=lambda fit: fit.to_dict()["loss"]))
     assert found.status == "feasible"
@@ -44,9 +45,7 @@ def test_from_pyomo_verifies_what_the_host_solved(extra):
     with pytest.raises(riskdsl.RiskError, match="unsolved"):
         program.from_pyomo(model)
     pyo.SolverFactory("highs").solve(model)
-    assert program.from_pyomo(model).to_dict()["loss"] == pytest.approx(
-        program.fit().to_dict()["loss"], rel=1e-4
-    )
+    assert program.from_pyomo(model).to_dict()["loss"] == pytest.approx(program.fit().to_dict()["loss"], rel=1e-4)
     for term in program.terms:
         model.points[term].value = 1
     with pytest.raises(riskdsl.RiskError, match="use at most size terms"):
@@ -78,9 +77,7 @@ def test_estimators_work_in_pipelines_and_searches():
     copy = pickle.loads(pickle.dumps(clone(search.best_estimator_).fit(x, y)))
     assert copy.predict_proba(x)[:, 1].tolist() == direct.risk.tolist()
     assert (copy.predict(x) == "sick").tolist() == (direct.decision == 1).tolist()
-    assert (
-        cross_val_score(RiskRegressor("gam g\nfeatures all"), x.drop(columns="age"), x.age, cv=2).min() > 0.1
-    )
+    assert cross_val_score(RiskRegressor("gam g\nfeatures all"), x.drop(columns="age"), x.age, cv=2).min() > 0.1
 
 
 @parametrize_with_checks(
@@ -126,9 +123,7 @@ def test_the_language_server_over_standard_io(tmp_path):
             server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
             server.stdin.flush()
             headers = dict(line.split(b": ") for line in iter(server.stdout.readline, b"\r\n"))
-            return json.loads(server.stdout.read(int(headers[b"Content-Length"])))[
-                "result" if request else "params"
-            ]
+            return json.loads(server.stdout.read(int(headers[b"Content-Length"])))["result" if request else "params"]
 
         try:
             (tmp_path / "d.csv").write_text("y,Age (years),bmi\n0,1,2\n1,2,3\n")
@@ -151,14 +146,10 @@ def test_the_language_server_over_standard_io(tmp_path):
             }
             assert exchange("textDocument/didChange", change, False)["diagnostics"] == []
             at = {"textDocument": document, "position": {"line": 2, "character": 8}}
-            assert "`Age (years)`" in [
-                each.get("insertText") for each in exchange("textDocument/completion", at)
-            ]
+            assert "`Age (years)`" in [each.get("insertText") for each in exchange("textDocument/completion", at)]
             assert "monotone" in [
                 each["label"]
-                for each in exchange(
-                    "textDocument/completion", at | {"position": {"line": 4, "character": 0}}
-                )
+                for each in exchange("textDocument/completion", at | {"position": {"line": 4, "character": 0}})
             ]
             assert "The outcome" in exchange("textDocument/hover", at)["contents"]["value"]
             (edit,) = exchange(

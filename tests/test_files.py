@@ -113,10 +113,7 @@ def test_options_settle_what_a_reader_cannot_tell(clean, cli, tmp_path):
         encoding="utf-16",
     )
     clean.save("fit.json")
-    assert (
-        len(cli("predict", "fit.json", "d.csv", "--decimal", ",", "--encoding", "utf-16").stdout.splitlines())
-        == 301
-    )
+    assert len(cli("predict", "fit.json", "d.csv", "--decimal", ",", "--encoding", "utf-16").stdout.splitlines()) == 301
 
 
 @pytest.mark.parametrize("weight", [-1, None])
@@ -166,9 +163,7 @@ def test_format_1_still_opens_whole(tmp_path, kind):
         riskdsl.load(saved / f"{kind}.v1.json"),
         pd.read_csv(saved / f"{kind}.v1.csv", keep_default_na=False),
     )
-    pd.testing.assert_frame_equal(
-        fit.predict(expected), expected[fit.predict(expected).columns], check_dtype=False
-    )
+    pd.testing.assert_frame_equal(fit.predict(expected), expected[fit.predict(expected).columns], check_dtype=False)
     fit.save(tmp_path / "again.json")
     assert str(riskdsl.load(tmp_path / "again.json")) == str(fit)
     assert "Provenance" in fit.report()
@@ -199,7 +194,5 @@ def test_kernels_run_where_no_cache_can_be_written():
     from riskdsl._jit import kernel
 
     namespace = {}
-    exec(
-        "def twice(x):\n    return 2 * x", namespace
-    )  # Numba finds no folder for it, as in a read-only install
+    exec("def twice(x):\n    return 2 * x", namespace)  # Numba finds no folder for it, as in a read-only install
     assert kernel(namespace["twice"])(4) == 8

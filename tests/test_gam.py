@@ -82,9 +82,7 @@ def test_a_planted_pair_is_found_and_holds_no_single_effect(learner, search):
     assert pair.name == "a × c"
     assert np.sqrt(np.mean((linear_predictor(fit, fresh) - formula(fresh)) ** 2)) < 0.35
     values = shape_values(pair, fit._model, TableRows(read_table(frame, ReadOptions()), fit._model.columns))
-    assert (
-        max(abs(np.corrcoef(values, frame[name] ** power)[0, 1]) for name in "ac" for power in (1, 2)) < 0.005
-    )
+    assert max(abs(np.corrcoef(values, frame[name] ** power)[0, 1]) for name in "ac" for power in (1, 2)) < 0.005
     assert all(abs(np.dot(shape.values, shape.density)) < 1e-3 for shape in fit._model.shapes)
 
 
@@ -103,9 +101,9 @@ def test_fast_equals_the_naive_computation():
         )
         for i, j in itertools.product(range(1, 6), range(1, 4))
     )
-    assert quadrant_gain(
-        a.astype(np.uint16), b.astype(np.uint16), (6, 4), gradient, weight, 2.0
-    ) == pytest.approx(naive)
+    assert quadrant_gain(a.astype(np.uint16), b.astype(np.uint16), (6, 4), gradient, weight, 2.0) == pytest.approx(
+        naive
+    )
 
 
 def test_a_single_tree_equals_scikit_learns():
@@ -120,9 +118,7 @@ def test_basis_functions_equal_the_closed_form(learner):
     frame = simulated(additive, 300).assign(w=np.arange(300) % 4 + 1, job=list("pqr") * 100)
     design = np.column_stack([frame.a, (frame.a + frame.b) ** 2, pd.get_dummies(frame.job)]).astype(float)
     exact = design @ np.linalg.solve(design.T * frame.w.to_numpy() @ design, design.T @ (frame.w * frame.y))
-    fit = gam(
-        f"weight w\nfeature a: number\nfeature s = (a + b)^2: number\nfeature job\nlearn {learner}", frame
-    )
+    fit = gam(f"weight w\nfeature a: number\nfeature s = (a + b)^2: number\nfeature job\nlearn {learner}", frame)
     np.testing.assert_allclose(fit.predict(frame).prediction, exact, atol=1e-6)
 
 
@@ -249,6 +245,4 @@ def test_the_written_plan_is_all_that_the_runner_needs(cli, tmp_path):
     ["link log", "use at most 2 terms", "decide risk >= 30%", "monotone increasing a\nfeature s = a^2"],
 )
 def test_what_a_gam_cannot_honour_is_an_error_at_its_line(line):
-    assert [
-        each.line for each in errors(f"gam g\npredict y\nfeatures all\n{line}", simulated(additive, 50))
-    ] == [4]
+    assert [each.line for each in errors(f"gam g\npredict y\nfeatures all\n{line}", simulated(additive, 50))] == [4]

@@ -27,9 +27,7 @@ from riskdsl._syntax.help import STATEMENTS
 FILES = sorted([*ROOT.glob("tests/good/*.risk"), *ROOT.glob("tests/bad/*.risk")])
 MODELS = [path.read_text() for path in sorted([*ROOT.glob("tests/good/*.risk"), *EXAMPLES.rglob("*.risk")])]
 LINES = sorted({line for text in MODELS for line in text.splitlines()})
-PIECES = sorted(
-    {*keywords(), *re.findall(r'"[^"]*"|[\w.%]+|\S', "".join(MODELS)), "\n", "`", '"', "1e999", "≥", "\0"}
-)
+PIECES = sorted({*keywords(), *re.findall(r'"[^"]*"|[\w.%]+|\S', "".join(MODELS)), "\n", "`", '"', "1e999", "≥", "\0"})
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -95,25 +93,28 @@ def test_fmt_leaves_a_broken_file_alone(cli, tmp_path):
 @pytest.mark.parametrize(
     ("text", "values"),
     [
-        ("-x^2", [-4, 0, None]), ("2^3^2 + x", [514, 512, None]), ("log(x)", [np.log(2), None, None]), ("1 / x", [0.5, None, None]),
-        ("x > 1 or true", [1, 1, 1]), ("x > 1 and false", [0, 0, 0]), ("not x > 1", [0, 1, None]), ("x not in 1..2", [0, 1, None]),
-        ("x is missing", [0, 0, 1]), ("round(x + 0.5)", [3, 1, None]), ("x * 50%", [1, 0, None]), ("min(x, 1)", [1, 0, None]),
+        ("-x^2", [-4, 0, None]),
+        ("2^3^2 + x", [514, 512, None]),
+        ("log(x)", [np.log(2), None, None]),
+        ("1 / x", [0.5, None, None]),
+        ("x > 1 or true", [1, 1, 1]),
+        ("x > 1 and false", [0, 0, 0]),
+        ("not x > 1", [0, 1, None]),
+        ("x not in 1..2", [0, 1, None]),
+        ("x is missing", [0, 0, 1]),
+        ("round(x + 0.5)", [3, 1, None]),
+        ("x * 50%", [1, 0, None]),
+        ("min(x, 1)", [1, 0, None]),
     ],
-)  # fmt: skip
+)
 def test_expressions_follow_three_valued_logic(text, values):
     rows = TableRows(read_table({"x": [2, 0, None]}, ReadOptions()), {"x": Column("number")})
-    np.testing.assert_allclose(
-        rows.values(check_expression(text, Spec("", {}))).numbers, np.array(values, dtype=float)
-    )
+    np.testing.assert_allclose(rows.values(check_expression(text, Spec("", {}))).numbers, np.array(values, dtype=float))
 
 
-@pytest.mark.parametrize(
-    "name", ["âge", unicodedata.normalize("NFD", "âge"), "उम्र", "年齢", "android", "points"]
-)
+@pytest.mark.parametrize("name", ["âge", unicodedata.normalize("NFD", "âge"), "उम्र", "年齢", "android", "points"])
 def test_a_model_as_editors_save_it(tmp_path, name):
-    (tmp_path / "m.risk").write_bytes(
-        f"\ufeffrisk score s\r\n\tpredict\xa0y\r\nfeature {name}\r\npenalty 0.1".encode()
-    )
+    (tmp_path / "m.risk").write_bytes(f"\ufeffrisk score s\r\n\tpredict\xa0y\r\nfeature {name}\r\npenalty 0.1".encode())
     column = unicodedata.normalize("NFC", name)
     assert riskdsl.compile_file(tmp_path / "m.risk", {"y": [0, 1, 1], column: [0, 1, 0]}).terms == [column]
 
@@ -121,16 +122,17 @@ def test_a_model_as_editors_save_it(tmp_path, name):
 @pytest.mark.parametrize(
     "line",
     [
-        "feature z = " + "(" * 5000 + "a" + ")" * 5000, "feature z = " + "-" * 5000 + "a", "feature z = a" + " + a" * 5000,
-        "points -100000..100000", "#" * 300_000,
+        "feature z = " + "(" * 5000 + "a" + ")" * 5000,
+        "feature z = " + "-" * 5000 + "a",
+        "feature z = a" + " + a" * 5000,
+        "points -100000..100000",
+        "#" * 300_000,
         "let v0 = a\n" + "".join(f"let v{n + 1} = v{n} * v{n}\n" for n in range(60)) + "feature z = v60",
     ],
     ids=range(6),
-)  # fmt: skip
+)
 def test_limits_are_refusals(line):
-    assert {"limit", "bad-value"} & {
-        each.code for each in riskdsl.check(f"risk score s\npredict y\nfeature a\n{line}")
-    }
+    assert {"limit", "bad-value"} & {each.code for each in riskdsl.check(f"risk score s\npredict y\nfeature a\n{line}")}
 
 
 def test_too_many_levels_or_terms_are_refused():
@@ -142,9 +144,7 @@ def test_too_many_levels_or_terms_are_refused():
         },
     }
     assert [each.code for each in errors("risk score s\npredict y\nfeature a", data)] == ["limit"]
-    assert [each.code for each in errors("risk score s\npredict y\nfeature b, c, d, e, f, g", data)] == [
-        "limit"
-    ]
+    assert [each.code for each in errors("risk score s\npredict y\nfeature b, c, d, e, f, g", data)] == ["limit"]
 
 
 def test_highlighters_and_help_know_the_grammars_keywords():

@@ -46,9 +46,7 @@ class Trial:
                 check_expression(where, spec),
                 spec.rows.span if spec.rows else spec.header or Span(1, 1, 1, 1),
             )
-        named = [
-            name for each in (spec.outcome, spec.rows, spec.weight) if each for name in each.expr.columns()
-        ]
+        named = [name for each in (spec.outcome, spec.rows, spec.weight) if each for name in each.expr.columns()]
         problems = Findings()
         for name in dict.fromkeys([*named, *model.needed_columns]):
             with problems.catching():
@@ -57,15 +55,11 @@ class Trial:
         evidence, _ = sample.select(resolver, spec.outcome, model.is_classifier)
         codes, texts = predict.notes(model, evidence.rows)
         if noted := int(np.array(list(map(bool, texts)))[codes].sum()):
-            findings.warn(
-                "noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}"
-            )
+            findings.warn("noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}")
         return Trial(model, resolver, evidence, predict.scores(model, evidence.rows))
 
     def scored(self, rows: Array | slice = slice(None)) -> Scored:
-        return Scored.by(
-            self.model, self.score[rows], self.evidence.outcome[rows], self.evidence.weight[rows]
-        )
+        return Scored.by(self.model, self.score[rows], self.evidence.outcome[rows], self.evidence.weight[rows])
 
     def expression(self, text: str) -> Expr:
         """A column's name needs no backticks here."""
@@ -110,9 +104,14 @@ def evaluate(trial: Trial, by: str | None = None, against: str | None = None) ->
         members = fairness.groups(across, evidence, evidence.where(None))
         members["(missing)"] = evidence.rows.values(across).missing
         result["groups"] = [
-            {"group": name, "weight": float(evidence.weight[rows].sum()), "metrics": metrics.measure(trial.scored(rows))}
-            for name, rows in members.items() if rows.any()
-        ]  # fmt: skip
+            {
+                "group": name,
+                "weight": float(evidence.weight[rows].sum()),
+                "metrics": metrics.measure(trial.scored(rows)),
+            }
+            for name, rows in members.items()
+            if rows.any()
+        ]
     if against is not None:
         result["against"] = _against(trial, against)
     return result
@@ -133,9 +132,7 @@ def _against(trial: Trial, text: str) -> dict[str, Any]:
     def judge(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
         if model.is_classifier:
             return metrics.auc_of(score, y)
-        return lambda weights: (
-            math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
-        )
+        return lambda weights: math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
 
     def statistic(some: Array) -> Callable[[Floats], Metrics]:
         judges = judge(theirs[some], y[some]), judge(ours[some], y[some])

@@ -12,9 +12,19 @@ from riskdsl._scoring.predict import inverse_link, linear_predictor
 
 Metrics = dict[str, float | None]
 NAMES = {
-    "auc": "AUC", "cal": "CAL", "log_loss": "log loss", "brier": "Brier", "calibration_slope": "calibration slope",
-    "rmse": "RMSE", "error": "error", "tpr": "TPR", "fpr": "FPR", "ppv": "PPV", "npv": "NPV", "positive_rate": "positive rate",
-}  # fmt: skip
+    "auc": "AUC",
+    "cal": "CAL",
+    "log_loss": "log loss",
+    "brier": "Brier",
+    "calibration_slope": "calibration slope",
+    "rmse": "RMSE",
+    "error": "error",
+    "tpr": "TPR",
+    "fpr": "FPR",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "positive_rate": "positive rate",
+}
 SHARES = ("cal", "error", "tpr", "fpr", "ppv", "npv", "positive_rate")
 _RESAMPLES = 400
 _RESAMPLED_ROWS = 20_000
@@ -62,9 +72,8 @@ class Scored:
     def tenths(self, count: int = 10) -> Ints:
         """Bins of equal weight, which keep equal scores together."""
         mass = np.bincount(self.level, self.weight)
-        return np.minimum((np.cumsum(mass) - mass / 2) / mass.sum() * count, count - 1).astype(np.int64)[
-            self.level
-        ]
+        bins: Ints = np.minimum((np.cumsum(mass) - mass / 2) / mass.sum() * count, count - 1).astype(np.int64)
+        return bins[self.level]
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -73,7 +82,7 @@ def _ratio(part: float, whole: float) -> float | None:
 
 def _auc(level: Ints, y: Floats, weight: Floats) -> float | None:
     positive, negative = np.bincount(level, weight * y), np.bincount(level, weight * (1 - y))
-    return _ratio(positive @ (np.cumsum(negative) - negative / 2), positive.sum() * negative.sum())
+    return _ratio(float(positive @ (np.cumsum(negative) - negative / 2)), positive.sum() * negative.sum())
 
 
 def auc_of(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
@@ -134,9 +143,7 @@ def score_bins(rows: Scored, count: int | None = None) -> tuple[ScoreBin, ...]:
     bins = rows.level if by_score else rows.tenths(count or min(_MOST_BINS, max(2, len(rows.y) // 10)))
     mass = np.bincount(bins, rows.weight)
     columns = (rows.score, inverse_link(rows.link, rows.linear) * bool(rows.link), rows.y)
-    score, predicted, observed = (
-        np.bincount(bins, rows.weight * each)[mass > 0] / mass[mass > 0] for each in columns
-    )
+    score, predicted, observed = (np.bincount(bins, rows.weight * each)[mass > 0] / mass[mass > 0] for each in columns)
     score = np.round(score) if by_score else score
     return tuple(ScoreBin(*row) for row in np.array([score, mass[mass > 0], predicted, observed]).T.tolist())
 

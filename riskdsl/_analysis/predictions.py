@@ -41,9 +41,7 @@ def predictions(model: Model, table: Table, keep: Sequence[str] = (), reasons: i
     columns: Columns = dict(predict.outputs(model, predict.scores(model, rows)))
     if reasons:
         places, labels = ranked_reasons(model, rows, reasons)
-        columns |= {
-            f"reason_{place + 1}": Texts(codes, pa.array(labels)) for place, codes in enumerate(places)
-        }
+        columns |= {f"reason_{place + 1}": Texts(codes, pa.array(labels)) for place, codes in enumerate(places)}
     codes, texts = predict.notes(model, rows)
     columns["notes"] = Texts(codes, pa.array(texts, pa.string()))
     for name in keep:
@@ -68,12 +66,8 @@ def noted_rows(columns: Columns) -> dict[str, int]:
 
 def _csv_cells(distinct: Any) -> Any:
     if not pa.types.is_string(distinct.type):
-        return pa.array(
-            [re.sub(r"^nan$|\.0$", "", repr(each)) for each in to_numpy(distinct).tolist()], pa.string()
-        )
-    runs = pc.and_not(
-        pc.match_substring_regex(distinct, _FORMULA), pc.match_substring_regex(distinct, _SIGNED_NUMBER)
-    )
+        return pa.array([re.sub(r"^nan$|\.0$", "", repr(each)) for each in to_numpy(distinct).tolist()], pa.string())
+    runs = pc.and_not(pc.match_substring_regex(distinct, _FORMULA), pc.match_substring_regex(distinct, _SIGNED_NUMBER))
     texts = pc.if_else(runs, pc.binary_join_element_wise("'", distinct, ""), distinct)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)

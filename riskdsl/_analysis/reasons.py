@@ -13,22 +13,16 @@ from riskdsl._scoring.ranges import feature_scores
 
 def _lowest(model: Model, shape: Shape) -> float:
     table = np.reshape(shape.values, [axis.size for axis in shape.axes])
-    ordinary = table[
-        tuple(slice(axis.size - len(model.feature(axis.feature).specials) - 2) for axis in shape.axes)
-    ]
+    ordinary = table[tuple(slice(axis.size - len(model.feature(axis.feature).specials) - 2) for axis in shape.axes)]
     return float(ordinary.min()) if ordinary.size else 0.0
 
 
 def ranked_reasons(model: Model, rows: Rows, count: int) -> tuple[Ints, list[str]]:
     """For each place and row, an index into the labels. The last label is empty: no further reason."""
-    excess: list[Floats] = [
-        predict.shape_values(shape, model, rows) - _lowest(model, shape) for shape in model.shapes
-    ]
+    excess: list[Floats] = [predict.shape_values(shape, model, rows) - _lowest(model, shape) for shape in model.shapes]
     labels = list(map(model.label, model.shapes))
     for feature in sorted(model.features, key=lambda each: each.name) if model.terms else ():
-        scores = [
-            term.points * rows.amounts(term.expr) for term in model.terms if term.feature == feature.name
-        ]
+        scores = [term.points * rows.amounts(term.expr) for term in model.terms if term.feature == feature.name]
         excess.append(np.sum(scores, axis=0) - feature_scores(model, feature, ordinary_only=True).min())
         labels.append(feature.label)
     table = np.array([*excess, *[np.zeros(rows.size)] * count])
@@ -56,8 +50,6 @@ def explain(model: Model, row: Rows) -> dict[str, Any]:
         for (part, names), added in zip(parts, predict.contributions(model, row), strict=True)
     ]
     codes, texts = predict.notes(model, row)
-    outputs = {
-        name: values[0].item() for name, values in predict.outputs(model, predict.scores(model, row)).items()
-    }
+    outputs = {name: values[0].item() for name, values in predict.outputs(model, predict.scores(model, row)).items()}
     terms.sort(key=lambda each: -each["contribution"])
     return {**outputs, "notes": texts[codes[0]], "intercept": model.intercept, "terms": terms}

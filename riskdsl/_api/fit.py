@@ -49,9 +49,18 @@ class Fit:
         """What `riskdsl fit --json` prints."""
         model, result = self._model, self._model.result
         described = {
-            "kind": model.kind, "name": model.name, "status": result.status, "solver": result.solver, "seconds": self._seconds,
-            "loss": result.loss, "objective": result.objective, "bound": result.bound, "gap": result.gap, "errors": result.errors,
-            "intercept": _whole_if_it_is(model.intercept), "scale": _whole_if_it_is(model.scale),
+            "kind": model.kind,
+            "name": model.name,
+            "status": result.status,
+            "solver": result.solver,
+            "seconds": self._seconds,
+            "loss": result.loss,
+            "objective": result.objective,
+            "bound": result.bound,
+            "gap": result.gap,
+            "errors": result.errors,
+            "intercept": _whole_if_it_is(model.intercept),
+            "scale": _whole_if_it_is(model.scale),
             "terms": [{"name": term.name, "feature": term.feature, "points": term.points} for term in model.terms]
             + [
                 {"name": shape.name, "features": [axis.feature for axis in shape.axes], "importance": shape.importance}
@@ -59,7 +68,7 @@ class Fit:
             ],
             "constraints": evaluation.plain(result.constraints),
             "metrics": dict(model.training.metrics),
-        }  # fmt: skip
+        }
         if model.kind == "gam":
             repairs = [
                 {key: getattr(each, key) for key in ("line", "text", "loss_before", "loss_after")}
@@ -110,7 +119,7 @@ class Fit:
     ) -> dict[str, Any]:
         """Metrics with 95% intervals, and whether each constraint holds on this data.
 
-        `where` replaces the model's row filter, `by` splits by a column, and `against` sets an existing score beside it.
+        `where` replaces the model's row filter, `by` splits by a column, and `against` is a score to compare with.
         """
         findings = Findings()
         with located_in(self._model.source, self._model.name):
@@ -119,9 +128,7 @@ class Fit:
             )
         return result | {"diagnostics": [each.to_dict() for each in findings.sorted()]}
 
-    def report(
-        self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any
-    ) -> str:
+    def report(self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any) -> str:
         """One self-contained HTML page. Without data, its figures are those of the training rows."""
         from riskdsl._report.page import page
 
@@ -135,9 +142,7 @@ class Fit:
             )
             return page(self._model, trial, by)
 
-    def export(
-        self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = ()
-    ) -> str:
+    def export(self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = ()) -> str:
         """The model as `sql`, `python` or `markdown`. `dialect`, `table` and `keep` are for SQL."""
         from riskdsl._export import export
 
@@ -162,9 +167,7 @@ class Fit:
             )
         training = self._model.training
         is_file = isinstance(data, str | os.PathLike) and os.access(data, os.R_OK) and Path(data).is_file()
-        is_same = (
-            training.read_options != ReadOptions() and is_file and file_sha256(Path(data)) == training.sha256
-        )
+        is_same = training.read_options != ReadOptions() and is_file and file_sha256(Path(data)) == training.sha256
         return replace(
             training.read_options if is_same else ReadOptions(),
             **{key: value for key, value in given.items() if value is not None},

@@ -33,9 +33,7 @@ class Program:
         lowered = self._compiled.lowered
         return [
             each.name
-            for each in (
-                (*lowered.shapes, *lowered.pairs) if isinstance(lowered, Plan) else lowered.problem.terms
-            )
+            for each in ((*lowered.shapes, *lowered.pairs) if isinstance(lowered, Plan) else lowered.problem.terms)
         ]
 
     @property
@@ -51,9 +49,7 @@ class Program:
         """Solves and verifies. Raises `NoModelError` if there is no card, or none was found in time."""
         findings = Findings()
         with self._source.located():
-            fitted = fit(
-                self._compiled, Request(solver, time_limit, threads, seed, alternatives, progress), findings
-            )
+            fitted = fit(self._compiled, Request(solver, time_limit, threads, seed, alternatives, progress), findings)
         return Fit(fitted.model, fitted.seconds, fitted.alternatives, findings.sorted())
 
     def to_pyomo(self, form: str | None = None) -> Any:
@@ -95,7 +91,7 @@ class Program:
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
         progress: ProgressCallback | None = None,
     ) -> dict[str, Any]:  # fmt: skip
-        """One fit for each size in `terms`, or for each value of the one constant in `vary`, as `riskdsl sweep --json`."""
+        """One fit for each size in `terms`, or each value of the constant in `vary`, as `riskdsl sweep --json`."""
         from riskdsl._studies.folds import assign_folds
         from riskdsl._studies.sweep import sweep, with_size, with_value
 
@@ -107,14 +103,10 @@ class Program:
                 ((name, values),) = vary.items()
                 specs = [(value, with_value(bound.spec, name, spell_constant(value))) for value in values]  # type: ignore[misc]
             else:
-                raise mistake(
-                    "bad-value", "a sweep takes either the numbers of terms, or the values of one constant"
-                )
+                raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
-        fold_of = (
-            assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
-        )
+        fold_of = assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
         return {
             "kind": bound.spec.kind,
             "parameter": name,

@@ -25,9 +25,7 @@ Constants = Mapping[str, float | str]
 
 def spell_constant(value: float | str) -> str:
     """As `--set` would take it."""
-    return (
-        value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else spell(value)
-    )
+    return value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else spell(value)
 
 
 @dataclass(frozen=True)
@@ -85,9 +83,7 @@ class Source:
         from riskdsl._bind.sample import check_names
 
         # A broken line may be the one that defines a name.
-        broken = " ".join(
-            node.text for node in parse_model(self.text, Findings()).parts if node.kind == "broken"
-        )
+        broken = " ".join(node.text for node in parse_model(self.text, Findings()).parts if node.kind == "broken")
         spec.column_uses = [use for use in spec.column_uses if use.value not in broken]
         with findings.catching():
             check_names(Resolver(spec, self.table(spec, data, findings), findings))

@@ -15,9 +15,7 @@ from riskdsl._scoring.evaluate import Rows
 
 def save_model(model: Model, path: PathLike) -> None:
     # A GAM's long tables would take a line a number.
-    write_text(
-        path, msgspec.json.format(msgspec.json.encode(model), indent=0 if model.shapes else 1).decode() + "\n"
-    )
+    write_text(path, msgspec.json.format(msgspec.json.encode(model), indent=0 if model.shapes else 1).decode() + "\n")
 
 
 def load_model(path: PathLike) -> Model:
@@ -49,9 +47,7 @@ def load_model(path: PathLike) -> Model:
         TypeError,
         ValueError,
     ) as error:
-        raise damaged(
-            error if isinstance(error, msgspec.MsgspecError) else "its parts do not fit together"
-        ) from None
+        raise damaged(error if isinstance(error, msgspec.MsgspecError) else "its parts do not fit together") from None
     return model
 
 
@@ -66,12 +62,8 @@ def _try_out(model: Model) -> None:
         cells = 1
         for axis in shape.axes:
             feature, cells = model.feature(axis.feature), cells * axis.size
-            regular = (
-                len(feature.levels) if axis.form == "levels" else len(axis.edges) + (not axis.interpolates)
-            )
-            if axis.size != regular + len(feature.specials) + 2 or list(axis.edges) != sorted(
-                set(axis.edges)
-            ):
+            regular = len(feature.levels) if axis.form == "levels" else len(axis.edges) + (not axis.interpolates)
+            if axis.size != regular + len(feature.specials) + 2 or list(axis.edges) != sorted(set(axis.edges)):
                 raise ValueError(axis.feature)
         if {len(shape.values), len(shape.spread), len(shape.density)} != {cells}:
             raise ValueError(shape.name)

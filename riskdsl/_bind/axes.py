@@ -31,10 +31,7 @@ def _short_midpoints(low: Floats, high: Floats) -> Floats:
     with np.errstate(all="ignore"):
         digits = np.clip(np.ceil(-np.log10((high - low) / 5)), -300, 300).astype(np.int64)
     short = np.array(
-        [
-            round(middle, places)
-            for middle, places in zip(((low + high) / 2).tolist(), digits.tolist(), strict=True)
-        ]
+        [round(middle, places) for middle, places in zip(((low + high) / 2).tolist(), digits.tolist(), strict=True)]
     )
     return np.where((short > low) & (short <= high), short, high)
 
@@ -57,9 +54,7 @@ def axes_of(learned: Learned, evidence: Evidence) -> tuple[Axis, Axis]:
     if kind == "thresholds":
         cuts = thresholds(learned, evidence)
         if all(test in (">", "<=") for test, _ in cuts):
-            return (
-                Axis(feature.name, "steps_below", len(cuts) + 1 + extra, tuple(cut for _, cut in cuts)),
-            ) * 2
+            return (Axis(feature.name, "steps_below", len(cuts) + 1 + extra, tuple(cut for _, cut in cuts)),) * 2
         edges = np.unique([np.nextafter(cut, np.inf) if test in (">", "<=") else cut for test, cut in cuts])
         return (Axis(feature.name, "steps", len(edges) + 1 + extra, tuple(edges.tolist())),) * 2
     distinct, mass = distribution(evidence.rows.values(feature.expr).numbers, evidence.weight)
@@ -68,15 +63,12 @@ def axes_of(learned: Learned, evidence: Evidence) -> tuple[Axis, Axis]:
         edges = _short_midpoints(distinct[gaps - 1], distinct[gaps])
         coarse = edges[_spread_out(np.add.reduceat(mass, [0, *gaps]), _PAIR_BINS) - 1] if len(gaps) else edges
         fine, rough = (
-            Axis(feature.name, "steps", len(each) + 1 + extra, tuple(each.tolist()))
-            for each in (edges, coarse)
+            Axis(feature.name, "steps", len(each) + 1 + extra, tuple(each.tolist())) for each in (edges, coarse)
         )
         return fine, rough
     coarse = _points(distinct, mass, _PAIR_POINTS)
     pair_axis = Axis(feature.name, "curve", len(coarse) + extra, tuple(coarse.tolist()))
     if kind == "number":
         return Axis(feature.name, "line", 2 + extra, (float(coarse[0]), float(coarse[-1]))), pair_axis
-    points = np.union1d(
-        coarse, _points(distinct, mass, max(_CURVE_POINTS, 3 * learned.kind.options.get("knots", 0)))
-    )
+    points = np.union1d(coarse, _points(distinct, mass, max(_CURVE_POINTS, 3 * learned.kind.options.get("knots", 0))))
     return Axis(feature.name, "curve", len(points) + extra, tuple(points.tolist())), pair_axis

@@ -73,13 +73,9 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
     terms, packed = _terms(bound, merger, findings)
     merged, examples = merger.classes()
 
-    features = {
-        each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)
-    }
+    features = {each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)}
     exprs = [*(each.expr for each in features.values()), *conditions]
-    offer = Offer(
-        terms, features, bound.constraints, cache(lambda: observe(exprs, evidence.rows, bound.columns))
-    )
+    offer = Offer(terms, features, bound.constraints, cache(lambda: observe(exprs, evidence.rows, bound.columns)))
     expansion = Expansion(offer, strata, float(evidence.weight.min()), findings)
     primitives: list[Primitive] = []
     for statement in bound.constraints:
@@ -88,7 +84,7 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
     findings.raise_if_failed()
 
     flags = np.zeros((len(terms), len(examples)), dtype=np.uint8)
-    amounts, slot = [], np.full(len(terms), -1, dtype=np.int64)
+    amounts, slot = list[Array](), np.full(len(terms), -1, dtype=np.int64)
     for index, values in enumerate(packed):
         if values.dtype == np.uint8:
             flags[index] = np.unpackbits(values)[examples]
@@ -115,9 +111,7 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         scale=spec.scale,
         free_cut=bool(spec.decide and spec.decide.risk is None),
         decision_logit=math.log(risk / (1 - risk)),
-        decision_margin=SCORE_TOLERANCE
-        if is_rule or (spec.decide and spec.decide.strict)
-        else -SCORE_TOLERANCE,
+        decision_margin=SCORE_TOLERANCE if is_rule or (spec.decide and spec.decide.strict) else -SCORE_TOLERANCE,
     )
     return BoundCard(problem, expansion)
 
@@ -158,9 +152,7 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
     }
     if (count := sum(map(len, offered.values()))) > limits.TERMS:
         message = f"the features offer {count:,} terms, and a model may have at most {limits.TERMS:,}"
-        raise mistake(
-            "limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`"
-        )
+        raise mistake("limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`")
     kept: dict[str, tuple[Term, Array]] = {}
     for learned, terms in offered.items():
         feature, dropped = learned.feature, [] if terms else [learned.feature.name]
@@ -170,9 +162,7 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
             if values.min() == values.max() and not (feature.name in pinned and term.role == "value"):
                 dropped.append(term.name)
             elif term.name in kept:
-                findings.error(
-                    "stated-twice", f"two features offer a term called `{term.name}`", learned.span
-                )
+                findings.error("stated-twice", f"two features offer a term called `{term.name}`", learned.span)
             elif values.dtype != np.bool_ and np.abs(values).max() > _LARGEST_AMOUNT:
                 message = f"`{term.name}` is too large for points a unit"
                 findings.error("limit", message, learned.span, "use `thresholds`, or divide it")

@@ -60,9 +60,7 @@ def automatic(values: Floats, weight: Floats, most: int, test: str) -> list[tupl
             cut = -roundest(-high, -low, -float(distinct[middle - 1])) + 0.0
         else:
             cut = roundest(low, high, float(distinct[middle]))
-        found.setdefault(
-            int(np.searchsorted(distinct, cut, "right" if closed_below else "left")), (test, cut)
-        )
+        found.setdefault(int(np.searchsorted(distinct, cut, "right" if closed_below else "left")), (test, cut))
     return [found[place] for place in sorted(found)]
 
 

@@ -63,9 +63,7 @@ def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
         hint = f"write `features all except {excepted}`, or name it in a `feature` statement to keep it"
         resolver.findings.error("identifier", message, spec.all_features.span, hint)
     span = spec.all_features.span
-    return {
-        name: DeclaredFeature(Name(name, span), column(name), None) for name in names if name not in unfit
-    }
+    return {name: DeclaredFeature(Name(name, span), column(name), None) for name in names if name not in unfit}
 
 
 def unfit_reason(name: str, resolver: Resolver) -> str | None:
@@ -85,9 +83,7 @@ def unfit_reason(name: str, resolver: Resolver) -> str | None:
     if resolver.column(name).type == "text":
         return "an identifier"
     numbers = resolver.rows.distinct(name)[1].numbers
-    counts_rows = (
-        (numbers == np.round(numbers)).all() and count >= 0.98 * rows and np.ptp(numbers) < 1.5 * rows
-    )
+    counts_rows = (numbers == np.round(numbers)).all() and count >= 0.98 * rows and np.ptp(numbers) < 1.5 * rows
     return "an identifier" if counts_rows else None
 
 
@@ -117,16 +113,12 @@ class _Wrappers:
     def _median(self, name: str, subject: Expr, evidence: Evidence) -> float:
         values = evidence.rows.values(self.wrap(subject))
         if values.levels is not None or values.missing.all():
-            raise mistake(
-                "type", f"`{name}` has no numbers to take a median of", hint="give the value to fill with"
-            )
+            raise mistake("type", f"`{name}` has no numbers to take a median of", hint="give the value to fill with")
         middle = cuts.median(values.numbers, evidence.weight)
         return float(round(middle)) if set(values.distinct()) <= {0, 1} else middle
 
     def wrap(self, expr: Expr, tested_for_missing: bool = False) -> Expr:
-        wrapped = Expr(
-            expr.op, tuple(self.wrap(each, expr.op == "missing") for each in expr.args), expr.value
-        )
+        wrapped = Expr(expr.op, tuple(self.wrap(each, expr.op == "missing") for each in expr.args), expr.value)
         if expr in self._fills and not tested_for_missing:
             wrapped = Expr("fill", (wrapped, self._fills[expr]))
         if expr in self._specials and not tested_for_missing:
@@ -163,14 +155,10 @@ def _learn(
         expr = as_condition(expr)
     elif kind.name == "categories":
         if not declared.kind:
-            resolver.refuse_lookalikes(
-                expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart"
-            )
+            resolver.refuse_lookalikes(expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart")
         levels = _levels(name, values)
     elif kind.name == "ordered":
-        levels = _ordered_levels(
-            name, tuple(resolver.matching(expr, each).value for each in kind.values), values
-        )
+        levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
     label = next((text for key, text in spec.labels.items() if key.value == name), name)
     had_missing = bool(evidence.rows.values(expr.args[0] if specials else expr).missing.any())
     whole = bool((known == np.round(known)).all())
@@ -222,9 +210,7 @@ def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note,
             continue
         for part in feature.expr.walk():
             if part.op == "true":
-                notes.setdefault(
-                    _outside(part.args[0], (0.0, 1.0)), f"{part.args[0].bare.value} is neither yes nor no"
-                )
+                notes.setdefault(_outside(part.args[0], (0.0, 1.0)), f"{part.args[0].bare.value} is neither yes nor no")
             elif part.op == "column":
                 values = evidence.rows.values(part)
                 if values.levels is not None and len(levels := values.distinct()) <= limits.LEVELS and levels:

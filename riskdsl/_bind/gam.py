@@ -33,25 +33,15 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
     learned = sorted(bound.learned, key=lambda each: each.feature.name)
     sides = {each.feature.name: _side(each, bound, findings) for each in learned}
     name = spec.learner.name if spec.learner else "boosting"
-    trees = (
-        min(24, 1 + int(bound.evidence.weight.clip(max=1e9).sum()) // _ROWS_A_TREE)
-        if name == "boosting"
-        else 1
-    )
+    trees = min(24, 1 + int(bound.evidence.weight.clip(max=1e9).sum()) // _ROWS_A_TREE) if name == "boosting" else 1
     default_pair = "spline" if name == "least_squares" else "trees"
-    shapes = tuple(
-        ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned
-    )
+    shapes = tuple(ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned)
     pairs = []
     for pair in spec.pairs:
         features = tuple(sorted(each.value for each in pair.features))
-        pairs.append(
-            ShapePlan(features, _method(pair.kind or Form(default_pair, pair.span), name, trees, True))
-        )
+        pairs.append(ShapePlan(features, _method(pair.kind or Form(default_pair, pair.span), name, trees, True)))
         if math.prod(sides[each].pair_axis.size for each in features) > MOST_PAIR_CELLS:
-            findings.error(
-                "limit", f"a pair may have at most {MOST_PAIR_CELLS:,} cells", pair.span, "group the levels"
-            )
+            findings.error("limit", f"a pair may have at most {MOST_PAIR_CELLS:,} cells", pair.span, "group the levels")
     search = None
     if (wanted := spec.pair_search) and wanted.count:
         method = _method(Form(default_pair, wanted.span), name, trees, True)
@@ -60,16 +50,12 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
             findings.warn("few-pairs", f"the features make only {possible} pairs to choose from", wanted.span)
     size = sum(each.method.knots + 2 if each.method.knots else sides[each.name].axis.size for each in shapes)
     if spec.learner and name == "least_squares" and size > _MOST_COEFFICIENTS:
-        message = (
-            f"least squares takes at most {_MOST_COEFFICIENTS:,} coefficients, and this model has {size:,}"
-        )
+        message = f"least squares takes at most {_MOST_COEFFICIENTS:,} coefficients, and this model has {size:,}"
         findings.error("limit", message, spec.learner.span, "use `learn boosting`")
     findings.raise_if_failed()
-    methods = [each.method for each in (*shapes, *pairs, *([search] if search else []))]
+    methods = [each.method for each in (*shapes, *pairs)] + ([search.method] if search else [])
     repairs = tuple(
-        RepairPlan(
-            each.span.line, each.text, each.feature.value, cast(Any, tuple(each.action.values) or None)
-        )
+        RepairPlan(each.span.line, each.text, each.feature.value, cast(Any, tuple(each.action.values) or None))
         for each in sorted(spec.repairs, key=lambda each: each.feature.value)
     )
     learner = _learner(name, spec.learner.options if spec.learner else {}, methods, bool(pairs or search))
@@ -139,9 +125,7 @@ def _method(kind: Form, learner: str, trees: int, is_pair: bool) -> Method:
     if kind.name != "trees":
         return Method("line" if kind.name == "number" else "levels")
     leaves, rounds = (4 if is_pair else 2, trees) if learner == "boosting" else (4, 20) if is_pair else (8, 1)
-    return Method(
-        "trees", options.get("leaves", leaves), options.get("bags", _BAGS), options.get("rounds", rounds)
-    )
+    return Method("trees", options.get("leaves", leaves), options.get("bags", _BAGS), options.get("rounds", rounds))
 
 
 def _learner(name: str, options: dict[str, Any], methods: list[Method], has_pairs: bool) -> Learner:
@@ -149,12 +133,11 @@ def _learner(name: str, options: dict[str, Any], methods: list[Method], has_pair
     if name == "boosting":
         rate, holdout = options.get("rate", 0.3), options.get("holdout", 0.15)
         trees = max(1, *(each.rounds for each in methods))
-        # Averaging the bags removes noise, so their mean is at its best later than any one bag; pairs take up that slack.
+        # Averaging the bags removes noise, so their mean is at its best later than any one bag.
+        # Where pairs follow, they go on from the single shapes instead.
         overrun = 1.3 if bags != 1 and not has_pairs else 1.0
         rounds = options.get("rounds", max(300, 5000 // trees) if holdout else 200)
-        return Learner(
-            "boosting", rounds, rate, holdout, max(5, round(15 / rate / trees)), overrun, bags or _BAGS
-        )
+        return Learner("boosting", rounds, rate, holdout, max(5, round(15 / rate / trees)), overrun, bags or _BAGS)
     if name == "backfitting":
         return Learner("backfitting", options.get("rounds", 50 if bags else 10_000), bags=bags or 1)
     return Learner("least_squares", 100)

@@ -41,9 +41,7 @@ def _lookalike_key(level: str) -> str:
 class Resolver:
     """Infers each column's type when it is first needed. Types in `known` stand as they are."""
 
-    def __init__(
-        self, spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None
-    ) -> None:
+    def __init__(self, spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> None:
         self.spec, self.table, self.findings = spec, table, findings
         self.columns = dict(known or {})
         self.rows = TableRows(table, self.columns)
@@ -106,9 +104,7 @@ class Resolver:
             if each.op == "text" and str(each.value).lower() in MISSING_WORDS:
                 hint = f"write `{subjects[0]} is missing` or `{subjects[0]} is not missing`"
                 raise mistake("type", f"{each} is read as a missing value, which equals nothing", hint=hint)
-        arguments = tuple(
-            each if each in subjects else self.matching(subjects[0], each.value) for each in test.args
-        )
+        arguments = tuple(each if each in subjects else self.matching(subjects[0], each.value) for each in test.args)
         if subjects[0].op == "column":
             for each in arguments:
                 if each.op == "text":
@@ -127,9 +123,7 @@ class Resolver:
                 hint=f"correct the file, or write `{spell_name(name)} in ({spellings})`",
             )
         if level not in levels and not alike:
-            self.findings.warn(
-                "absent-level", f"`{name}` is never {spell(level)}", span, did_you_mean(level, levels)
-            )
+            self.findings.warn("absent-level", f"`{name}` is never {spell(level)}", span, did_you_mean(level, levels))
 
     def refuse_lookalikes(self, expr: Expr, cure: str) -> None:
         """For a column whose every level makes a term or a group."""
@@ -139,9 +133,7 @@ class Resolver:
         for level in self.rows.distinct(name)[1].levels or ():
             if (other := seen.setdefault(_lookalike_key(level), level)) != level:
                 places = [f"{spell(each)} in {self._place(name, each)}" for each in (other, level)]
-                message = (
-                    f"`{name}` has levels that differ only in letter case or spelling: {' and '.join(places)}"
-                )
+                message = f"`{name}` has levels that differ only in letter case or spelling: {' and '.join(places)}"
                 raise mistake("lookalike-levels", message, hint=f"correct the file, or {cure}")
 
     def _place(self, name: str, level: str) -> str:

@@ -27,9 +27,7 @@ def check_names(resolver: Resolver) -> None:
                 table.cells(use.value)
     for name in spec.definitions:
         if name.value in table.columns:
-            findings.error(
-                "shadowing", f"`{name.value}` is already a column", name.span, "choose another name"
-            )
+            findings.error("shadowing", f"`{name.value}` is already a column", name.span, "choose another name")
 
 
 def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tuple[Evidence, Ints]:
@@ -47,9 +45,7 @@ def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tup
         if unknown := int((keep & values.missing).sum()):
             if unknown == keep.sum():
                 raise mistake("outcome", f"`{outcome.expr}` is missing in every row")
-            findings.warn(
-                "no-outcome", f"left out {counted(unknown, 'row')} without an outcome", outcome.span
-            )
+            findings.warn("no-outcome", f"left out {counted(unknown, 'row')} without an outcome", outcome.span)
         keep = keep & ~values.missing
     weight = np.ones(rows.size)
     if spec.weight:
@@ -75,9 +71,7 @@ def _weights(resolver: Resolver, expr: Expr, keep: Mask) -> Floats:
     ):
         if (bad & keep).any():
             place = f"{resolver.table.place(int((bad & keep).argmax()))} of {resolver.table.label}"
-            raise mistake(
-                "weight", f"the weight is {cause} in {place}", hint=f"correct the file, or write `{cure}`"
-            )
+            raise mistake("weight", f"the weight is {cause} in {place}", hint=f"correct the file, or write `{cure}`")
     if keep.any() and not weight[keep].any():
         raise mistake("weight", "every weight is zero")
     return weight

@@ -73,18 +73,17 @@ class _Starter:
         numbers, counts = np.unique(values.numbers[~values.missing], return_counts=True)
         lines, y = [f"predict {spell_name(name)}"], values.numbers
         if len(numbers) == 2 and (values.levels is not None or not is_two_valued(numbers)):
-            rarer, other = (
-                spell(values.scalar(numbers[at])) for at in (counts.argmin(), 1 - counts.argmin())
-            )
+            rarer, other = (spell(values.scalar(numbers[at])) for at in (counts.argmin(), 1 - counts.argmin()))
             lines = [
                 *_comment(f"{rarer} is the rarer value, so it counts as yes. The other is {other}."),
                 f"{lines[0]} == {rarer}",
             ]
             y = np.where(values.missing, np.nan, y == numbers[counts.argmin()])
-        elif len(numbers) < 2 or (
-            len(numbers) > 2 and (values.levels is not None or kind in ("score", "rule"))
-        ):
-            message = f"`{name}` has {counted(len(numbers), 'value')}: {listing((spell(values.scalar(each)) for each in numbers), 6)}"
+        elif len(numbers) < 2 or (len(numbers) > 2 and (values.levels is not None or kind in ("score", "rule"))):
+            message = (
+                f"`{name}` has {counted(len(numbers), 'value')}: "
+                f"{listing((spell(values.scalar(each)) for each in numbers), 6)}"
+            )
             raise mistake(
                 "outcome",
                 message,
@@ -140,9 +139,7 @@ def starter(table: Table, path: str, options: ReadOptions, outcome: str, kind: s
         *predict,
         "",
     ]
-    lines += [
-        f"missing {', '.join(map(spell, marks))} for {_names(names)}" for marks, names in draft.marks.items()
-    ]
+    lines += [f"missing {', '.join(map(spell, marks))} for {_names(names)}" for marks, names in draft.marks.items()]
     codes: dict[str, list[str]] = defaultdict(list)
     for name in amounts:
         codes[", ".join(map(spell, _likely_codes(kept[name].numbers)))].append(name)

@@ -45,6 +45,4 @@ def offered_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
     for code in feature.specials:
         yield Term(*tested("==", code), Expr("==", (feature.raw, constant(code))), "special")
     if feature.had_missing:
-        yield Term(
-            f"{name} is missing", f"{label} is missing", name, Expr("missing", (feature.raw,)), "missing"
-        )
+        yield Term(f"{name} is missing", f"{label} is missing", name, Expr("missing", (feature.raw,)), "missing")

@@ -26,20 +26,13 @@ def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, fin
         if gives_away(values, y, weight):
             hint = "if it is not known before the outcome is, leave it out"
             findings.warn("leak", f"`{name}` all but equals the outcome", each.span, hint)
-        if (
-            spec.kind != "gam"
-            and each.kind.name == "number"
-            and len(learned) > 1
-            and not values.missing.all()
-        ):
+        if spec.kind != "gam" and each.kind.name == "number" and len(learned) > 1 and not values.missing.all():
             distinct, mass = distribution(values.numbers, weight)
             low, high = distinct[np.searchsorted(np.cumsum(mass) / mass.sum(), [0.05, 0.95])]
             if high - low > _SWAMPING_POINTS * max(spec.scale or 1, 1):
                 unit = 10 ** int(np.log10(high - low))
                 message = f"one point of `{name}` moves the score by about {high - low:,.0f}, which swamps other terms"
-                hint = (
-                    f"use `thresholds`, or rescale it: `feature scaled = {spell_name(name)} / {unit}: number`"
-                )
+                hint = f"use `thresholds`, or rescale it: `feature scaled = {spell_name(name)} / {unit}: number`"
                 findings.warn("swamping", message, each.span, hint)
 
 
@@ -57,8 +50,6 @@ def gives_away(values: Values, y: Floats, weight: Floats) -> bool:
     distinct, by_value = distribution(values.numbers, lift)
     by_missing = lift[~known].sum()
     if values.levels is not None:
-        return len(distinct) * 10 <= len(y) and bool(
-            (np.abs(by_value).sum() + abs(by_missing)) / 2 >= _SEPARATION
-        )
+        return len(distinct) * 10 <= len(y) and bool((np.abs(by_value).sum() + abs(by_missing)) / 2 >= _SEPARATION)
     below = np.concatenate([[0], np.cumsum(by_value)])
     return bool(max(np.abs(below).max(), np.abs(below + by_missing).max()) >= _SEPARATION)

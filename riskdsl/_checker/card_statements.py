@@ -101,9 +101,7 @@ def _solve(node: Node, scope: Scope) -> None:
         and abs(len(guess) - len(name.value)) <= 1
         and name.value[0].lower() == guess[0]
     ):
-        raise mistake(
-            "unknown-name", f"there is no solver `{name.value}`", name.span, f"did you mean `{guess}`?"
-        )
+        raise mistake("unknown-name", f"there is no solver `{name.value}`", name.span, f"did you mean `{guess}`?")
     scope.spec.solve = forms.read_arguments(scope, name.value, node[0], forms.SOLVER)
 
 
@@ -125,9 +123,7 @@ def _goal(node: Node, scope: Scope) -> None:
     total = scope.linear(node[1], lambda part: _quantity(part, scope, _MEASURES))
     factors = {name: factor for name, factor in total.items() if name and factor}
     if not factors:
-        raise mistake(
-            "bad-value", "the objective holds no rate or count", node[1].span, "try `minimize error`"
-        )
+        raise mistake("bad-value", "the objective holds no rate or count", node[1].span, "try `minimize error`")
     offset = total.get(None, Fraction(0))
     scope.spec.goal = spec.Goal(node.span, node.text, factors, offset, node[0].value == "maximize")
 
@@ -179,9 +175,7 @@ def _require(node: Node, scope: Scope) -> None:
     if not mentioned:
         scope.spec.constraints.append(_rate_or_risk(node, scope, factors, op, limit))
     elif not set(factors) <= set(mentioned) or node.children[1]:
-        raise mistake(
-            "not-linear", "points can be compared with points and numbers only, without `when`", node.span
-        )
+        raise mistake("not-linear", "points can be compared with points and numbers only, without `when`", node.span)
     else:
         features = tuple(mentioned[name] for name in factors)
         scope.spec.constraints.append(
@@ -189,9 +183,7 @@ def _require(node: Node, scope: Scope) -> None:
         )
 
 
-def _rate_or_risk(
-    node: Node, scope: Scope, factors: dict[str, Fraction], op: str, limit: Fraction
-) -> spec.Constraint:
+def _rate_or_risk(node: Node, scope: Scope, factors: dict[str, Fraction], op: str, limit: Fraction) -> spec.Constraint:
     test, first = node[0], next(iter(factors))
     if len(factors) > 1 and (alone := sorted({*PREDICTIVE_VALUES, "risk"} & set(factors))):
         raise mistake("not-linear", f"`{alone[0]}` can be compared with a number only", test.span)
@@ -216,9 +208,7 @@ def _fair(node: Node, scope: Scope) -> None:
     measures = tuple(dict.fromkeys(_measure(each, _MEASURES) for each in node[0].parts))
     by_ratio = node[2].value == "ratio"
     is_share = by_ratio or any(each in RATES for each in measures)
-    limit = exact(
-        scope.number(node[3], f"the value of `{node[2].value}`", 0, 1 if is_share else limits.MAGNITUDE)
-    )
+    limit = exact(scope.number(node[3], f"the value of `{node[2].value}`", 0, 1 if is_share else limits.MAGNITUDE))
     across, when = scope.expression(node[1]), _when(node, scope)
     scope.spec.constraints.append(spec.Fair(node.span, node.text, measures, across, by_ratio, limit, when))
 

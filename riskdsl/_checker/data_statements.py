@@ -45,9 +45,7 @@ def _missing(node: Node, scope: Scope) -> None:
     for name in columns:
         if scope.is_defined(name.value):
             hint = "name the columns that it reads"
-            raise mistake(
-                "type", f"`missing` applies to columns, and `{name.value}` is defined", name.span, hint
-            )
+            raise mistake("type", f"`missing` applies to columns, and `{name.value}` is defined", name.span, hint)
     scope.spec.column_uses += columns
     scope.spec.missing.append((tuple(map(scope.scalar, node[0].parts)), columns))
 
@@ -93,9 +91,7 @@ def _defined_feature(node: Node, scope: Scope) -> None:
 
 def _declare(node: Node, kind: Form | None, scope: Scope) -> None:
     scope.state_once(("feature", node.value), f"the feature `{node.value}`", node.span)
-    scope.spec.features.append(
-        DeclaredFeature(Name(node.value, node.span), _reading_columns(node, scope), kind)
-    )
+    scope.spec.features.append(DeclaredFeature(Name(node.value, node.span), _reading_columns(node, scope), kind))
 
 
 def _all_features(node: Node, scope: Scope) -> None:

@@ -85,9 +85,7 @@ SHAPE_KINDS = {
 KINDS = {
     "binary": Signature(),
     "categories": Signature(),
-    "thresholds": Signature(
-        {"test": _one_of(">=", ">", "<=", "<"), "max": _whole(1, limits.THRESHOLDS)}, _number()
-    ),
+    "thresholds": Signature({"test": _one_of(">=", ">", "<=", "<"), "max": _whole(1, limits.THRESHOLDS)}, _number()),
     "ordered": Signature(values=lambda scope, node, what: scope.scalar(node)),
     "number": Signature(),
     **SHAPE_KINDS,
@@ -95,9 +93,7 @@ KINDS = {
 SOLVER = Signature({"time": _number(0), "gap": _number(0, 1), "threads": _whole(1, 1_024)})
 LINKS = {name: Signature() for name in ("identity", "logit", "log")}
 LEARNERS = {
-    "boosting": Signature(
-        {"rate": _number(1e-6, 1), "rounds": _whole(1, 1_000_000), "holdout": _number(0, 0.9)}
-    ),
+    "boosting": Signature({"rate": _number(1e-6, 1), "rounds": _whole(1, 1_000_000), "holdout": _number(0, 0.9)}),
     "backfitting": Signature({"rounds": _whole(1, 100_000)}),
     "least_squares": Signature(),
 }
@@ -108,9 +104,7 @@ REPAIRS = {"erase": Signature(), "flatten": Signature(values=_number())}
 def read_form(scope: Scope, node: Node, signatures: Mapping[str, Signature], what: str) -> Form:
     name = node[0].value
     if name not in signatures:
-        raise mistake(
-            "unknown-name", f"there is no {what} `{name}`", node[0].span, did_you_mean(name, signatures)
-        )
+        raise mistake("unknown-name", f"there is no {what} `{name}`", node[0].span, did_you_mean(name, signatures))
     return read_arguments(scope, name, node, signatures[name])
 
 

@@ -28,9 +28,7 @@ def _pair(node: Node, scope: Scope) -> None:
 
 def _pairs(node: Node, scope: Scope) -> None:
     count = scope.whole(node[0], "the number of pairs", 0, 1_000)
-    method = (
-        forms.read_form(scope, node[1], forms.PAIR_SEARCHES, "search").name if node.children[1] else "fast"
-    )
+    method = forms.read_form(scope, node[1], forms.PAIR_SEARCHES, "search").name if node.children[1] else "fast"
     scope.spec.pair_search = PairSearch(node.span, node.text, count, method == "greedy")
 
 

@@ -166,17 +166,13 @@ class Scope:
     def scalar(self, node: Node) -> Scalar:
         return self.constant(node).value
 
-    def number(
-        self, node: Node, what: str, low: float = -limits.MAGNITUDE, high: float = limits.MAGNITUDE
-    ) -> float:
+    def number(self, node: Node, what: str, low: float = -limits.MAGNITUDE, high: float = limits.MAGNITUDE) -> float:
         expr = self.constant(node)
         if expr.op != "number":
             raise mistake("type", f"{what} must be a number", node.span)
         value = float(expr.value)
         if not low <= value <= high:
-            allowed = (
-                f"at least {low:,.10g}" if high == limits.MAGNITUDE else f"from {low:,.10g} to {high:,.10g}"
-            )
+            allowed = f"at least {low:,.10g}" if high == limits.MAGNITUDE else f"from {low:,.10g} to {high:,.10g}"
             hint = f"did you mean {expr}%?" if high <= 1 < value <= 100 else None
             raise mistake("bad-value", f"{what} must be {allowed}", node.span, hint)
         return value

@@ -32,11 +32,7 @@ class Commands(click.Group):
             click.echo("interrupted", err=True)
             ctx.exit(130)
         except MemoryError:
-            tell(
-                mistake(
-                    "limit", "there is not enough memory for this", hint="use fewer rows or terms"
-                ).diagnostics
-            )
+            tell(mistake("limit", "there is not enough memory for this", hint="use fewer rows or terms").diagnostics)
             ctx.exit(1)
         except BrokenPipeError:
             raise  # Click ends quietly
@@ -67,16 +63,10 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
     """Before any work is done."""
     if output is None:
         return
-    if any(
-        each and os.path.exists(each) and os.path.exists(output) and output.samefile(each) for each in inputs
-    ):  # never raises
-        raise mistake(
-            "unwritable", f"{output} is one of the inputs, so it is not written", hint="choose another name"
-        )
-    if not os.path.isdir(output.parent) or os.path.isdir(output):  # noqa: PTH112
-        raise mistake(
-            "unwritable", f"{output} cannot be written: it is a folder, or its folder does not exist"
-        )
+    if output.exists() and any(each and each.exists() and output.samefile(each) for each in inputs):
+        raise mistake("unwritable", f"{output} is one of the inputs, so it is not written", hint="choose another name")
+    if not output.parent.is_dir() or output.is_dir():
+        raise mistake("unwritable", f"{output} cannot be written: it is a folder, or its folder does not exist")
 
 
 def _line(progress: Progress) -> str:

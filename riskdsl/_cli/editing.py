@@ -1,5 +1,6 @@
 """Commands for writing a model."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,8 @@ from riskdsl._syntax.formatter import format_model
 @options.output("Write the model here.")
 @options.reading
 @options.as_json
-def init(
-    data: Path, outcome: str, kind: str | None, output: Path | None, as_json: bool, **flags: Any
-) -> None:
+def init(data: Path, outcome: str, kind: str | None, output: Path | None, as_json: bool, **flags: Any) -> None:
     """Print a first model for a table."""
-    import os
-
     from riskdsl._bind.starter import starter
     from riskdsl._data.read import read_table
 

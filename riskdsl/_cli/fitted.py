@@ -1,5 +1,6 @@
 """Commands that use a fitted model."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,8 +27,8 @@ def _load(path: Path) -> "Fit":
 @contextmanager
 def _sink(output: Path | None) -> Iterator[IO[bytes]]:
     if output is None:
-        yield click.get_binary_stream("stdout")
-        click.get_binary_stream("stdout").flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
     else:
         with replacing(output) as scratch, scratch.open("wb") as file:
             yield file
@@ -135,9 +136,7 @@ def evaluate(
 @options.output("The HTML file to write.", required=True)
 @options.selection
 @options.reading
-def report(
-    fit_path: Path, data: Path | None, output: Path, where: str | None, by: str | None, **flags: Any
-) -> None:
+def report(fit_path: Path, data: Path | None, output: Path, where: str | None, by: str | None, **flags: Any) -> None:
     """Write one self-contained page about a fitted model."""
     refuse_overwriting(output, fit_path, data)
     deliver(_load(fit_path).report(data, where=where, by=by, **vars(options.read_options(flags))), output)

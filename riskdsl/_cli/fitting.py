@@ -55,9 +55,7 @@ def compile_(
         _require_suffix(output, ".json")
         if output:
             write_text(output, json.dumps(program.plan, ensure_ascii=False) + "\n")
-        return (
-            print_json(program.plan) if as_json else click.echo(lowering_text.plan(bound.spec.name, lowered))
-        )
+        return print_json(program.plan) if as_json else click.echo(lowering_text.plan(bound.spec.name, lowered))
     from riskdsl._fitting import pyomo
     from riskdsl._fitting.card import solver_for
     from riskdsl._fitting.compiled import Request
@@ -66,7 +64,7 @@ def compile_(
     with program._source.located():
         name, reason = solver_for(bound, lowered, Request(solver))
     form = pyomo.lowered_for(
-        lowered.problem, output and ("minlp" if output.suffix.lower() == ".nl" else "milp")
+        lowered.problem, ("minlp" if output.suffix.lower() == ".nl" else "milp") if output else None
     )
     result = pyomo.summary(bound, form) | {"solver": name, "solver_reason": reason}
     if output:
@@ -140,9 +138,7 @@ def cv(model: Path, data: Path | None, constants: dict[str, str], as_json: bool,
 
 @click.command()
 @options.model
-@click.option(
-    "--terms", metavar="1..8", callback=options.sizes, help="One fit for each limit on the number of terms."
-)
+@click.option("--terms", metavar="1..8", callback=options.sizes, help="One fit for each limit on the number of terms.")
 @click.option("--vary", metavar="NAME=A,B", help="One fit for each value of a `let` constant.")
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="Also cross-validate each.")
 @options.output("Draw the sweep as .svg, .png or .pdf.")
@@ -204,7 +200,8 @@ def solvers(as_json: bool) -> None:
     ]
     click.echo(aligned([["solver", "installed", "takes", "to install"], *rows], indent=""))
     click.echo(
-        "\nMILP and MINLP solvers take every card and statement. Any other name that Pyomo knows is run as a MILP solver."
+        "\nMILP and MINLP solvers take every card and statement. Any "
+        "other name that Pyomo knows is run as a MILP solver."
     )
 
 

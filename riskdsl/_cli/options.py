@@ -59,9 +59,7 @@ def read_options(flags: dict[str, Any]) -> ReadOptions:
         for name, value in given.items()
     }
     findings = Findings()
-    spec = check_model(
-        f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})', findings
-    )
+    spec = check_model(f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})', findings)
     for each in findings.sorted():
         if each.code != "header":
             raise click.UsageError(each.message + (f" ({each.hint})" if each.hint else ""))
@@ -111,9 +109,7 @@ selection = _all_of(
     click.option("--where", metavar="COND", help="Replace the model's row filter."),
     click.option("--by", metavar="COLUMN", help="Also give the metrics for each group."),
 )
-keep = click.option(
-    "--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated."
-)
+keep = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated.")
 
 
 def output(what: str, required: bool = False) -> Callable[[_F], _F]:

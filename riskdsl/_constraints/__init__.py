@@ -12,9 +12,7 @@ from riskdsl._ir import spec
 from riskdsl._ir.model import Verdict
 from riskdsl._ir.problem import Primitive
 
-_KINDS: dict[
-    type, tuple[Callable[[Any, Expansion], Iterable[Primitive]], Callable[[Any, Judgement], Verdict]]
-] = {
+_KINDS: dict[type, tuple[Callable[[Any, Expansion], Iterable[Primitive]], Callable[[Any, Judgement], Verdict]]] = {
     spec.Points: (points.expand_range, points.range_holds),
     spec.Intercept: (points.expand_intercept, points.intercept_holds),
     spec.Sign: (points.expand_sign, points.sign_holds),

@@ -50,13 +50,9 @@ def affine(factors: Mapping[str, Fraction], strata: Evidence, among: Mask, whose
         whole = divisor(measure, strata, among)
         if not whole:
             message = f"`{measure}` is undefined{whose}: there are no {base} rows"
-            raise mistake(
-                "undefined-rate", message, hint="choose the rows with `when`, or merge small groups"
-            )
+            raise mistake("undefined-rate", message, hint="choose the rows with `when`, or merge small groups")
         gain = (yes_negative - no_negative, yes_positive - no_positive)
-        slopes = tuple(
-            Fraction(gain[int(y)] * int(inside)) for y, inside in zip(strata.positive, among, strict=True)
-        )
+        slopes = tuple(Fraction(gain[int(y)] * int(inside)) for y, inside in zip(strata.positive, among, strict=True))
         offset = no_positive * strata.total(among & strata.positive) + no_negative * strata.total(
             among & ~strata.positive
         )

@@ -37,9 +37,7 @@ class Evidence:
         return np.asarray(self.outcome == 1)
 
     def where(self, condition: Expr | None) -> Mask:
-        return (
-            np.ones(self.rows.size, dtype=np.bool_) if condition is None else self.rows.values(condition).true
-        )
+        return np.ones(self.rows.size, dtype=np.bool_) if condition is None else self.rows.values(condition).true
 
     def total(self, chosen: Mask) -> Fraction:
         # Rounding takes the binary noise out of sums of decimal weights.
@@ -70,11 +68,7 @@ class Offer:
         found = self.indices([name], values_only=True)
         if len(found) != 1:
             message = f"`points({name.value})` needs a feature with one term, and this has {len(found)}"
-            hint = (
-                f"define the term as a feature, such as `feature high = {name.value} >= 10`"
-                if found
-                else None
-            )
+            hint = f"define the term as a feature, such as `feature high = {name.value} >= 10`" if found else None
             raise mistake("wrong-feature-kind", message, name.span, hint)
         return found[0]
 

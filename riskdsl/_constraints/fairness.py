@@ -39,13 +39,9 @@ def expand(statement: Fair, context: Expansion) -> Iterator[YesBound]:
     strata, among = context.strata, context.strata.where(statement.when)
     members = groups(statement.across, strata, among)
     if len(members) < 2:
-        raise mistake(
-            "no-rows", f"`{statement.across}` makes {counted(len(members), 'group')} of the training rows"
-        )
+        raise mistake("no-rows", f"`{statement.across}` makes {counted(len(members), 'group')} of the training rows")
     if ungrouped := strata.total(among & strata.rows.values(statement.across).missing):
-        message = (
-            f"`{statement.across}` is missing in {counted(float(ungrouped), 'row')}, which no group holds"
-        )
+        message = f"`{statement.across}` is missing in {counted(float(ungrouped), 'row')}, which no group holds"
         context.findings.warn("ungrouped-rows", message, statement.span)
     for measure in statement.measures:
         rates = {
@@ -54,13 +50,9 @@ def expand(statement: Fair, context: Expansion) -> Iterator[YesBound]:
         }
         tolerance = 1 - statement.limit if statement.by_ratio else statement.limit
         for name, rows in members.items():
-            if measure not in COUNTS and 0 < tolerance < context.lightest_row / divisor(
-                measure, strata, rows
-            ):
+            if measure not in COUNTS and 0 < tolerance < context.lightest_row / divisor(measure, strata, rows):
                 message = f"the group `{name}` is so small that one row moves its {measure} by more than the tolerance"
-                context.findings.warn(
-                    "small-group", message, statement.span, "merge it, or leave it out with `when`"
-                )
+                context.findings.warn("small-group", message, statement.span, "merge it, or leave it out with `when`")
         for higher, lower in permutations(rates.values(), 2):
             if statement.by_ratio:
                 yield (higher * statement.limit + lower * -1).at_most(Fraction(0), statement)
@@ -76,8 +68,7 @@ def holds_on(statement: Fair, evidence: Evidence, yes: Mask) -> Verdict:
     members = groups(statement.across, evidence, evidence.where(statement.when))
     tallies = {name: Tally.of(evidence, yes, rows) for name, rows in members.items()}
     found = {
-        measure: {name: tally.measure(measure) for name, tally in tallies.items()}
-        for measure in statement.measures
+        measure: {name: tally.measure(measure) for name, tally in tallies.items()} for measure in statement.measures
     }
     listed = tuple(
         Group(name, measure, None if value is None else float(value), float(tallies[name].size))

@@ -18,9 +18,7 @@ _NOISE = 1e-9
 def _moving_with(feature: Feature, terms: Sequence[Term]) -> dict[int, Term]:
     columns = set(feature.expr.columns())
     return {
-        index: term
-        for index, term in enumerate(terms)
-        if term.role == "value" and columns & set(term.expr.columns())
+        index: term for index, term in enumerate(terms) if term.role == "value" and columns & set(term.expr.columns())
     }
 
 
@@ -30,9 +28,7 @@ def _paths(feature: Feature, terms: Sequence[Term], offer: Offer) -> tuple[Block
     if feature.expr.bare not in block.quantities:
         return None
     axis = block.quantities.index(feature.expr.bare)
-    lines = np.moveaxis(np.arange(block.rows.size).reshape(block.shape), axis, -1).reshape(
-        -1, block.shape[axis]
-    )
+    lines = np.moveaxis(np.arange(block.rows.size).reshape(block.shape), axis, -1).reshape(-1, block.shape[axis])
     value = block.rows.values(feature.expr.bare).take(lines[0])
     return block, lines[:, ~value.missing & ~np.isin(value.numbers, feature.specials)]
 
@@ -58,17 +54,14 @@ def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow]:
         steps = steps[steps.any(axis=1)]
         for step in np.unique(steps / np.abs(steps).max(axis=1, keepdims=True), axis=0):
             factors = {
-                index: -statement.direction * float(each)
-                for index, each in zip(moving, step, strict=True)
-                if each
+                index: -statement.direction * float(each) for index, each in zip(moving, step, strict=True) if each
             }
             yield LinearRow(statement, 0, points=factors)
 
 
 def holds(statement: Monotone, context: Judgement) -> Verdict:
     met = all(
-        _never_turns(context.offer.features[name.value], statement.direction, context)
-        for name in statement.features
+        _never_turns(context.offer.features[name.value], statement.direction, context) for name in statement.features
     )
     return Verdict(statement.span.line, statement.text, met)
 
@@ -81,9 +74,7 @@ def _never_turns(feature: Feature, direction: int, context: Judgement) -> bool:
         return direction * terms[0].points > 0
     paths = _paths(feature, terms, context.offer)
     if paths is None:
-        return (
-            direction * sum(term.points * (-1 if term.expr.op in ("<", "<=") else 1) for term in terms) >= 0
-        )
+        return direction * sum(term.points * (-1 if term.expr.op in ("<", "<=") else 1) for term in terms) >= 0
     block, lines = paths
     score = np.sum([term.points * block.rows.amounts(term.expr) for term in terms], axis=0)
     return bool((direction * np.diff(score[lines], axis=1) >= -_NOISE * max(1, np.abs(score).max())).all())

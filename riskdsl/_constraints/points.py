@@ -27,20 +27,12 @@ def expand_range(statement: Points, context: Expansion) -> Iterator[Domain]:
 
 def ruling_range(offer: Offer, feature: str, role: str) -> Points | None:
     """The `points` statement that a term answers to."""
-    own = (
-        each
-        for each in _ranges(offer)
-        if role == "value" and feature in [name.value for name in each.features]
-    )
+    own = (each for each in _ranges(offer) if role == "value" and feature in [name.value for name in each.features])
     return next(own, None) or next((each for each in _ranges(offer) if not each.features), None)
 
 
 def range_holds(statement: Points, context: Judgement) -> Verdict:
-    ruled = [
-        term
-        for term in context.offer.terms
-        if ruling_range(context.offer, term.feature, term.role) is statement
-    ]
+    ruled = [term for term in context.offer.terms if ruling_range(context.offer, term.feature, term.role) is statement]
     return Verdict(
         statement.span.line,
         statement.text,
@@ -71,9 +63,7 @@ def expand_sign(statement: Sign, context: Expansion) -> Iterator[LinearRow]:
 def sign_holds(statement: Sign, context: Judgement) -> Verdict:
     names = {name.value for name in statement.features}
     signed = [term.points for term in context.model.terms if term.feature in names and term.role == "value"]
-    return Verdict(
-        statement.span.line, statement.text, all(statement.direction * each > 0 for each in signed)
-    )
+    return Verdict(statement.span.line, statement.text, all(statement.direction * each > 0 for each in signed))
 
 
 def expand_relation(statement: PointsRelation, context: Expansion) -> Iterator[LinearRow]:
@@ -82,9 +72,7 @@ def expand_relation(statement: PointsRelation, context: Expansion) -> Iterator[L
     for side in SIDES[statement.op]:
         limit = side * statement.limit / step
         whole = math.ceil(limit) - 1 if statement.op in ("<", ">") else math.floor(limit)
-        factors = {
-            term: float(side * factor / step) for term, factor in zip(terms, statement.factors, strict=True)
-        }
+        factors = {term: float(side * factor / step) for term, factor in zip(terms, statement.factors, strict=True)}
         yield LinearRow(statement, whole, points=factors)
 
 

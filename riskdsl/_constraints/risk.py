@@ -19,11 +19,7 @@ from riskdsl._scoring.predict import expected
 def _conjuncts(condition: Expr | None) -> list[Expr]:
     if condition is None:
         return []
-    return (
-        [part for each in condition.args for part in _conjuncts(each)]
-        if condition.op == "and"
-        else [condition]
-    )
+    return [part for each in condition.args for part in _conjuncts(each)] if condition.op == "and" else [condition]
 
 
 def _meeting(statement: RiskLimit, terms: Sequence[Term], offer: Offer) -> Iterator[tuple[Block, Mask]]:
@@ -46,9 +42,7 @@ def expand(statement: RiskLimit, context: Expansion) -> Iterator[ScoreBound]:
             raise mistake("no-rows", f"no possible case meets `{statement.when}`")
         inside = [index for index, term in enumerate(terms) if block.reads(term.expr)]
         if inside:
-            cases = np.unique(
-                np.array([block.rows.amounts(terms[index].expr)[met] for index in inside]).T, axis=0
-            )
+            cases = np.unique(np.array([block.rows.amounts(terms[index].expr)[met] for index in inside]).T, axis=0)
             blocks.append(np.zeros((len(cases), len(terms))))
             blocks[-1][:, inside] = cases
     side = 1 if statement.op in (">", ">=") else -1

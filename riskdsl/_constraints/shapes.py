@@ -16,12 +16,7 @@ def holds(statement: Sign | Monotone, model: Model) -> Verdict:
 
 def _never_turns(name: str, direction: int, model: Model) -> bool:
     """Between any two neighbouring points, takes each pair at its least favourable other value."""
-    found = [
-        (shape, index)
-        for shape in model.shapes
-        for index, axis in enumerate(shape.axes)
-        if axis.feature == name
-    ]
+    found = [(shape, index) for shape in model.shapes for index, axis in enumerate(shape.axes) if axis.feature == name]
     if not found:
         return True
     extra = len(model.feature(name).specials) + 2

@@ -44,9 +44,7 @@ class _Reading:
             self.numbers = _parse(distinct.trimmed, table)
             self.absent = self.matching(f"(?i)^({'|'.join(MISSING_WORDS)})$")
             if words:
-                self.absent = self.absent | np.array(
-                    [text in words for text in distinct.texts()], dtype=np.bool_
-                )
+                self.absent = self.absent | np.array([text in words for text in distinct.texts()], dtype=np.bool_)
         codes = [float(each) for each in missing if not isinstance(each, str) or re.match(_NUMBER, each)]
         self.absent = self.absent | np.isin(self.numbers, codes)
         self.occurs: Mask = np.zeros(len(self.numbers), dtype=np.bool_)
@@ -116,9 +114,7 @@ def read_column(table: Table, name: str, column: Column) -> tuple[Cells, Values]
     reading = _Reading(table, name, column.missing)
     if column.type == "text":
         texts = [_level(text) for text in reading.cells.distinct.texts()]
-        levels = tuple(
-            sorted({text for text, present in zip(texts, reading.present, strict=True) if present})
-        )
+        levels = tuple(sorted({text for text, present in zip(texts, reading.present, strict=True) if present}))
         index = {level: place for place, level in enumerate(levels)}
         codes = np.array([index.get(text, np.nan) for text in texts], dtype=np.float64)
         return reading.cells, Values(np.where(reading.present, codes, np.nan), levels)
@@ -151,9 +147,7 @@ def _bad_cells(reading: _Reading, bad: Mask, training: bool) -> RiskError:
     others = f" (as do {counted(count - 1, 'more row')})" if count > 2 else ""
     for pattern, cause, choices in _SPELLINGS:
         if re.fullmatch(rf"[-+−]?{pattern}", text):
-            return mistake(
-                "bad-cell", f"{place}, which has {cause}", hint=_options_hint(reading.table, choices)
-            )
+            return mistake("bad-cell", f"{place}, which has {cause}", hint=_options_hint(reading.table, choices))
     if reading.table.options.decimal == "," and re.match(_NUMBER, text):
         hint = 'drop `decimal = ","` for this file'
         return mistake("bad-cell", f"{place}, but its decimal mark is said to be a comma", hint=hint)

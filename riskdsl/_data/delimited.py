@@ -89,9 +89,7 @@ def read_blocks(path: Path, options: ReadOptions, head: Head) -> Iterator[list[C
                 arrow_csv.ParseOptions(
                     delimiter=head.separator, newlines_in_values=True, invalid_row_handler=on_ragged
                 ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-                ),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
             ):
                 block = [Cells.of(each) for each in batch.columns]
                 _refuse_open_quotes(path, block, head)
@@ -123,9 +121,7 @@ def _ragged_mistake(path: Path, row: Any, head: Head) -> RiskError:
     cells = counted(row.actual_columns, "cell")
     message = f"line {row.number:,} of {path.name} has {cells}, but the header has {row.expected_columns}"
     if row.actual_columns > row.expected_columns:
-        cure = (
-            f"put quotes around any cell that holds a `{head.separator}`, or name every column in the header"
-        )
+        cure = f"put quotes around any cell that holds a `{head.separator}`, or name every column in the header"
     else:
         cure = "complete the line, or remove it if it is no data"
     return mistake("ragged-row", f"{message}: `{row.text.splitlines()[0][:60]}`", hint=cure)
@@ -134,9 +130,7 @@ def _ragged_mistake(path: Path, row: Any, head: Head) -> RiskError:
 def _encoding_mistake(path: Path, options: ReadOptions, error: Exception | None) -> RiskError:
     place = ""
     if isinstance(error, UnicodeDecodeError):
-        place = (
-            f", near `{error.object[max(0, error.start - 20) : error.end + 10].decode('ascii', 'replace')}`"
-        )
+        place = f", near `{error.object[max(0, error.start - 20) : error.end + 10].decode('ascii', 'replace')}`"
     return mistake(
         "encoding",
         f"{path.name} is not {options.encoding or 'UTF-8'} text{' '.join(place.split())}",

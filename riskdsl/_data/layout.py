@@ -20,9 +20,7 @@ def header_index(rows: Rows, wanted: Collection[str]) -> int | None:
         return None
     widest = max(filled)
     # A lone cell that happens to be a column's name may be a title.
-    named = [
-        matches(row, wanted) * (count > 1 or widest == 1) for row, count in zip(rows, filled, strict=True)
-    ]
+    named = [matches(row, wanted) * (count > 1 or widest == 1) for row, count in zip(rows, filled, strict=True)]
     if any(named):
         best = [index for index, count in enumerate(named) if count == max(named)]
         return max(best, key=lambda index: filled[index])

@@ -148,6 +148,4 @@ def _array(values: Any) -> Any:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        return pa.array(
-            [None if str(each) in ("None", "<NA>", "NaT") else str(each) for each in values], pa.string()
-        )
+        return pa.array([None if str(each) in ("None", "<NA>", "NaT") else str(each) for each in values], pa.string())

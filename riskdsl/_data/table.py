@@ -49,9 +49,7 @@ class Distinct:
 
     @property
     def blank(self) -> Mask:
-        return (
-            np.isnan(to_numpy(self.raw)) if self.is_numeric else to_numpy(pc.binary_length(self.trimmed)) == 0
-        )
+        return np.isnan(to_numpy(self.raw)) if self.is_numeric else to_numpy(pc.binary_length(self.trimmed)) == 0
 
     def texts(self) -> list[str]:
         if self.is_numeric:
@@ -94,9 +92,7 @@ class Cells:
     def same_as(self, other: "Cells") -> bool:
         known: dict[str, int] = {}
         mine, theirs = (
-            np.array([known.setdefault(text, len(known)) for text in each.distinct.texts()], dtype=np.int64)[
-                each.codes
-            ]
+            np.array([known.setdefault(text, len(known)) for text in each.distinct.texts()], dtype=np.int64)[each.codes]
             for each in (self, other)
         )
         return np.array_equal(mine, theirs)
@@ -104,10 +100,7 @@ class Cells:
 
 def _plain(array: Any) -> Any:
     kind = array.type
-    if (
-        pa.types.is_integer(kind)
-        and (pc.max(pc.abs(array.cast(pa.float64(), safe=False))).as_py() or 0) < 2**53
-    ):
+    if pa.types.is_integer(kind) and (pc.max(pc.abs(array.cast(pa.float64(), safe=False))).as_py() or 0) < 2**53:
         array = array.cast(pa.float64())
     elif pa.types.is_float32(kind):
         array = array.cast(pa.string()).cast(pa.float64())  # 0.1 stays the 0.1 that a CSV would hold

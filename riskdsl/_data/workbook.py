@@ -37,9 +37,7 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
     else:
         header = layout.header_index(rows[: layout.HEAD_ROWS], wanted) or 0
         names, rows = rows[header], rows[header + 1 :]
-    return names, [
-        Cells.of(pa.array([row[index] for row in rows], pa.string())) for index in range(len(names))
-    ]
+    return names, [Cells.of(pa.array([row[index] for row in rows], pa.string())) for index in range(len(names))]
 
 
 def _only_table(path: Path, sheets: dict[str, list[list[str]]], wanted: Collection[str]) -> list[list[str]]:

@@ -13,9 +13,7 @@ from riskdsl._report.layout import Grid, number, paragraphs
 
 def _text(text: str) -> str:
     """Marks that mean nothing where they stand, such as the `_` inside a name, stay bare."""
-    escaped = re.sub(
-        r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)", r"\\\g<0>", " ".join(text.split())
-    )
+    escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)", r"\\\g<0>", " ".join(text.split()))
     return re.sub(r"<(?=[^\s\d])", "&lt;", escaped.replace("&", "&amp;"))
 
 
@@ -58,15 +56,14 @@ def to_markdown(model: Model) -> str:
             "log": "the logarithm of the prediction",
         }[model.link or ""]
         body = [
-            f"Add one effect from each table to {model.intercept:.9g}; the sum is {total}. A step holds until the next row's. Between rows "
+            f"Add one effect from each table to {model.intercept:.9g}; the sum is "
+            f"{total}. A step holds until the next row's. Between rows "
             "marked *at*, interpolate in a straight line; past the ends a spline stays level and a `number` goes on.",
             *(_shape(model, shape) for shape in model.shapes),
         ]
     else:
         body = [
-            _table(
-                [["Term", "Points"], *([term.label, wording.points(model, term)] for term in model.terms)]
-            ),
+            _table([["Term", "Points"], *([term.label, wording.points(model, term)] for term in model.terms)]),
             "SCORE is the sum of the points.",
         ]
         if model.link:

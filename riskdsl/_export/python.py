@@ -35,10 +35,7 @@ def _shape(model: Model, shape: Shape) -> str:
 
 def to_python(model: Model) -> str:
     runtime = (
-        resources.files("riskdsl._export")
-        .joinpath("python_runtime.py")
-        .read_text(encoding="utf-8")
-        .split("\n", 1)[1]
+        resources.files("riskdsl._export").joinpath("python_runtime.py").read_text(encoding="utf-8").split("\n", 1)[1]
     )
     body = [
         '"""Takes a row as a dict by column name, and gives what `riskdsl predict` gives."""',
@@ -49,9 +46,7 @@ def to_python(model: Model) -> str:
         for name in model.needed_columns
     ]
     body += ["}", "score = 0.0"]
-    body += [
-        f"score += {term.points} * ({_code(term.expr)} or 0)  {_comment(term.name)}" for term in model.terms
-    ]
+    body += [f"score += {term.points} * ({_code(term.expr)} or 0)  {_comment(term.name)}" for term in model.terms]
     for index, shape in enumerate(model.shapes):
         values = ", ".join(_code(model.feature(axis.feature).raw) for axis in shape.axes)
         body.append(f"score += _effect(_SHAPES[{index}], {values})")
@@ -60,9 +55,7 @@ def to_python(model: Model) -> str:
         body.append(f"linear = (score + {model.intercept!r}) / {model.scale!r}")
         body.append(
             "expected = "
-            + {"identity": "linear", "log": f"math.exp({held})", "logit": f"1 / (1 + math.exp(-{held}))"}[
-                model.link
-            ]
+            + {"identity": "linear", "log": f"math.exp({held})", "logit": f"1 / (1 + math.exp(-{held}))"}[model.link]
         )
     body.append("notes = []")
     for note in model.notes:
@@ -74,14 +67,12 @@ def to_python(model: Model) -> str:
         "decision": f"int(score >= {model.cut!r})",
     }
     body.append(
-        "return {"
-        + "".join(f"{name!r}: {outputs[name]}, " for name in model.outputs)
-        + "'notes': '; '.join(notes)}"
+        "return {" + "".join(f"{name!r}: {outputs[name]}, " for name in model.outputs) + "'notes': '; '.join(notes)}"
     )
-    shapes = f"_SHAPES = (\n{''.join(_shape(model, shape) for shape in model.shapes)})\n\n\n" * bool(
-        model.shapes
+    shapes = f"_SHAPES = (\n{''.join(_shape(model, shape) for shape in model.shapes)})\n\n\n" * bool(model.shapes)
+    heading = (
+        f"# Exported by riskdsl {model.riskdsl_version!r}. Call predict(row).\n#\n{_comment(wording.title(model))}\n"
     )
-    heading = f"# Exported by riskdsl {model.riskdsl_version!r}. Call predict(row).\n#\n{_comment(wording.title(model))}\n"
     return f"{heading}{runtime}\n\n{shapes}def predict(row: dict) -> dict:\n" + "".join(
         f"    {line}\n" for line in body
     )

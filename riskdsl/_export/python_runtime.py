@@ -19,9 +19,7 @@ def _clean(text: object) -> str:
 def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] = ()) -> Any:
     """A cell as a number or as text. None is missing."""
     keys = (
-        [name]
-        if name in row
-        else [key for key in row if " ".join(_clean(key).split()).casefold() == name.casefold()]
+        [name] if name in row else [key for key in row if " ".join(_clean(key).split()).casefold() == name.casefold()]
     )
     if len(keys) != 1:
         raise KeyError(f"the row has no column {name!r}")
@@ -96,9 +94,5 @@ def _effect(shape: tuple[Sequence[Any], Sequence[float]], *values: Any) -> float
     axes, table = shape
     cells = [(0, 1.0)]
     for value, axis in zip(values, axes):  # noqa: B905  # `strict` would shut out Python 3.9
-        cells = [
-            (cell * axis[-1] + slot, share * part)
-            for cell, share in cells
-            for slot, part in _slots(value, *axis)
-        ]
+        cells = [(cell * axis[-1] + slot, share * part) for cell, share in cells for slot, part in _slots(value, *axis)]
     return sum(share * table[cell] for cell, share in cells)

@@ -50,9 +50,7 @@ def _named(name: str, source: str | None = None) -> Sql:
 def _piecewise(x: Sql, op: str, edges: Sequence[float], pieces: list[Sql]) -> Sql:
     """The first piece whose edge `x` is under. A long list is searched in two steps."""
     if len(pieces) <= _WIDEST_CASE:
-        return case(
-            ((compare(x, op, edge), piece) for edge, piece in zip(edges, pieces, strict=False)), pieces[-1]
-        )
+        return case(((compare(x, op, edge), piece) for edge, piece in zip(edges, pieces, strict=False)), pieces[-1])
     starts = range(0, len(pieces), _WIDEST_CASE)
     blocks = [
         _piecewise(x, op, edges[start : start + _WIDEST_CASE - 1], pieces[start : start + _WIDEST_CASE])
@@ -64,17 +62,12 @@ def _piecewise(x: Sql, op: str, edges: Sequence[float], pieces: list[Sql]) -> Sq
 def _lookup(x: Sql, axis: Axis, feature: Feature, table: Floats, entry: Callable[[Floats], Sql]) -> Sql:
     regular, edges = axis.size - len(feature.specials) - 2, axis.edges
     branches = [(is_null(x), entry(table[-2]))]
-    branches += [
-        (compare(x, "==", code), entry(table[regular + index])) for index, code in enumerate(feature.specials)
-    ]
+    branches += [(compare(x, "==", code), entry(table[regular + index])) for index, code in enumerate(feature.specials)]
     if axis.form == "levels":
         return case(
             [
                 *branches,
-                *(
-                    (compare(x, "==", level), entry(row))
-                    for level, row in zip(feature.levels, table, strict=False)
-                ),
+                *((compare(x, "==", level), entry(row)) for level, row in zip(feature.levels, table, strict=False)),
             ],
             entry(table[-1]),
         )
@@ -83,18 +76,12 @@ def _lookup(x: Sql, axis: Axis, feature: Feature, table: Floats, entry: Callable
         pieces = [entry(table[slot]) for slot in (0, *changes)]
         return case(
             branches,
-            _piecewise(
-                x, "<" if axis.form == "steps" else "<=", [edges[slot - 1] for slot in changes], pieces
-            ),
+            _piecewise(x, "<" if axis.form == "steps" else "<=", [edges[slot - 1] for slot in changes], pieces),
         )
     pieces = []
     for slot in range(regular - 1):
-        fraction = combine(
-            combine(double(x), "-", literal(edges[slot])), "/", literal(edges[slot + 1] - edges[slot])
-        )
-        pieces.append(
-            combine(entry(table[slot]), "+", combine(fraction, "*", entry(table[slot + 1] - table[slot])))
-        )
+        fraction = combine(combine(double(x), "-", literal(edges[slot])), "/", literal(edges[slot + 1] - edges[slot]))
+        pieces.append(combine(entry(table[slot]), "+", combine(fraction, "*", entry(table[slot + 1] - table[slot]))))
     if axis.form == "line":
         return case(branches, _piecewise(x, "<", edges[1:-1], pieces))
     return case(branches, _piecewise(x, "<", edges, [entry(table[0]), *pieces, entry(table[regular - 1])]))
@@ -121,16 +108,11 @@ def _outputs(model: Model, dialect: str) -> dict[str, Sql]:
     linear = combine(combine(double(score), "+", literal(model.intercept)), "/", literal(model.scale))
     if model.link != "identity":
         linear = case(
-            [
-                (compare(linear, op, end), literal(end))
-                for op, end in (("<", -EXPONENT_LIMIT), (">", EXPONENT_LIMIT))
-            ],
+            [(compare(linear, op, end), literal(end)) for op, end in (("<", -EXPONENT_LIMIT), (">", EXPONENT_LIMIT))],
             linear,
         )
-    risk = combine(
-        literal(1), "/", combine(literal(1), "+", exp.Exp(this=combine(literal(0), "-", linear.copy())))
-    )
-    expected = {"logit": risk, "log": exp.Exp(this=linear.copy())}.get(model.link or "", linear)
+    risk = combine(literal(1), "/", combine(literal(1), "+", exp.Exp(this=combine(literal(0), "-", linear.copy()))))
+    expected: Sql = {"logit": risk, "log": exp.Exp(this=linear.copy())}.get(model.link or "", linear)
     decision = case([(compare(score, ">=", model.cut or 0), literal(1))], literal(0))
     known = {"score": score, "prediction": expected, "risk": expected.copy(), "decision": decision}
     without_lead = exp.Anonymous(
@@ -143,9 +125,7 @@ def _outputs(model: Model, dialect: str) -> dict[str, Sql]:
 def to_sql(model: Model, dialect: str, table: str, keep: Sequence[str]) -> str:
     dialect = {"postgresql": "postgres"}.get(dialect.lower(), dialect.lower())
     if dialect not in DIALECTS:
-        raise mistake(
-            "inexpressible", f"there is no SQL dialect `{dialect}`", hint=did_you_mean(dialect, DIALECTS)
-        )
+        raise mistake("inexpressible", f"there is no SQL dialect `{dialect}`", hint=did_you_mean(dialect, DIALECTS))
     names, outputs = model.needed_columns, _outputs(model, dialect)
     for clashing in ({*names, *keep}, [*keep, *outputs]):
         if len({name.lower() for name in clashing}) < len(clashing):
@@ -159,7 +139,7 @@ def to_sql(model: Model, dialect: str, table: str, keep: Sequence[str]) -> str:
         *(note.when for note in model.notes),
     ]
     levels = sorted({str(part.value) for expr in tested for part in expr.walk() if part.op == "text"})
-    query = exp.Table(
+    query: Sql = exp.Table(
         **dict(
             zip(
                 ("this", "db", "catalog"),
@@ -191,18 +171,16 @@ def to_sql(model: Model, dialect: str, table: str, keep: Sequence[str]) -> str:
         "cell", {column(name): cleaned(_named(name, "source"), model.columns[name], levels) for name in names}
     )
     if derived := [feature.raw for feature in model.features if feature.raw.op != "column"]:
-        translator = worked_out(
-            "feature", {expr: translator.value(expr) for expr in (*translator.known, *derived)}
-        )
+        translator = worked_out("feature", {expr: translator.value(expr) for expr in (*translator.known, *derived)})
     parts = [
-        combine(literal(term.points), "*", exp.Coalesce(this=double(translator.value(term.expr)), expressions=[literal(0)]))
-        if model.is_amount(term) else case([(translator.condition(term.expr), literal(term.points))], literal(0))
+        combine(
+            literal(term.points), "*", exp.Coalesce(this=double(translator.value(term.expr)), expressions=[literal(0)])
+        )
+        if model.is_amount(term)
+        else case([(translator.condition(term.expr), literal(term.points))], literal(0))
         for term in model.terms
-    ] + [double(_effect(model, shape, translator)) for shape in model.shapes]  # fmt: skip
-    notes = [
-        case([(translator.condition(note.when), literal(f"; {note.text}"))], literal(""))
-        for note in model.notes
-    ]
+    ] + [double(_effect(model, shape, translator)) for shape in model.shapes]
+    notes = [case([(translator.condition(note.when), literal(f"; {note.text}"))], literal("")) for note in model.notes]
     layer("scored", {
         "score": reduce(lambda a, b: exp.Add(this=a, expression=b), parts or [literal(0)]),
         "notes": reduce(lambda a, b: exp.DPipe(this=a, expression=b), notes or [literal("")]),
@@ -212,9 +190,7 @@ def to_sql(model: Model, dialect: str, table: str, keep: Sequence[str]) -> str:
     try:
         return (
             str(
-                query.this.sql(
-                    dialect, pretty=not model.shapes, copy=False, unsupported_level=sqlglot.ErrorLevel.RAISE
-                )
+                query.this.sql(dialect, pretty=not model.shapes, copy=False, unsupported_level=sqlglot.ErrorLevel.RAISE)
             )
             + "\n"
         )

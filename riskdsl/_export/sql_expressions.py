@@ -63,9 +63,7 @@ def is_null(subject: Sql) -> Sql:
 
 def combine(left: Sql, op: str, right: Sql) -> Sql:
     joined = (
-        exp.Div(this=left, expression=right, typed=True)
-        if op == "/"
-        else _ARITHMETIC[op](this=left, expression=right)
+        exp.Div(this=left, expression=right, typed=True) if op == "/" else _ARITHMETIC[op](this=left, expression=right)
     )
     return exp.Paren(this=joined)
 
@@ -78,9 +76,7 @@ def cleaned(cell: Sql, column: Column, levels: Iterable[str]) -> Sql:
     """A column as training read it, whether the table holds it as text or not."""
     text = exp.Trim(this=exp.Cast(this=cell.copy(), to=exp.DataType.build("TEXT")))
     words = [each for each in column.missing if isinstance(each, str)]
-    codes = [
-        float(each) for each in column.missing if re.fullmatch(r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", str(each))
-    ]
+    codes = [float(each) for each in column.missing if re.fullmatch(r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", str(each))]
     branches = [(among(exp.Lower(this=text.copy()), MISSING_WORDS), exp.Null())] + [
         (among(text, words), exp.Null())
     ] * bool(words)
@@ -189,11 +185,7 @@ class Translator:
             size = exp.Floor(this=combine(combine(exp.Abs(this=x.copy()), "*", unit), "+", literal(0.5)))
             return combine(combine(exp.Sign(this=x), "*", size), "/", unit.copy())
         if op == "exp":
-            return case(
-                [(compare(x, "<", -745), literal(0)), (compare(x, "<=", 709.782712893384), exp.Exp(this=x))]
-            )
+            return case([(compare(x, "<", -745), literal(0)), (compare(x, "<=", 709.782712893384), exp.Exp(this=x))])
         if op in ("log", "sqrt"):
-            return case(
-                [(compare(x, ">" if op == "log" else ">=", 0), (exp.Ln if op == "log" else exp.Sqrt)(this=x))]
-            )
+            return case([(compare(x, ">" if op == "log" else ">=", 0), (exp.Ln if op == "log" else exp.Sqrt)(this=x))])
         return exp.Anonymous(this=op.upper(), expressions=[x])

@@ -36,9 +36,7 @@ def solver_for(bound: Bound, lowered: BoundCard, request: Request) -> tuple[str,
     return name, "it was asked for"
 
 
-def fit_card(
-    bound: Bound, lowered: BoundCard, request: Request, findings: Findings, explains: bool = True
-) -> Fitted:
+def fit_card(bound: Bound, lowered: BoundCard, request: Request, findings: Findings, explains: bool = True) -> Fitted:
     spec, problem = bound.spec, lowered.problem
     name, options = solver_for(bound, lowered, request)[0], spec.solve.options if spec.solve else {}
     threads = request.threads or options.get("threads") or all_cores()
@@ -75,18 +73,14 @@ def fit_card(
         )
     model, *others = (verified(bound, lowered, card, name, answer.bound) for card in answer.cards)
     if model.result.status == "feasible":
-        model = msgspec.structs.replace(
-            model, result=msgspec.structs.replace(model.result, searched=answer.searched)
-        )
+        model = msgspec.structs.replace(model, result=msgspec.structs.replace(model.result, searched=answer.searched))
     _warn(model, bound, findings)
     return Fitted(model, watch.seconds, others)
 
 
 def _warn(model: Model, bound: Bound, findings: Findings) -> None:
     rate = model.training.metrics["positive_rate"]
-    if rate in (0, 1) and (
-        model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)
-    ):
+    if rate in (0, 1) and (model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)):
         message = f"this card says {'yes' if rate else 'no'} to every training row"
         cure = "fpr <=" if rate else "tpr >="
         findings.warn(
@@ -121,15 +115,16 @@ def _describe(conflict: Conflict) -> dict[str, Any]:
 def _diagnose(conflict: Conflict) -> Sequence[Diagnostic]:
     count = len(conflict.statements)
     which = "this statement" if count == 1 else f"these {count} statements together"
-    extent = (
-        "no smaller set clashes" if conflict.is_smallest else "time ran out, so a smaller set may clash too"
-    )
+    extent = "no smaller set clashes" if conflict.is_smallest else "time ran out, so a smaller set may clash too"
     found = [diagnose("error", "infeasible", f"no card meets {which}" + f" ({extent})" * (count > 1))]
     for statement in conflict.statements:
         hint = None
         for nearest in (each for each in conflict.nearest if each.statement is statement):
             value = f"{float(nearest.value) * 100:.4g}%" if nearest.is_rate else f"{int(nearest.value):,}"
-            hint = f"with the other statements as they are, {'the nearest' if nearest.proved else 'a'} limit that works is {value}"
+            hint = (
+                "with the other statements as they are, "
+                f"{'the nearest' if nearest.proved else 'a'} limit that works is {value}"
+            )
         found.append(
             diagnose(
                 "note",

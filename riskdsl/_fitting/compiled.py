@@ -26,9 +26,7 @@ class Compiled:
     lowered: BoundCard | Plan
 
     @staticmethod
-    def of(
-        spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None
-    ) -> "Compiled":
+    def of(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> "Compiled":
         bound = bind(spec, table, findings, known)
         return Compiled(bound, (build_plan if spec.kind == "gam" else build_problem)(bound, findings))
 
@@ -65,6 +63,4 @@ class Fitted:
 def with_training_metrics(model: Model, bound: Bound, score: Floats, /, **result: Any) -> Model:
     scored = Scored.by(model, score, bound.evidence.outcome, bound.evidence.weight)
     training = msgspec.structs.replace(model.training, metrics=measure(scored), bins=score_bins(scored))
-    return msgspec.structs.replace(
-        model, training=training, result=msgspec.structs.replace(model.result, **result)
-    )
+    return msgspec.structs.replace(model, training=training, result=msgspec.structs.replace(model.result, **result))

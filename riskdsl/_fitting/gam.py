@@ -19,18 +19,12 @@ from riskdsl._scoring import predict
 def fit_gam(bound: Bound, plan: Plan, request: Request, findings: Findings) -> Fitted:
     if request.solver not in (None, "auto") or request.alternatives:
         what = "alternatives" if request.alternatives else "solver"
-        raise mistake(
-            "wrong-kind", f"a gam has no {what}", bound.spec.header, "`learn` chooses how it is fitted"
-        )
+        raise mistake("wrong-kind", f"a gam has no {what}", bound.spec.header, "`learn` chooses how it is fitted")
     spec, evidence, watch = bound.spec, bound.evidence, Watch(request.time_limit, request.progress)
     plan = plan if request.seed is None else msgspec.structs.replace(plan, seed=request.seed)
-    learned = run_plan(
-        plan, evidence.rows, evidence.outcome, evidence.weight, request.threads or all_cores(), watch
-    )
+    learned = run_plan(plan, evidence.rows, evidence.outcome, evidence.weight, request.threads or all_cores(), watch)
     if learned.cut_short:
-        findings.warn(
-            "cut-short", "the fit was stopped early, so shapes may be rough and pairs absent", spec.header
-        )
+        findings.warn("cut-short", "the fit was stopped early, so shapes may be rough and pairs absent", spec.header)
     declared = [each.feature.name for each in bound.learned]
     ordered = sorted(
         learned.shapes,
@@ -43,9 +37,7 @@ def fit_gam(bound: Bound, plan: Plan, request: Request, findings: Findings) -> F
         cut = math.nextafter(cut, math.inf) if spec.decide and spec.decide.strict else cut
     result = Result("fitted", plan.learner.name, learned.loss, learned.loss, repairs=tuple(learned.repairs))
     used = {axis.feature for shape in ordered for axis in shape.axes}
-    model = bound.model(
-        used, result, shapes=tuple(ordered), intercept=learned.intercept, link=plan.link, cut=cut
-    )
+    model = bound.model(used, result, shapes=tuple(ordered), intercept=learned.intercept, link=plan.link, cut=cut)
     statements = [each for each in bound.constraints if isinstance(each, Sign | Monotone)]
     verdicts = tuple(shapes.holds(statement, model) for statement in statements)
     for statement, verdict in zip(statements, verdicts, strict=True):

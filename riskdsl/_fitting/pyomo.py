@@ -18,17 +18,13 @@ from riskdsl._ir.problem import Card, InterceptRange, Problem
 from riskdsl._ir.spec import Statement
 from riskdsl._lower.card import Lowered, has_exact_milp, lower, write
 
-RELAXATION = (
-    "This is only a relaxation of the model: its optimum is a bound, and its solution may break a statement."
-)
+RELAXATION = "This is only a relaxation of the model: its optimum is a bound, and its solution may break a statement."
 
 
 def lowered_for(problem: Problem, form: str | None) -> Lowered:
     if form not in (None, "milp", "minlp"):
         raise mistake("bad-value", f"there is no form `{form}`", hint="choose `milp` or `minlp`")
-    lowered = lower(
-        problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp"
-    )
+    lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
     lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
     return lowered
 
@@ -72,8 +68,7 @@ def write_with_map(lowered: Lowered, path: Path) -> None:
             for term, points, used in zip(problem.terms, structure.points, structure.used, strict=True)
         ]
         others = {
-            name: labels.get(id(structure.model.component(name)))
-            for name in ("intercept", "slope", "offset", "cut")
+            name: labels.get(id(structure.model.component(name))) for name in ("intercept", "slope", "offset", "cut")
         }
         described = {
             "relaxation": not structure.is_exact,
@@ -92,7 +87,7 @@ def _whole(variable: Any) -> int:
     if variable.value is None or abs(variable.value - round(variable.value)) > 1e-3:
         message = f"the Pyomo model holds no whole-number solution: `{variable.name}` is {variable.value}"
         raise mistake("unsolved", message, hint="solve it, and load the solution, first")
-    return int(round(variable.value))
+    return round(float(variable.value))
 
 
 def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:

@@ -58,9 +58,7 @@ def verified(bound: Bound, lowered: BoundCard, card: Card, solver: str, least: f
     loss, goal = _rule_loss(bound, tally) if problem.is_rule else (_log_loss(model, bound, score), None)
     objective = loss + spec.penalty * len(used)
     if abs(objective - card.objective) > 1e-7 * (1 + abs(objective)):
-        findings.error(
-            "not-verified", f"{solver} gave an objective of {card.objective}, and the data give {objective}"
-        )
+        findings.error("not-verified", f"{solver} gave an objective of {card.objective}, and the data give {objective}")
     findings.raise_if_failed()
     proved = least is not None and is_proved(objective, least)
     least = objective if proved else least
@@ -88,9 +86,7 @@ def _rule_loss(bound: Bound, tally: Tally) -> tuple[float, Verdict | None]:
 
     positive, negative, none = tally.tp + tally.fn, tally.fp + tally.tn, Fraction(0)
     ideal = max(
-        value(Tally(tp, fp, negative - fp, positive - tp))
-        for tp in (none, positive)
-        for fp in (none, negative)
+        value(Tally(tp, fp, negative - fp, positive - tp)) for tp in (none, positive) for fp in (none, negative)
     )
     unit = next((name for name in goal.factors if name in COUNTS), "error")
     reached = Verdict(goal.span.line, goal.text, True, float(value(tally)), show(unit, value(tally)))
@@ -121,10 +117,7 @@ def _reachable(model: Model, offer: Offer) -> tuple[float, ...]:
     # Beyond these, the risk prints as 0% or 100%.
     ends = np.clip(np.array([-6, 6]) * model.scale - model.intercept, low, high)
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16
-    step = next(
-        each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted
-    )
+    step = next(each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted)
     return tuple(
-        round(float(count * step), 12)
-        for count in range(math.ceil(ends[0] / step), math.floor(ends[1] / step) + 1)
+        round(float(count * step), 12) for count in range(math.ceil(ends[0] / step), math.floor(ends[1] / step) + 1)
     )

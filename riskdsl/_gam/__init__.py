@@ -48,15 +48,9 @@ def run_plan(plan: Plan, rows: Rows, y: Floats, weight: Floats, threads: int, wa
         loss_before = _intercept_and_loss(fits, sample)[1]
         touched = [each for each in fits if any(axis.feature == repair.feature for axis in each.part.axes)]
         fits = [each for each in fits if each not in touched]
-        fits += [
-            tidy.flattened(each, sample, repair.feature, *repair.range) for each in touched if repair.range
-        ]
-        repairs.append(
-            Repaired(repair.line, repair.text, loss_before, _intercept_and_loss(fits, sample)[1], before)
-        )
-    return Learned(
-        [_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short
-    )
+        fits += [tidy.flattened(each, sample, repair.feature, *repair.range) for each in touched if repair.range]
+        repairs.append(Repaired(repair.line, repair.text, loss_before, _intercept_and_loss(fits, sample)[1], before))
+    return Learned([_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short)
 
 
 def _intercept_and_loss(fits: list[Fitted], sample: Sample) -> tuple[float, float]:

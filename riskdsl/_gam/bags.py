@@ -55,10 +55,15 @@ class _Stepper:
         method, refits, row = self.part.method, learner.name == "backfitting", self.bags.row_weight
         rate = (1.0 if method.rounds <= 1 else 0.5) if refits else learner.rate
         self._settings[:] = (
-            method.leaves, method.rounds or 1, rate, refits, _LEAST_LEAF * row, (_REFIT_SHRINKAGE if refits else _SHRINKAGE) * row,
+            method.leaves,
+            method.rounds or 1,
+            rate,
+            refits,
+            _LEAST_LEAF * row,
+            (_REFIT_SHRINKAGE if refits else _SHRINKAGE) * row,
             (_REFIT_SHRINKAGE if refits else _LEVEL_SHRINKAGE) * row,
             1e30 if self.bags.sample.plan.link == "identity" else _LONGEST_STEP,
-        )  # fmt: skip
+        )
 
     def weigh(self) -> None:
         passes.gather(self.part.cells, self.part.shares, self.bags.curvature, self.histograms[1])
@@ -89,9 +94,7 @@ class _SmoothStepper(_Stepper):
 
     def weigh(self) -> None:
         basis, design, sample = self._basis, self.part.design, self.bags.sample
-        gram = basis.matrix.T @ (
-            design.T @ design.multiply(self.bags.curvature.mean(axis=1)[:, None]) @ basis.matrix
-        )
+        gram = basis.matrix.T @ (design.T @ design.multiply(self.bags.curvature.mean(axis=1)[:, None]) @ basis.matrix)
         # Under boosting a stiff spline is a weak learner, and stopping early sets the smoothness.
         stiffness = gram.trace() / len(gram) if self._smoothing is None else self._smoothing / sample.unit
         self._penalty = stiffness * basis.roughness + (
@@ -101,7 +104,7 @@ class _SmoothStepper(_Stepper):
             _REFIT_SHRINKAGE
             * self.bags.row_weight
             * (gram.diagonal() < 10 * self.bags.row_weight)
-            * (not self.part.method.kind == "line")
+            * (self.part.method.kind != "line")
         )
         self._inverse = np.linalg.inv(gram + self._penalty)
         # A bag that holds more of a basis function than the mean bag does must not overshoot.
@@ -143,26 +146,20 @@ class Bags:
         y = y / mean if plan.link == "log" else y
         self._base: Floats | float = math.log(mean / (1 - mean)) if plan.link == "logit" else 0.0
         if offset is not None:
-            shift = {"identity": mean, "logit": 0.0, "log": math.log(mean) if plan.link == "log" else 0.0}[
-                plan.link
-            ]
+            shift = {"identity": mean, "logit": 0.0, "log": math.log(mean) if plan.link == "log" else 0.0}[plan.link]
             self._base = (offset[:, None] + sample.intercept(offset) - shift) / self.unit
         self.row_weight = mean * (1 - mean) if plan.link == "logit" else 1.0
-        self.y, self.trained, self.held, self.score, self.pull, self.curvature = (
-            _zeros(size) for _ in range(6)
-        )
+        self.y, self.trained, self.held, self.score, self.pull, self.curvature = (_zeros(size) for _ in range(6))
         self.y[:] = y[:, None]
         self._draw_rows(plan.learner)
         self.curvature[:], self.pull[:] = self.trained, self.trained * self.y
         self.draws = _zeros(2, _RANDOM_ROWS)
         self.draws[:] = self.random.random(self.draws.shape)
         self.draws[1] = (
-            self.draws[1] ** (_RANDOMNESS * (plan.learner.bags > 1 and plan.learner.name == "boosting"))
-            + 1e-20
+            self.draws[1] ** (_RANDOMNESS * (plan.learner.bags > 1 and plan.learner.name == "boosting")) + 1e-20
         )
         self._flat = [
-            each.reshape(-1)
-            for each in (self.y, self.trained, self.held, self.score, self.pull, self.curvature)
+            each.reshape(-1) for each in (self.y, self.trained, self.held, self.score, self.pull, self.curvature)
         ]
 
     def _draw_rows(self, learner: Learner) -> None:
@@ -172,9 +169,7 @@ class Bags:
         is_heavy = (weight >= 5) & (weight > weight.sum() / 200)
         place = (self.random.permutation(len(weight)) + 0.5) / len(weight)
         for lane in range(min(LANES, learner.bags)):
-            share = np.where(
-                is_heavy, learner.holdout, (place + lane * learner.holdout) % 1 < learner.holdout
-            )
+            share = np.where(is_heavy, learner.holdout, (place + lane * learner.holdout) % 1 < learner.holdout)
             self.held[:, lane], self.trained[:, lane] = weight * share, weight * (1 - share)
             if not learner.holdout and learner.bags > 1:
                 self.trained[:, lane] = self.random.gamma(np.maximum(weight, 1)) * np.minimum(weight, 1)
@@ -194,8 +189,8 @@ class Bags:
             for part in moving
         ]  # fmt: skip
         self.score[:] = self._base
-        for part, tables in start:
-            table = np.ascontiguousarray(tables.T / self.unit, dtype=np.float32)
+        for part, by_bag in start:
+            table = np.ascontiguousarray(by_bag.T / self.unit, dtype=np.float32)
             passes.move(part.cells, part.shares, table, self.score)
             for stepper in (each for each in steppers if each.part is part):
                 stepper.table[:] = table
@@ -222,17 +217,14 @@ class Bags:
             loss, is_last = self._refresh(), turn == learner.rounds or not self.watch.left
             if stops_early and loss < least - 1e-5 * abs(loss):
                 least, when = loss, turn
-            if stops_early and (
-                turn == int(when * learner.overrun) or (is_last and turn < when * learner.overrun)
-            ):
+            if stops_early and (turn == int(when * learner.overrun) or (is_last and turn < when * learner.overrun)):
                 best = [each.table.copy() for each in steppers]
             if is_last or (stops_early and turn - when > learner.patience + when // 2):
                 break
             self._sweep(
                 steppers,
                 turn,
-                turn == 0
-                or (not is_linear and (turn < 10 or turn % _WEIGHTS_EVERY == 0 or learner.rate > 0.2)),
+                turn == 0 or (not is_linear and (turn < 10 or turn % _WEIGHTS_EVERY == 0 or learner.rate > 0.2)),
             )
         return (best, least) if stops_early else ([each.table for each in steppers], loss)
 

@@ -1,7 +1,6 @@
 """A shape as a basis with a penalty: what least squares fits, and what boosting uses for splines and lines."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -53,6 +52,10 @@ def _splines(axis: Axis, regular: int, knots: int) -> tuple[Floats, Floats]:
     return matrix, np.diff(slopes, axis=0) * (2 / (1 / gaps[1:] + 1 / gaps[:-1]))[:, None]
 
 
+def _product(matrices: list[Floats]) -> Floats:
+    return np.asarray(np.kron(*matrices)) if len(matrices) == 2 else matrices[0]
+
+
 def _order(side: Side, regular: int, size: int) -> Floats:
     steps = np.diff(np.eye(regular, size), axis=0)
     return np.concatenate([steps[: 0 if side.may_fall else None], -steps[: 0 if side.may_rise else None]])
@@ -72,9 +75,7 @@ def basis_of(part: Part, sample: Sample) -> Basis:
     sizes = tuple(matrix.shape[1] for matrix in matrices)
 
     def along(axis: int, matrix: Floats) -> Floats:
-        return reduce(
-            np.kron, [matrix if other == axis else np.eye(size) for other, size in enumerate(sizes)]
-        )
+        return _product([matrix if other == axis else np.eye(size) for other, size in enumerate(sizes)])
 
     roughness = np.sum([along(axis, bend) for axis, bend in enumerate(bends)], axis=0)
     if len(sizes) == 2:
@@ -85,4 +86,4 @@ def basis_of(part: Part, sample: Sample) -> Basis:
     link = sample.plan.link
     ridge = _SQUARED_LOSS_RIDGE if link == "identity" else _RIDGES[part.method.kind]
     ridge *= min(1.0, float(np.average(sample.y, weights=sample.weight))) if link == "log" else 1.0
-    return Basis(reduce(np.kron, matrices), roughness, ridge * sample.unit, order, sizes, tuple(counts))
+    return Basis(_product(matrices), roughness, ridge * sample.unit, order, sizes, tuple(counts))

@@ -36,17 +36,9 @@ class Training:
         while len(pairs) < count and (left := self._candidates(search, pairs)) and self.watch.left:
             self.watch.stage = "choosing pairs"
             score = total_score(fits, len(self.sample.y))
-            gains = (
-                self._fast_gains(left, score, fits)
-                if search.search == "fast"
-                else self._trial_gains(left, score)
-            )
-            best = np.argsort(-np.array(gains), kind="stable")[
-                : search.count if search.search == "fast" else 1
-            ]
-            pairs = sorted(
-                [*pairs, *(self.sample.part(left[index]) for index in best)], key=lambda each: each.name
-            )
+            gains = self._fast_gains(left, score, fits) if search.search == "fast" else self._trial_gains(left, score)
+            best = np.argsort(-np.array(gains), kind="stable")[: search.count if search.search == "fast" else 1]
+            pairs = sorted([*pairs, *(self.sample.part(left[index]) for index in best)], key=lambda each: each.name)
             fits = self._fit(pairs)
         return fits
 
@@ -54,9 +46,7 @@ class Training:
         sides, names = self.plan.sides, {each.name for each in taken}
         every = [ShapePlan(pair, search.method) for pair in combinations(sides, 2)]
         small = [
-            each
-            for each in every
-            if math.prod(sides[name].pair_axis.size for name in each.features) <= MOST_PAIR_CELLS
+            each for each in every if math.prod(sides[name].pair_axis.size for name in each.features) <= MOST_PAIR_CELLS
         ]
         return [each for each in small if each.name not in names]
 
@@ -84,8 +74,7 @@ class Training:
             from riskdsl._gam.least_squares import LeastSquares
 
             scores = (
-                score
-                + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score))
+                score + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score))
                 for part in parts
             )
             return [-self.sample.loss(each + self.sample.intercept(each)) for each in scores]
@@ -121,11 +110,7 @@ class Training:
             np.zeros(len(self.sample.y)),
         )
         if len(smooth) == len(parts):
-            return (
-                LeastSquares(self.sample, parts, nothing)
-                .run(self.watch, learner.name == "backfitting")
-                .fits()
-            )
+            return LeastSquares(self.sample, parts, nothing).run(self.watch, learner.name == "backfitting").fits()
         chosen = LeastSquares(self.sample, smooth, nothing).run(self.watch).smoothing if smooth else []
         return self._averaged(
             parts, self._in_bags(parts, {part.name: each for part, each in zip(smooth, chosen, strict=True)})
@@ -148,8 +133,6 @@ class Training:
         for part in parts:
             tables = np.concatenate([each.tables[part.name] for each in outcomes])[: learner.bags]
             deviations = (tables - tables.mean(axis=0)) * widening / math.sqrt(max(len(tables) - 1, 1))
-            stack = np.concatenate(
-                [tables[: part.method.bags or None].mean(axis=0, keepdims=True), deviations]
-            )
+            stack = np.concatenate([tables[: part.method.bags or None].mean(axis=0, keepdims=True), deviations])
             fits.append(Fitted(part, stack.reshape(-1, *part.sizes)))
         return fits

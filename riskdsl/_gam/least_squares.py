@@ -1,5 +1,7 @@
 """Penalised least squares and IRLS, all shapes at once or by backfitting. REML chooses the smoothing."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import linalg, optimize
 
@@ -32,7 +34,7 @@ class LeastSquares:
         self.offset = offset + sample.intercept(offset)
         self.bases = [basis_of(part, sample) for part in parts]
         ends = np.cumsum([1, *(basis.matrix.shape[1] for basis in self.bases)]).tolist()
-        self.blocks = [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        self.blocks = [slice(start, end) for start, end in pairwise(ends)]
         self.coefficients = np.zeros(ends[-1])
         typical = float(sample.slopes(self.offset)[1].sum()) / 1000
         self.smoothing = [typical if part.method.penalty is None else part.method.penalty for part in parts]
@@ -42,9 +44,7 @@ class LeastSquares:
         self._gram, self._noise = np.zeros((0, 0)), 1.0
 
     def _linear(self, coefficients: Floats) -> Floats:
-        tables = (
-            basis.matrix @ coefficients[block] for basis, block in zip(self.bases, self.blocks, strict=True)
-        )
+        tables = (basis.matrix @ coefficients[block] for basis, block in zip(self.bases, self.blocks, strict=True))
         return sum(map(Part.at_rows, self.parts, tables), self.offset + coefficients[0])
 
     def _penalised(self, gram: Floats) -> Floats:
@@ -61,9 +61,7 @@ class LeastSquares:
         gram, right = np.zeros((size, size)), np.zeros(size)
         for start in range(0, len(linear), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            columns = [
-                part.design[rows] @ basis.matrix for part, basis in zip(self.parts, self.bases, strict=True)
-            ]
+            columns = [part.design[rows] @ basis.matrix for part, basis in zip(self.parts, self.bases, strict=True)]
             x = np.hstack([np.ones((len(linear[rows]), 1)), *columns])
             right += gradient[rows] @ x
             x *= np.sqrt(curvature[rows])[:, None]
@@ -76,20 +74,15 @@ class LeastSquares:
         best, moved = inverse @ right, 0.0
         if self.sample.plan.link == "identity":
             rest = max(squares - 2 * best @ right + best @ self._gram @ best, 1e-12 * squares) + 1e-300
-            self._noise = rest / max(
-                self.sample.weight.sum() / self.sample.unit - np.sum(inverse * self._gram), 1.0
-            )
+            self._noise = rest / max(self.sample.weight.sum() / self.sample.unit - np.sum(inverse * self._gram), 1.0)
         for index, (part, basis, block) in enumerate(zip(self.parts, self.bases, self.blocks, strict=True)):
             if part.method.penalty is None and self._ranks[index]:
                 freedom = max(
-                    self._ranks[index]
-                    - self.smoothing[index] * np.sum(inverse[block, block] * basis.roughness),
+                    self._ranks[index] - self.smoothing[index] * np.sum(inverse[block, block] * basis.roughness),
                     1e-6,
                 )
                 bending = max(best[block] @ basis.roughness @ best[block], 1e-300)
-                chosen = float(
-                    np.clip(min(self._noise * freedom / bending, 30 * self.smoothing[index]), *self._limits)
-                )
+                chosen = float(np.clip(min(self._noise * freedom / bending, 30 * self.smoothing[index]), *self._limits))
                 moved = max(moved, freedom * abs(np.log(chosen / self.smoothing[index])) / 4)
                 self.smoothing[index] = chosen
         return moved
@@ -118,13 +111,9 @@ class LeastSquares:
                 if (moved := self._smooth(right, squares)) < 0.02:
                     break
             matrix = self._penalised(self._gram)
-            target = (
-                self._backfit(matrix, right, watch) if by_backfitting else _solve(matrix, right, self._order)
-            )
+            target = self._backfit(matrix, right, watch) if by_backfitting else _solve(matrix, right, self._order)
             penalty, step = (matrix - self._gram) / (1 if is_linear else 2), target - self.coefficients
-            before = (
-                sample.loss(linear) + self.coefficients @ penalty @ self.coefficients / sample.weight.sum()
-            )
+            before = sample.loss(linear) + self.coefficients @ penalty @ self.coefficients / sample.weight.sum()
             for length in 0.5 ** np.arange(30):
                 trial = self.coefficients + length * step
                 linear = self._linear(trial)
@@ -132,11 +121,7 @@ class LeastSquares:
                 if after <= before + 1e-12 * abs(before):
                     break
             self.coefficients, watch.best = trial, sample.loss(linear)
-            if (
-                is_linear
-                or not watch.left
-                or (count > 2 and moved < 0.02 and before - after <= 1e-9 * abs(after))
-            ):
+            if is_linear or not watch.left or (count > 2 and moved < 0.02 and before - after <= 1e-9 * abs(after)):
                 break
         return self
 

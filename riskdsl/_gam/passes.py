@@ -46,9 +46,7 @@ def gather(cells: Array, shares: Array, values: Array, out: Array) -> None:
 
 
 @kernel
-def gather_gradients(
-    cells: Array, shares: Array, score: Array, pull: Array, curvature: Array, out: Array
-) -> None:
+def gather_gradients(cells: Array, shares: Array, score: Array, pull: Array, curvature: Array, out: Array) -> None:
     for cell in range(len(out)):
         store(out, cell, same(0))
     for corner in range(len(cells)):
@@ -59,9 +57,7 @@ def gather_gradients(
 
 
 @vector_kernel
-def refresh(
-    link: int, y: Array, trained: Array, held: Array, score: Array, pull: Array, curvature: Array
-) -> float:
+def refresh(link: int, y: Array, trained: Array, held: Array, score: Array, pull: Array, curvature: Array) -> float:
     """Takes flat arrays. Renews the derivatives, and returns the loss on the held-out rows."""
     loss = 0.0
     if link == _IDENTITY:
@@ -74,9 +70,7 @@ def refresh(
             likelier = 1 / (1 + odds)
             bend = odds * likelier * likelier
             curvature[index] = trained[index] * bend
-            pull[index] = trained[index] * (
-                y[index] - (likelier if now > 0 else odds * likelier) + bend * now
-            )
+            pull[index] = trained[index] * (y[index] - (likelier if now > 0 else odds * likelier) + bend * now)
             loss += held[index] * (small_log1p(odds) + now * ((1.0 if now > 0 else 0.0) - y[index]))
     else:
         for index in range(len(y)):

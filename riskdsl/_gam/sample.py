@@ -43,10 +43,7 @@ class Part:
 
     @property
     def regular(self) -> list[int]:
-        return [
-            axis.size - len(side.feature.specials) - 2
-            for side, axis in zip(self.sides, self.axes, strict=True)
-        ]
+        return [axis.size - len(side.feature.specials) - 2 for side, axis in zip(self.sides, self.axes, strict=True)]
 
     @cached_property
     def design(self) -> Any:
@@ -62,11 +59,7 @@ class Part:
 
     def mass(self, weight: Floats) -> Floats:
         weights = (self.shares * weight).ravel() if len(self.shares) else weight
-        return (
-            np.bincount(self.cells.ravel(), weights, math.prod(self.sizes))
-            .reshape(self.sizes)
-            .astype(np.float64)
-        )
+        return np.bincount(self.cells.ravel(), weights, math.prod(self.sizes)).reshape(self.sizes).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +109,7 @@ class Sample:
     def loss(self, linear: Floats) -> float:
         """The mean loss: squared error, log loss, or Poisson's without its constant."""
         return float(
-            (
-                self.weight @ row_losses(self.plan.link, self.y, linear)
-                + self.within * (self.plan.link == "identity")
-            )
+            (self.weight @ row_losses(self.plan.link, self.y, linear) + self.within * (self.plan.link == "identity"))
             / self.weight.sum()
         )
 
@@ -129,9 +119,7 @@ class Sample:
         if self.plan.link == "identity":
             return mean - float(np.average(score, weights=self.weight))
         if self.plan.link == "log":
-            return math.log(mean / np.average(np.exp(score - score.max()), weights=self.weight)) - float(
-                score.max()
-            )
+            return math.log(mean / np.average(np.exp(score - score.max()), weights=self.weight)) - float(score.max())
         intercept = math.log(mean / (1 - mean)) - float(np.average(score, weights=self.weight))
         for _ in range(100):
             gradient, curvature = (each.sum() for each in self.slopes(score + intercept))
@@ -145,9 +133,7 @@ class Sample:
 def row_losses(link: Link, y: Floats, linear: Floats) -> Floats:
     if link == "identity":
         return (y - linear) ** 2
-    return np.asarray(
-        (np.logaddexp(0, linear) if link == "logit" else inverse_link(link, linear)) - y * linear
-    )
+    return np.asarray((np.logaddexp(0, linear) if link == "logit" else inverse_link(link, linear)) - y * linear)
 
 
 @dataclass(frozen=True, eq=False)

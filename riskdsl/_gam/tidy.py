@@ -26,9 +26,7 @@ def enforce_directions(fit: Fitted) -> Fitted:
             lines[:] = lines.mean(axis=-1, keepdims=True)
         elif not side.is_free:
             lines = lines if side.may_rise else lines[..., ::-1]
-            lines[:] = (
-                np.maximum.accumulate(lines, -1) + np.minimum.accumulate(lines[..., ::-1], -1)[..., ::-1]
-            ) / 2
+            lines[:] = (np.maximum.accumulate(lines, -1) + np.minimum.accumulate(lines[..., ::-1], -1)[..., ::-1]) / 2
     return Fitted(fit.part, stack)
 
 
@@ -103,9 +101,7 @@ def flattened(fit: Fitted, sample: Sample, feature: str, low: float, high: float
     if old.form == "line":
         marks += [low - max(1, abs(low)), high + max(1, abs(high))]
     edges = np.union1d([edge for edge in old.edges if not low < edge < high], marks)
-    new = msgspec.structs.replace(
-        old, edges=tuple(edges.tolist()), size=old.size + len(edges) - len(old.edges)
-    )
+    new = msgspec.structs.replace(old, edges=tuple(edges.tolist()), size=old.size + len(edges) - len(old.edges))
     points = representatives(new)
     matrix = _resampling(side, old, np.where((points >= low) & (points <= high), low, points))
     moved = sample.part(part.shape, (*part.axes[:index], new, *part.axes[index + 1 :]))

@@ -179,18 +179,14 @@ def grow(
             # Every third split is drawn afresh; the others follow the tree before.
             for slot in range(layout[SLOTS, first] if count % 3 == 0 else 0):
                 if slot < layout[CUT, first]:
-                    side = if_above(
-                        same(slot), load(uniform, 0) * same(layout[CUT, first] - 1), same(1), same(0)
-                    )
+                    side = if_above(same(slot), load(uniform, 0) * same(layout[CUT, first] - 1), same(1), same(0))
                 else:
                     side = if_above(load(uniform, slot + 1), same(0.5), same(1), same(0))
                 store(sides, slot, side)
             _pair_tree(gradient, weight, layout, first, sides, settings, noise, work, fitted)
         for cell in range(len(table)):
             step = load(fitted, cell)
-            step = rate * if_above(
-                step, longest, longest, if_above(same(0) - longest, step, same(0) - longest, step)
-            )
+            step = rate * if_above(step, longest, longest, if_above(same(0) - longest, step, same(0) - longest, step))
             store(change, cell, load(change, cell) + step)
             store(gradient, cell, load(gradient, cell) - load(weight, cell) * step)
     for cell in range(len(table)):

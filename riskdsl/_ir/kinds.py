@@ -37,12 +37,8 @@ def refuse_misfits(spec: Spec, kinds: Mapping[str, Form], findings: Findings) ->
                 findings.error("wrong-feature-kind", "least squares cannot fit trees", kind.span, hint)
 
 
-def _refuse_forced_thresholds(
-    spec: Spec, points: Points, kinds: Mapping[str, Form], findings: Findings
-) -> None:
-    own_range = {
-        name.value for each in spec.constraints if isinstance(each, Points) for name in each.features
-    }
+def _refuse_forced_thresholds(spec: Spec, points: Points, kinds: Mapping[str, Form], findings: Findings) -> None:
+    own_range = {name.value for each in spec.constraints if isinstance(each, Points) for name in each.features}
     for name in [name.value for name in points.features] or sorted(set(kinds) - own_range):
         if name in kinds and is_automatic(kinds[name]):
             message = f"points without 0 would force in every automatic threshold of `{name}`"
@@ -50,18 +46,12 @@ def _refuse_forced_thresholds(
             findings.error("wrong-feature-kind", message, points.span, hint)
 
 
-def _refuse_directions(
-    spec: Spec, statement: Sign | Monotone, kinds: Mapping[str, Form], findings: Findings
-) -> None:
+def _refuse_directions(spec: Spec, statement: Sign | Monotone, kinds: Mapping[str, Form], findings: Findings) -> None:
     for name in statement.features:
         kind = kinds.get(name.value)
         if kind and isinstance(statement, Sign) and kind.options.get("test") in ("<", "<="):
-            message = (
-                f"`sign` would read backwards on the `{kind.options['test']}` thresholds of `{name.value}`"
-            )
+            message = f"`sign` would read backwards on the `{kind.options['test']}` thresholds of `{name.value}`"
             findings.error("wrong-feature-kind", message, name.span, "use `monotone`")
         if kind and kind.name == "categories" and (isinstance(statement, Monotone) or spec.kind == "gam"):
             message = f"the levels of `{name.value}` have no order"
-            findings.error(
-                "wrong-feature-kind", message, name.span, 'give them one: `ordered("low", "high")`'
-            )
+            findings.error("wrong-feature-kind", message, name.span, 'give them one: `ordered("low", "high")`')

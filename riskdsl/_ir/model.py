@@ -154,9 +154,7 @@ class Result(_Record, frozen=True):
     goal: Verdict | None = None  # a rule's `minimize` or `maximize`, and the value reached
     searched: float | None = None  # the share of all sets of terms that an unfinished search went through
     penalty: float = 0.0
-    domain_sizes: tuple[
-        tuple[int, int], ...
-    ] = ()  # of each candidate term: its non-zero values, and the largest
+    domain_sizes: tuple[tuple[int, int], ...] = ()  # of each candidate term: its non-zero values, and the largest
     constraints: tuple[Verdict, ...] = ()
     repairs: tuple[Repaired, ...] = ()
 

@@ -167,14 +167,12 @@ class Problem:
         """Each term's points, less those that a row about it alone rules out. One may be empty."""
         domains = [DEFAULT_POINTS] * len(self.terms)
         for domain in self.each(Domain):
-            for term in domain.terms:
-                domains[term] = domain.values
+            for each in domain.terms:
+                domains[each] = domain.values
         for row in self.each(LinearRow):
             if (term := _only_term(row)) is not None:
                 slope, step = row.points.get(term, 0.0), row.used.get(term, 0.0)
-                domains[term] = tuple(
-                    v for v in domains[term] if slope * v + step * (v != 0) <= row.limit + 1e-9
-                )
+                domains[term] = tuple(v for v in domains[term] if slope * v + step * (v != 0) <= row.limit + 1e-9)
         return domains
 
     @property
@@ -243,9 +241,7 @@ def _only_term(row: LinearRow) -> int | None:
 def common_step(numbers: Iterable[Fraction]) -> Fraction:
     """The largest fraction that all the numbers are whole multiples of."""
     given = [each for each in numbers if each] or [Fraction(1)]
-    return Fraction(
-        math.gcd(*(each.numerator for each in given)), math.lcm(*(each.denominator for each in given))
-    )
+    return Fraction(math.gcd(*(each.numerator for each in given)), math.lcm(*(each.denominator for each in given)))
 
 
 def decimal_step(values: Floats) -> Fraction | None:

@@ -28,14 +28,12 @@ def add_decisions(structure: Structure, cells: Cells, known: Card | None) -> lis
         *([cells.sum(problem.yes_cost), cells.shares[1] - cells.shares[0]] if problem.is_rule else []),
     ]
     # An indicator is tied down only on the side to which something pulls it.
-    pulled_up, pulled_down = (np.array(stakes) < 0).any(axis=0), (np.array(stakes) > 0).any(axis=0)
+    pulled_up, pulled_down = np.min(stakes, axis=0) < 0, np.max(stakes, axis=0) > 0
     grid = decimal_step(problem.amounts)
     step, (low, high) = float(grid or 0), cells.score_range
     structure.is_exact &= grid is not None
     if problem.free_cut or problem.scale is None:
-        model.cut = pyo.Var(
-            domain=pyo.Integers if grid == 1 else pyo.Reals, bounds=(low.min(), high.max() + 1)
-        )
+        model.cut = pyo.Var(domain=pyo.Integers if grid == 1 else pyo.Reals, bounds=(low.min(), high.max() + 1))
         if grid == 1:
             structure.starting(model.cut, lambda card: np.clip(math.ceil(card.cut), *model.cut.bounds))
         shift, least = -model.cut, 0.0
@@ -60,9 +58,7 @@ def add_decisions(structure: Structure, cells: Cells, known: Card | None) -> lis
         if pulled_down[cell] or sure_no[cell]:
             structure.require(score <= least - step + float(high[cell] - least + step) * yes)
         if problem.scale is None and not problem.free_cut:
-            reach = (
-                SLOPE_RANGE[1] * float(high[cell] - low[cell]) + model.offset.ub + abs(problem.decision_logit)
-            )
+            reach = SLOPE_RANGE[1] * float(high[cell] - low[cell]) + model.offset.ub + abs(problem.decision_logit)
             structure.require(structure.linear(cells.x[cell]) >= problem.decision_logit - reach * (1 - yes))
             structure.require(structure.linear(cells.x[cell]) <= problem.decision_logit + reach * yes)
         return yes
@@ -77,11 +73,7 @@ def _decided(cells: Cells, known: Card | None) -> tuple[Mask, Mask]:
     """Data reduction: cells whose dearer answer alone would cost more than a known rule does."""
     problem = cells.problem
     cost = cells.sum(problem.yes_cost)
-    room = (
-        known.objective - problem.base_cost - np.minimum(cost, 0).sum()
-        if known and problem.is_rule
-        else math.inf
-    )
+    room = known.objective - problem.base_cost - np.minimum(cost, 0).sum() if known and problem.is_rule else math.inf
     room += 1e-9 * np.abs(cost).sum()
     return -cost > room, cost > room
 
@@ -91,9 +83,7 @@ def _objective_step(structure: Structure) -> float | None:
     problem = structure.problem
     numbers = [*problem.yes_cost.tolist(), problem.penalty, problem.base_cost]
     fractions = [Fraction(each).limit_denominator(10**7) for each in numbers]
-    if problem.weight_step is None or not np.allclose(
-        list(map(float, fractions)), numbers, rtol=1e-13, atol=0
-    ):
+    if problem.weight_step is None or not np.allclose(list(map(float, fractions)), numbers, rtol=1e-13, atol=0):
         return None
     return float(common_step([*(each * problem.weight_step for each in fractions[:-2]), *fractions[-2:]]))
 
@@ -109,15 +99,11 @@ def add_rule_objective(structure: Structure, cells: Cells, yes: list[Any], whole
     per_term = sum(reaches[:most]) + 1
     per_error = per_term * (most + 1)
     errors = cells.sum(np.where(problem.positive, -1.0, 1.0)) / float(problem.weight_step or 1)
-    follows = not problem.penalty and np.allclose(
-        cost * np.abs(errors).sum(), errors * np.abs(cost).sum(), rtol=1e-12
-    )
+    follows = not problem.penalty and np.allclose(cost * np.abs(errors).sum(), errors * np.abs(cost).sum(), rtol=1e-12)
     per_step = per_error * (1 if follows else round(np.abs(errors).sum()) + 1)
     if step is None or span / step * per_step > _LARGEST_OBJECTIVE:
         structure.objective_unit = 1e6 / span if whole_numbers else 1.0
-        structure.model.objective = pyo.Objective(
-            expr=structure.objective_unit * loss + 0 * structure.used[0]
-        )
+        structure.model.objective = pyo.Objective(expr=structure.objective_unit * loss + 0 * structure.used[0])
         return
     ties = per_term * pyo.quicksum(structure.used)
     for points in structure.points:

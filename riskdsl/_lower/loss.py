@@ -26,9 +26,7 @@ def as_written(structure: Structure, cells: Cells) -> Any:
     """RiskSLIM's objective."""
     positive, negative = cells.shares
     linears = [structure.linear(x) for x in cells.x]
-    return weighted(positive + negative, (pyo.log(1 + pyo.exp(each)) for each in linears)) - weighted(
-        positive, linears
-    )
+    return weighted(positive + negative, (pyo.log(1 + pyo.exp(each)) for each in linears)) - weighted(positive, linears)
 
 
 def by_cones(structure: Structure, cells: Cells) -> Any:
@@ -48,19 +46,13 @@ def by_secants(structure: Structure, cells: Cells) -> Any:
     intercept, scale = structure.model.intercept, structure.problem.scale or 1.0
     positive, negative = cells.shares
     costs = []
-    for cell, (linear, low, high) in enumerate(
-        zip(_cell_linears(structure, cells), *cells.score_range, strict=True)
-    ):
-        first, last = np.clip(
-            [low + intercept.lb, high + intercept.ub], -_STRAIGHT * scale, _STRAIGHT * scale
-        ).round()
+    for cell, (linear, low, high) in enumerate(zip(_cell_linears(structure, cells), *cells.score_range, strict=True)):
+        first, last = np.clip([low + intercept.lb, high + intercept.ub], -_STRAIGHT * scale, _STRAIGHT * scale).round()
         at = np.arange(first, last + 2) / scale
         share = positive[cell] / (positive[cell] + negative[cell])
         loss = np.logaddexp(0, at) - share * at
         costs.append(structure.real(0))
-        for start, value, slope in zip(
-            at.tolist(), loss.tolist(), (np.diff(loss) * scale).tolist(), strict=False
-        ):
+        for start, value, slope in zip(at.tolist(), loss.tolist(), (np.diff(loss) * scale).tolist(), strict=False):
             structure.require(costs[-1] >= value + slope * (linear - start))
     return weighted(positive + negative, costs)
 
@@ -94,15 +86,11 @@ class Planes:
 
     def touch(self, coefficients: Floats, offset: float) -> None:
         structure = self.structure
-        for mean, (constant, factors, by_offset) in zip(
-            self.means, self.planes(coefficients, offset), strict=True
-        ):
+        for mean, (constant, factors, by_offset) in zip(self.means, self.planes(coefficients, offset), strict=True):
             structure.require(
                 mean >= constant + weighted(factors, structure.coefficients) + by_offset * structure.offset
             )
 
     def touch_card(self, card: Card | None, stretch: float = 1, shift: float = 0) -> None:
         if card:
-            self.touch(
-                stretch * np.array(card.points) / card.scale, stretch * card.intercept / card.scale + shift
-            )
+            self.touch(stretch * np.array(card.points) / card.scale, stretch * card.intercept / card.scale + shift)

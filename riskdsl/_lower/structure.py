@@ -14,9 +14,7 @@ from riskdsl._ir.spec import Statement
 
 
 def weighted(factors: Iterable[float], variables: Iterable[Any]) -> Any:
-    return pyo.quicksum(
-        float(factor) * each for factor, each in zip(factors, variables, strict=True) if factor
-    )
+    return pyo.quicksum(float(factor) * each for factor, each in zip(factors, variables, strict=True) if factor)
 
 
 class Structure:
@@ -159,7 +157,5 @@ class Structure:
             base, limit = self.offset, bound.side * bound.logit + LOGIT_CLEARANCE
         else:
             base, limit = self.model.intercept, bound.side * scale * bound.logit + bound.margin
-            limit = (
-                math.ceil(limit) if all((cases == np.round(cases)).all() for cases in bound.blocks) else limit
-            )
+            limit = math.ceil(limit) if all((cases == np.round(cases)).all() for cases in bound.blocks) else limit
         self.require(pyo.quicksum(worst) + bound.side * base >= limit, bound.origin)

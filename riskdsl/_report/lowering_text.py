@@ -25,9 +25,13 @@ def card(result: dict[str, Any]) -> str:
         ]
     )
     return paragraphs(
-        f"{result['kind']} {result['name']}: {counted(len(result['terms']), 'candidate term')} on {counted(result['rows'], 'row')}, of which {result['distinct_rows']:,} differ",
+        (
+            f"{result['kind']} {result['name']}: {counted(len(result['terms']), 'candidate term')} on "
+            f"{counted(result['rows'], 'row')}, of which {result['distinct_rows']:,} differ"
+        ),
         aligned(terms),
-        f"Pyomo model: a {result['form']} with {counted(result['variables'], 'variable')} ({result['integer_variables']:,} whole) "
+        f"Pyomo model: a {result['form']} with {counted(result['variables'], 'variable')} "
+        f"({result['integer_variables']:,} whole) "
         f"and {counted(result['constraints'], 'row')}\n{aligned(rows, '<<>')}",
         f"Solver: {result['solver']}, because {result['solver_reason']}.",
     )
@@ -37,7 +41,10 @@ def _method(method: Method) -> str:
     if method.kind == "trees":
         return f"trees(leaves = {method.leaves}, bags = {method.bags}, rounds = {method.rounds})"
     if method.kind == "spline":
-        return f"spline(knots = {method.knots}, penalty {'from the data' if method.penalty is None else f'= {method.penalty:g}'})"
+        return (
+            f"spline(knots = {method.knots}, penalty "
+            f"{'from the data' if method.penalty is None else f'= {method.penalty:g}'})"
+        )
     return "one coefficient" if method.kind == "line" else "one value a level or bin"
 
 
@@ -50,23 +57,32 @@ def plan(name: str, plan: Plan) -> str:
         (False, False): "constant",
     }
     shapes = [
-        [f"{place}.", shape.name, _method(shape.method), " × ".join(str((side.axis if len(sides) == 1 else side.pair_axis).size) for side in sides) + " slots",
-         ", ".join(filter(None, (directions[side.may_rise, side.may_fall] for side in sides)))]
+        [
+            f"{place}.",
+            shape.name,
+            _method(shape.method),
+            " × ".join(str((side.axis if len(sides) == 1 else side.pair_axis).size) for side in sides) + " slots",
+            ", ".join(filter(None, (directions[side.may_rise, side.may_fall] for side in sides))),
+        ]
         for place, shape in enumerate((*plan.shapes, *plan.pairs), 1)
         if (sides := [plan.sides[each] for each in shape.features])
-    ]  # fmt: skip
+    ]
     stopping = f"until the shapes settle, or for {learner.rounds:,} rounds"
     if learner.name == "boosting":
-        stopping = f"at rate {learner.rate:g} in {counted(learner.bags, 'bag')}, for {'up to ' * bool(learner.holdout)}{learner.rounds:,} rounds"
-        stopping += f", until the loss on the {100 * learner.holdout:g}% held out stops falling" * bool(
-            learner.holdout
+        stopping = (
+            f"at rate {learner.rate:g} in {counted(learner.bags, 'bag')}, for "
+            f"{'up to ' * bool(learner.holdout)}{learner.rounds:,} rounds"
         )
+        stopping += f", until the loss on the {100 * learner.holdout:g}% held out stops falling" * bool(learner.holdout)
     search = plan.pair_search
     return paragraphs(
         f"gam {name}: link {plan.link}, seed {plan.seed}",
         f"Shapes, in the order of fitting:\n{aligned(shapes, '><')}",
         f"Learner: {learner.name.replace('_', ' ')} {stopping}.",
-        f"Pairs: {search.count} more by {'FAST' if search.search == 'fast' else 'the greedy loop'}, each {_method(search.method)}."
+        (
+            f"Pairs: {search.count} more by {'FAST' if search.search == 'fast' else 'the greedy loop'}, "
+            f"each {_method(search.method)}."
+        )
         if search
         else "",
         "\n".join(f"Then, from line {each.line}: {each.text}" for each in plan.repairs),

@@ -32,9 +32,7 @@ def describe(model: Model, seconds: float | None = None, alternatives: Sequence[
         _shapes(model) if model.kind == "gam" else _card(model),
         "\n".join(f"  {note}" for note in wording.footnotes(model)),
         _repairs(model),
-        constraints(
-            msgspec.to_builtins(model.result.constraints), "Constraints, which hold on the training rows:"
-        ),
+        constraints(msgspec.to_builtins(model.result.constraints), "Constraints, which hold on the training rows:"),
         "\n".join(textwrap.fill(each, 100) for each in sentences if each),
         _alternatives(model, alternatives),
     )
@@ -74,9 +72,7 @@ def _small_plot(model: Model, shape: Shape) -> tuple[str, str]:
     elif axis.form == "line":
         shown = np.interp(np.linspace(feature.low, feature.high, _PLOT_WIDTH), representatives(axis), values)
     else:
-        shown = values[
-            np.searchsorted(np.cumsum(mass) / mass.sum(), (np.arange(_PLOT_WIDTH) + 0.5) / _PLOT_WIDTH)
-        ]
+        shown = values[np.searchsorted(np.cumsum(mass) / mass.sum(), (np.arange(_PLOT_WIDTH) + 0.5) / _PLOT_WIDTH)]
     heights = (shown - shown.min()) / (np.ptp(shown) + 1e-12) * (len(_BARS) - 1)
     ends = (
         [str(each) for each in (feature.levels[0], feature.levels[-1])]
@@ -98,10 +94,10 @@ def _shapes(model: Model) -> str:
                 *_small_plot(model, shape),
             ]
         )
-    units = {"logit": "log odds", "log": "the outcome's logarithm"}.get(
-        model.link or "", "the outcome's units"
+    units = {"logit": "log odds", "log": "the outcome's logarithm"}.get(model.link or "", "the outcome's units")
+    return (
+        f"{aligned(rows, '<>><')}\n\n  Effects are in {units}, and add to an intercept of {number(model.intercept, 6)}."
     )
-    return f"{aligned(rows, '<>><')}\n\n  Effects are in {units}, and add to an intercept of {number(model.intercept, 6)}."
 
 
 def _repairs(model: Model) -> str:
@@ -110,7 +106,10 @@ def _repairs(model: Model) -> str:
         for each in model.result.repairs
     ]
     return (
-        f"Repairs, with the training {wording.objective_name(model)}:\n{aligned([['', '', 'before', 'after'], *rows], '<<>')}"
+        (
+            f"Repairs, with the training {wording.objective_name(model)}:\n"
+            f"{aligned([['', '', 'before', 'after'], *rows], '<<>')}"
+        )
         if rows
         else ""
     )
@@ -143,6 +142,9 @@ def _alternatives(best: Model, others: Sequence[Model]) -> str:
     for place, model in enumerate(others, 1):
         distance = (model.result.objective or 0.0) - least
         share = f", or {100 * distance / abs(least):.2g}%," if least else ""
-        heading = f"Alternative {place}: {wording.objective_name(model)} {number(model.result.objective, 7)}, which is {number(distance, 2)}{share} above the best"
+        heading = (
+            f"Alternative {place}: {wording.objective_name(model)} {number(model.result.objective, 7)}, "
+            f"which is {number(distance, 2)}{share} above the best"
+        )
         parts.append(f"{heading}\n\n{_card(model)}")
     return "\n\n".join(parts)

@@ -31,11 +31,7 @@ def _render(template: str, model: Model, **parts: Any) -> str:
     shapes = [
         (
             shape,
-            Markup(
-                plots.inline(
-                    plots.shape if len(shape.axes) == 1 else plots.heat_map, shape, model, height=2.5
-                )
-            ),
+            Markup(plots.inline(plots.shape if len(shape.axes) == 1 else plots.heat_map, shape, model, height=2.5)),
         )
         for shape in model.shapes
     ]
@@ -53,12 +49,8 @@ def _tenths(bins: tuple[ScoreBin, ...]) -> tuple[ScoreBin, ...]:
         return bins
     table = np.array([msgspec.structs.astuple(each) for each in bins])
     weight = table[:, 1]
-    tenth = np.unique(
-        ((np.cumsum(weight) - weight / 2) / weight.sum() * 10).astype(np.int64), return_inverse=True
-    )[1]
-    merged = np.array(
-        [np.bincount(tenth, weight * column) / np.bincount(tenth, weight) for column in table.T]
-    )
+    tenth = np.unique(((np.cumsum(weight) - weight / 2) / weight.sum() * 10).astype(np.int64), return_inverse=True)[1]
+    merged = np.array([np.bincount(tenth, weight * column) / np.bincount(tenth, weight) for column in table.T])
     merged[1] = np.bincount(tenth, weight)
     return tuple(ScoreBin(*row) for row in merged.T.tolist())
 
@@ -98,10 +90,16 @@ def page(model: Model, trial: Trial | None, by: str | None) -> str:
         }
     rows = results_text.metric_rows(result["metrics"], result["intervals"], ["", "Value", "95% interval"])
     return _render(
-        "page.html", model, data=data, calculator=_calculator(model), verdicts=result["constraints"],
+        "page.html",
+        model,
+        data=data,
+        calculator=_calculator(model),
+        verdicts=result["constraints"],
         figures={name: Markup(svg) for name, svg in figures.items()},
         metric_rows=[row[: 3 if trial else 2] for row in rows],
         calibration_rows=results_text.calibration_rows(model, plain(coarse)),
         group_rows=results_text.group_rows(result["groups"]) if "groups" in result else None,
-        versions=", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in ("riskdsl", "numpy"))]),
-    )  # fmt: skip
+        versions=", ".join(
+            [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in ("riskdsl", "numpy"))]
+        ),
+    )

@@ -67,9 +67,7 @@ def _in_percent(axes: Any, x: str, y: str) -> None:
 
 def roc(axes: Any, bins: Sequence[ScoreBin], metrics: dict[str, Any]) -> None:
     _, weight, _, observed = _columns(bins)[:, ::-1]
-    false, true = (
-        np.cumsum([0, *each]) / (each.sum() or 1) for each in (weight * (1 - observed), weight * observed)
-    )
+    false, true = (np.cumsum([0, *each]) / (each.sum() or 1) for each in (weight * (1 - observed), weight * observed))
     axes.plot([0, 1], [0, 1], ":", color=_GREY)
     axes.plot(false, true, "o-" if len(bins) <= 30 else "-", color=_INK, clip_on=False)
     if metrics["fpr"] is not None and metrics["tpr"] is not None:
@@ -136,11 +134,7 @@ def net_benefit(axes: Any, bins: Sequence[ScoreBin], model: Model) -> None:
 def _outline(axis: Axis, feature: Feature) -> Floats:
     """The ends of the bins, or the points of a curve, inside the training range."""
     edges = np.array(axis.edges)
-    return (
-        edges
-        if axis.interpolates
-        else np.array([feature.low, *edges.clip(feature.low, feature.high), feature.high])
-    )
+    return edges if axis.interpolates else np.array([feature.low, *edges.clip(feature.low, feature.high), feature.high])
 
 
 def _level_names(feature: Feature) -> list[str]:
@@ -172,18 +166,14 @@ def shape(axes: Any, part: Shape, model: Model) -> None:
         centres = x if axis.interpolates else (x[1:] + x[:-1]) / 2
         heights = below.hist(centres, bins=min(30, 3 * regular), weights=mass[:regular], color="#dde2e6")[0]
     below.set_ylim(0, 4 * max(heights, default=0) or 1)
-    if extra := [
-        f"{name}: {values[regular + at]:+.3g}" for at, name in enumerate(others) if mass[regular + at]
-    ]:
+    if extra := [f"{name}: {values[regular + at]:+.3g}" for at, name in enumerate(others) if mass[regular + at]]:
         axes.set_xlabel(";  ".join(extra), color=_ACCENT)
 
 
 def heat_map(axes: Any, part: Shape, model: Model) -> None:
     """Bins are drawn equally wide, so that each holds about as many rows."""
     features = [model.feature(axis.feature) for axis in part.axes]
-    counts = [
-        axis.size - len(feature.specials) - 2 for axis, feature in zip(part.axes, features, strict=True)
-    ]
+    counts = [axis.size - len(feature.specials) - 2 for axis, feature in zip(part.axes, features, strict=True)]
     table = np.reshape(part.values, [axis.size for axis in part.axes])[: counts[0], : counts[1]]
     reach = float(np.abs(table).max(initial=1e-12))
     image = axes.imshow(
@@ -195,9 +185,7 @@ def heat_map(axes: Any, part: Shape, model: Model) -> None:
         labels, shift = (
             (names, 0.0) if names else ([f"{edge:.4g}" for edge in axis.edges], 0.5 * (not axis.interpolates))
         )
-        places = np.unique(
-            np.linspace(0, len(labels) - 1, min(len(labels), 8 if names else 5)).round().astype(int)
-        )
+        places = np.unique(np.linspace(0, len(labels) - 1, min(len(labels), 8 if names else 5)).round().astype(int))
         turned = {"rotation": 40, "ha": "right"} if names and ruler is axes.xaxis and len(places) > 3 else {}
         ruler.set_ticks(places + shift, [labels[place][:14] for place in places], **turned)
         ruler.set_label_text(_label(feature.label), fontweight="bold")
@@ -213,14 +201,9 @@ def sweep(panels: Any, result: dict[str, Any]) -> None:
     ]
 
     def figures(found: list[dict[str, Any]], name: str) -> list[float]:
-        return [
-            np.nan if not row["metrics"] or row["metrics"][name] is None else row["metrics"][name]
-            for row in found
-        ]
+        return [np.nan if not row["metrics"] or row["metrics"][name] is None else row["metrics"][name] for row in found]
 
-    for axes, name in zip(
-        panels, ["error"] if is_rule else ["auc", "log_loss"] if has_auc else ["rmse"], strict=False
-    ):
+    for axes, name in zip(panels, ["error"] if is_rule else ["auc", "log_loss"] if has_auc else ["rmse"], strict=False):
         for label, found, style, colour in series:
             axes.plot(figures(found, name), style, color=colour, label=label)
         axes.set_xticks(range(len(rows)), labels)

@@ -1,5 +1,6 @@
 """Evaluations, explanations, cross-validations and sweeps as the terminal shows them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from riskdsl._analysis.metrics import NAMES
@@ -64,12 +65,10 @@ def evaluation(model: Model, result: Result) -> str:
             other["metric"],
             {"model": model.name, other["metric"]: other["expression"], "difference": "difference"},
         )
-        rows = [
-            [label, metric(name, other[key]), span(name, other["intervals"][key])]
-            for key, label in labels.items()
-        ]
+        rows = [[label, metric(name, other[key]), span(name, other["intervals"][key])] for key, label in labels.items()]
         parts.append(
-            f"Beside {other['expression']}, on the {counted(other['rows'], 'row')} that have it:\n{aligned([['', NAMES[name], '95% interval'], *rows], '<>')}"
+            f"Beside {other['expression']}, on the {counted(other['rows'], 'row')} that have it:\n"
+            f"{aligned([['', NAMES[name], '95% interval'], *rows], '<>')}"
         )
     return paragraphs(*parts, constraints(result["constraints"], "Constraints on this data:"))
 
@@ -82,11 +81,11 @@ def explanation(model: Model, result: Result) -> str:
                 f"{name} {'is missing' if value is None else '= ' + spell(value)}"
                 for name, value in each["values"].items()
             ),
-            f"{each['contribution']:+.4g}".replace("+0", "0", each["contribution"] == 0),
+            f"{each['contribution']:+.4g}" if each["contribution"] else "0",
         ]
         for each in result["terms"]
     ]
-    shown = {
+    shown: dict[str, Callable[[float], str]] = {
         "score": number,
         "prediction": number,
         "risk": risk,
@@ -96,7 +95,7 @@ def explanation(model: Model, result: Result) -> str:
         [name, "", shown[name](result[name])]
         for name in model.outputs
         if name != "prediction" or not model.is_classifier
-    ]  # type: ignore[operator]
+    ]
     intercept = [["intercept", "", f"{model.intercept:+.4g}"]] * (model.kind == "gam")
     return paragraphs(
         f"{wording.title(model)}\nRow {result['row']}",
@@ -117,9 +116,7 @@ def cross_validation(result: Result) -> str:
         ]
         for each in folds
     ]
-    failures = [
-        f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]
-    ]
+    failures = [f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]]
     parts = [
         f"{len(folds)}-fold cross-validation, on the test folds",
         "\n".join([*failures, "So no means are given."])
@@ -139,12 +136,10 @@ def cross_validation(result: Result) -> str:
     if "baselines" in result:
         models = {"this model": result, **result["baselines"]}
         names = _given(_BRIEF, *(each["metrics"] for each in models.values()))
-        rows = [
-            [label, *(metric(name, each["metrics"][name]) for name in names)]
-            for label, each in models.items()
-        ]
+        rows = [[label, *(metric(name, each["metrics"][name]) for name in names)] for label, each in models.items()]
         parts.append(
-            f"Baselines on the same folds, free of every constraint:\n{aligned([['', *(NAMES[name] for name in names)], *rows], '<>')}"
+            "Baselines on the same folds, free of every constraint:\n"
+            f"{aligned([['', *(NAMES[name] for name in names)], *rows], '<>')}"
         )
     return paragraphs(*parts)
 
@@ -176,9 +171,13 @@ def sweep(result: Result) -> str:
             ]
         )
     cards = [
-        [str(each["value"]), each.get("error") or ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"])]
-        for each in found if result["kind"] != "gam" or not each["metrics"]
-    ]  # fmt: skip
+        [
+            str(each["value"]),
+            each.get("error") or ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"]),
+        ]
+        for each in found
+        if result["kind"] != "gam" or not each["metrics"]
+    ]
     return paragraphs(
         "Figures are on the training rows" + ", and under `cv` on test folds" * bool(tested),
         aligned(rows, "><>"),

@@ -68,20 +68,21 @@ def footnotes(model: Model) -> list[str]:
     for feature in model.features:
         if (defined := str(feature.expr)).strip("`") != feature.name:
             notes.append(f"{feature.label} is {defined}.")
-        fills |= {
-            str(part.args[0]): spell(part.args[1].value) for part in feature.expr.walk() if part.op == "fill"
-        }
+        fills |= {str(part.args[0]): spell(part.args[1].value) for part in feature.expr.walk() if part.op == "fill"}
         if feature.specials:
             notes.append(
-                f"{feature.label}: {', '.join(map(spell_number, feature.specials))} are codes, not amounts, and score only by terms of their own."
+                f"{feature.label}: {', '.join(map(spell_number, feature.specials))} are "
+                "codes, not amounts, and score only by terms of their own."
             )
         if feature.kind == "number" and model.kind != "gam":
             notes.append(
-                f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} in training; risks and their limits are for that range."
+                f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} "
+                "in training; risks and their limits are for that range."
             )
         if feature.kind == "ordered":
             notes.append(
-                f"{feature.label} runs {' < '.join(each if isinstance(each, str) else spell_number(each) for each in feature.levels)}."
+                f"{feature.label} runs "
+                f"{' < '.join(each if isinstance(each, str) else spell_number(each) for each in feature.levels)}."
             )
     for name in model.needed_columns:
         if codes := model.columns[name].missing:
@@ -95,9 +96,7 @@ def footnotes(model: Model) -> list[str]:
 
 def objective_name(model: Model) -> str:
     goal = model.result.goal
-    name = {"logit": "log loss", "identity": "mean squared error", "log": "Poisson loss", None: "error"}[
-        model.link
-    ]
+    name = {"logit": "log loss", "identity": "mean squared error", "log": "Poisson loss", None: "error"}[model.link]
     if goal:
         verb, _, what = goal.text.partition(" ")
         name = what if verb == "minimize" else f"shortfall of {what}"
@@ -107,14 +106,22 @@ def objective_name(model: Model) -> str:
 def proof(model: Model) -> str:
     result, name = model.result, objective_name(model)
     if result.status == "fitted":
-        return f"Fitted by {result.solver.replace('_', ' ')}, with a training {name} of {layout.number(result.loss, 6)}."
+        return (
+            f"Fitted by {result.solver.replace('_', ' ')}, with a training {name} of {layout.number(result.loss, 6)}."
+        )
     reached = f"{name} {layout.number(result.objective, 7)}"
     if result.status == "optimal":
-        return f"Optimal (gap 0%): {reached}. It is proved that no card within the statements does better on the training rows."
+        return (
+            f"Optimal (gap 0%): {reached}. It is proved that no card within "
+            "the statements does better on the training rows."
+        )
     if result.bound is None or result.gap is None:
-        return f"Feasible: {reached}. It meets every statement, but the solver gave no bound, so a better card may exist."
+        return (
+            f"Feasible: {reached}. It meets every statement, but the solver gave no bound, so a better card may exist."
+        )
     return (
-        f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every statement and may well be the best, but that is not proved: "
+        f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every "
+        "statement and may well be the best, but that is not proved: "
         f"a better card, if there is one, has at least {layout.number(result.bound, 7)}."
     )
 
@@ -128,9 +135,7 @@ def way_to_a_proof(model: Model, seconds: float | None) -> str:
         return advice
     needed = seconds / share
     when = (
-        f"about {needed:,.0f} s (`--time-limit`)"
-        if needed < 7200
-        else f"about {layout.number(needed / 3600, 2)} hours"
+        f"about {needed:,.0f} s (`--time-limit`)" if needed < 7200 else f"about {layout.number(needed / 3600, 2)} hours"
     )
     return f"At this pace, going through every set of terms would take {when}. {advice}"
 
@@ -146,9 +151,7 @@ def generalisation(model: Model, confidence: float = 0.95) -> list[tuple[str, fl
     intercepts = math.log(2 * max(sum(largest for _, largest in sizes), abs(model.intercept)) + 3)
     by_size = np.zeros(1)
     for count, _ in sizes:
-        by_size = np.logaddexp(
-            np.append(by_size, -np.inf), np.insert(by_size, 0, -np.inf) + math.log(max(count, 1))
-        )
+        by_size = np.logaddexp(np.append(by_size, -np.inf), np.insert(by_size, 0, -np.inf) + math.log(max(count, 1)))
     families = [("every rule on the candidate terms (Theorem 1)", float(np.logaddexp.reduce(by_size)))]
     if model.result.penalty and not model.result.goal:
         limit = max(math.floor(1 / model.result.penalty), len(model.terms))
@@ -162,9 +165,7 @@ def generalisation(model: Model, confidence: float = 0.95) -> list[tuple[str, fl
         coprime = 1 + sum(
             _moebius(factor) * ((2 * (most // factor) + 1) ** len(sizes) - 1) for factor in range(1, most + 1)
         )
-        families.append(
-            (f"rules whose points are co-prime and at most {most} in size (Theorem 3)", math.log(coprime))
-        )
+        families.append((f"rules whose points are co-prime and at most {most} in size (Theorem 3)", math.log(coprime)))
     return [
         (
             name,

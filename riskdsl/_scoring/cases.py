@@ -64,9 +64,7 @@ def observe(exprs: Sequence[Expr], rows: Rows, columns: Mapping[str, Column]) ->
     seen = {}
     for quantity in dict.fromkeys(part for expr in exprs for part, _ in quantities(expr)):
         values = rows.values(quantity)
-        is_flag = (
-            columns[str(quantity.value)].type == "flag" if quantity.op == "column" else quantity.op in _TESTS
-        )
+        is_flag = columns[str(quantity.value)].type == "flag" if quantity.op == "column" else quantity.op in _TESTS
         levels = (0.0, 1.0) if is_flag else tuple(values.distinct()) if values.levels is not None else None
         seen[quantity] = Observed(levels, bool(values.missing.any()))
     return seen
@@ -126,17 +124,11 @@ def _refuse_entangled(inside: list[Expr]) -> None:
     for quantity in inside:
         for name in quantity.columns():
             if (other := reader.setdefault(name, quantity)) != quantity:
-                message = (
-                    f"`{other}` and `{quantity}` both read `{name}`, so their cases cannot be gone through"
-                )
-                raise mistake(
-                    "entangled", message, hint="keep one of the two, or compare the column with constants"
-                )
+                message = f"`{other}` and `{quantity}` both read `{name}`, so their cases cannot be gone through"
+                raise mistake("entangled", message, hint="keep one of the two, or compare the column with constants")
 
 
-def _axis(
-    probes: _Probes, levels: tuple[Scalar, ...] | None, specials: tuple[float, ...], missing: bool
-) -> Values:
+def _axis(probes: _Probes, levels: tuple[Scalar, ...] | None, specials: tuple[float, ...], missing: bool) -> Values:
     """The values to try, in rising order, and last the missing one."""
     last = [np.nan] * missing
     if levels is not None and any(isinstance(level, str) for level in levels):
@@ -147,7 +139,5 @@ def _axis(
     beside = [np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf), [marks.min() - 1, marks.max() + 1]]
     points = np.unique(np.concatenate([marks, *beside]))
     if probes.range:
-        points = points[
-            ((points >= probes.range[0]) & (points <= probes.range[1])) | np.isin(points, specials)
-        ]
+        points = points[((points >= probes.range[0]) & (points <= probes.range[1])) | np.isin(points, specials)]
     return Values(np.concatenate([points, last]))

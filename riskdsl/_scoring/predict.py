@@ -58,14 +58,10 @@ def locate(axis: Axis, feature: Feature, rows: Rows) -> tuple[Ints, Floats | Non
     return slot, None if fraction is None else np.where(slot < regular, fraction, 0.0)
 
 
-def corners(
-    places: list[tuple[Ints, Floats | None]], sizes: list[int]
-) -> Iterator[tuple[Ints, Floats | float]]:
+def corners(places: list[tuple[Ints, Floats | None]], sizes: list[int]) -> Iterator[tuple[Ints, Floats | float]]:
     """The cells of a shape's table that each row draws on, with their shares."""
     sides: list[list[tuple[Ints, Floats | float]]] = [
-        [(slot, 1.0)]
-        if fraction is None
-        else [(slot, 1 - fraction), (np.minimum(slot + 1, size - 1), fraction)]
+        [(slot, 1.0)] if fraction is None else [(slot, 1 - fraction), (np.minimum(slot + 1, size - 1), fraction)]
         for (slot, fraction), size in zip(places, sizes, strict=True)
     ]
     for corner in product(*sides):

@@ -20,15 +20,9 @@ def term_patterns(model: Model, feature: Feature, ordinary_only: bool = False) -
         values = np.array(feature.levels or (0, 1), dtype=np.float64)
     elif feature.kind == "number":
         is_countable = feature.whole and feature.high - feature.low <= _MOST_WHOLE_VALUES
-        values = (
-            np.arange(feature.low, feature.high + 1)
-            if is_countable
-            else np.array([feature.low, feature.high])
-        )
+        values = np.arange(feature.low, feature.high + 1) if is_countable else np.array([feature.low, feature.high])
     else:
-        cuts = np.array(
-            [0.0, *(term.expr.args[1].value for term in terms if term.role == "value")], dtype=np.float64
-        )
+        cuts = np.array([0.0, *(term.expr.args[1].value for term in terms if term.role == "value")], dtype=np.float64)
         values = np.concatenate([np.nextafter(cuts, -np.inf), np.nextafter(cuts, np.inf)])
     values = values[~np.isin(values, feature.specials)]
     if not ordinary_only:

@@ -7,7 +7,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.model import SCORE_TOLERANCE
 from riskdsl._ir.problem import LOGIT_CLEARANCE
-from riskdsl._jit import kernel
+from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search import ranking
 from riskdsl._search.logistic import WORK_ROWS, dot, loss_at, relax
 from riskdsl._search.ranking import CUT, INTERCEPT, MISTAKES, OBJECTIVE, SLOPE
@@ -40,14 +40,14 @@ def _allowed_cuts(goal: Goal, sums: Floats, score: Floats, order: Ints) -> Float
     return cuts[:count]
 
 
-@kernel
+@inner_kernel
 def _intercepts(goal: Goal, cut: Floats, low: float, high: float) -> tuple[float, float]:
     """The range of whole intercepts that put the decision at this cut."""
     needed = goal.decision_logit / goal.least_slope + goal.decision_margin
     return max(low, np.ceil(needed - cut[_ABOVE])), min(high, np.ceil(needed - cut[_BELOW]) - 1)
 
 
-@kernel
+@inner_kernel
 def _rank(goal: Goal, points: Floats, card: Floats) -> None:
     card[ranking.SIZE] = card[ranking.MAGNITUDE] = 0.0
     for place in range(len(points)):
@@ -97,9 +97,7 @@ def _risk_lines(goal: Goal, support: Ints, points: Floats) -> Floats:
 
 
 @kernel
-def _fit_line(
-    sums: Floats, score: Floats, pivot: float, box: Floats, stop: Ints
-) -> tuple[float, float, float]:
+def _fit_line(sums: Floats, score: Floats, pivot: float, box: Floats, stop: Ints) -> tuple[float, float, float]:
     """The least loss of height + slope * (score - pivot) in the box, its intercept and its slope."""
     x, theta = np.empty((2, len(score))), np.zeros(2)
     for cell in range(len(score)):
@@ -118,9 +116,7 @@ def _whole_intercept(
     slope, low, high = goal.least_slope, goal.least_intercept, goal.most_intercept
     for index in range(len(lines) - 2):
         edge = lines[index, 1] / slope - lines[index, 3] + lines[index, 0] * lines[index, 2]
-        low, high = (
-            (max(low, np.ceil(edge)), high) if lines[index, 0] > 0 else (low, min(high, np.floor(edge)))
-        )
+        low, high = (max(low, np.ceil(edge)), high) if lines[index, 0] > 0 else (low, min(high, np.floor(edge)))
     if low > high:
         return
     box = np.empty((2, 2))
@@ -144,7 +140,7 @@ def _whole_intercept(
                 card[OBJECTIVE], card[INTERCEPT], card[SLOPE] = loss, intercept, slope
 
 
-@kernel
+@inner_kernel
 def _slopes_along(goal: Goal, lines: Floats, pivot: float, height: float, box: Floats) -> bool:
     """Sets the box to the lines through (pivot, height) that meet every limit, and says if there are any."""
     low, high = goal.least_slope, goal.most_slope
@@ -165,9 +161,7 @@ def _slopes_along(goal: Goal, lines: Floats, pivot: float, height: float, box: F
 
 
 @kernel
-def _real_line(
-    goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Floats, card: Floats, stop: Ints
-) -> None:
+def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Floats, card: Floats, stop: Ints) -> None:
     """The best line is the free one, or else rests on one of the limits."""
     box = np.empty((2, 2))
     box[0, 0], box[1, 0] = goal.least_intercept * goal.most_slope, goal.most_intercept * goal.most_slope
@@ -220,9 +214,7 @@ def complete_score(
         for index in range(len(cuts) if goal.free_cut else 0):
             if cuts[index, ERRORS] < fewest - 1e-13:
                 fewest, above = cuts[index, ERRORS], cuts[index, _ABOVE]
-                chosen_cut = (
-                    above if above < math.inf else np.floor(cuts[index, _BELOW]) + 1
-                ) - SCORE_TOLERANCE
+                chosen_cut = (above if above < math.inf else np.floor(cuts[index, _BELOW]) + 1) - SCORE_TOLERANCE
     if goal.free_cut or not len(goal.yes_limits):
         cuts = np.zeros((1, 4))  # one stretch that holds every cut
         cuts[0, _BELOW], cuts[0, _ABOVE] = -math.inf, math.inf

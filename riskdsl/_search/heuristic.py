@@ -47,9 +47,7 @@ class Heuristic:
         # Where the loss alone does not rank cards, the bounds say little and a local search helps.
         self._is_rugged = bool(problem.is_rule or len(goal.yes_limits) or len(goal.score_limits))
         self._turn = 0
-        free_scale = goal._replace(
-            least_slope=1e-9, most_slope=10.0, least_intercept=-1e3, most_intercept=1e3
-        )
+        free_scale = goal._replace(least_slope=1e-9, most_slope=10.0, least_intercept=-1e3, most_intercept=1e3)
         self._guide = task._replace(goal=free_scale) if problem.is_rule else task
 
     def grow(self, width: int) -> None:
@@ -62,9 +60,7 @@ class Heuristic:
             last = not children or len(children[0].support) == self._most
             for child in children[: width if last or self._is_rugged or self.pool.room > 1 else 2]:
                 self._try(child)
-            by_merit = sorted(
-                (each for each in children if each.merit < math.inf), key=lambda each: each.merit
-            )
+            by_merit = sorted((each for each in children if each.merit < math.inf), key=lambda each: each.merit)
             beam = list(dict.fromkeys([*by_merit[: width // 2], *children]))[:width]
             idle = idle + 1 if before and before == self.pool.cards else 0
 
@@ -119,9 +115,7 @@ class Heuristic:
             if near and len(near.support) < len(support):
                 theta[0] = near.theta[0]
                 theta[LEADING + np.searchsorted(support, near.support)] = near.theta[LEADING:]
-            loss = sets.relaxed(
-                self._guide, tabulate(self._guide.rows, support), support, theta, math.inf, 1e-5
-            )[1]
+            loss = sets.relaxed(self._guide, tabulate(self._guide.rows, support), support, theta, math.inf, 1e-5)[1]
             excess = np.maximum(self._totals(support)[0] - self._limits, 0).sum()
             self._known[key] = _Candidate(support, theta, loss, round(float(excess), 6))
         return self._known[key]
@@ -152,9 +146,7 @@ class Heuristic:
         candidate.merit = min(candidate.merit, self._solve(support, table))
 
     def _solve(self, support: Ints, table: Table) -> float:
-        budget = max(
-            20 * len(support) + 5, _WORK // (table.x.shape[1] + 100) // (10 if self._is_rugged else 1)
-        )
+        budget = max(20 * len(support) + 5, _WORK // (table.x.shape[1] + 100) // (10 if self._is_rugged else 1))
         return float(self.pool.solve(support, True, budget, table=table)[OBJECTIVE])
 
     def _roundings(self, candidate: _Candidate) -> Floats:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._jit import kernel, vector_kernel
+from riskdsl._jit import inner_kernel, inner_vector_kernel, kernel
 from riskdsl._series import small_exp, small_log1p
 
 # Rows of the work array.
@@ -18,7 +18,7 @@ _LINEAR, _RISK, RESIDUAL, CURVATURE, _SCRATCH, WORK_ROWS = range(6)
 _ROUNDING = 1e-12
 
 
-@vector_kernel
+@inner_vector_kernel
 def dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for index in range(len(left)):
@@ -26,7 +26,7 @@ def dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@vector_kernel
+@inner_vector_kernel
 def _combine(x: Floats, theta: Floats, out: Floats) -> None:
     for cell in range(len(out)):
         out[cell] = 0.0
@@ -36,7 +36,7 @@ def _combine(x: Floats, theta: Floats, out: Floats) -> None:
             out[cell] += factor * values[cell]
 
 
-@vector_kernel
+@inner_vector_kernel
 def loss_at(x: Floats, positive: Floats, negative: Floats, theta: Floats, work: Floats) -> float:
     """Also fills `work`."""
     linear, risk, residual, curvature = work[_LINEAR], work[_RISK], work[RESIDUAL], work[CURVATURE]
@@ -57,7 +57,7 @@ def loss_at(x: Floats, positive: Floats, negative: Floats, theta: Floats, work: 
     return total
 
 
-@vector_kernel
+@inner_vector_kernel
 def derivatives(x: Floats, work: Floats, gradient: Floats, hessian: Floats) -> None:
     scaled, curvature = work[_SCRATCH], work[CURVATURE]
     for row in range(len(gradient)):
@@ -69,7 +69,7 @@ def derivatives(x: Floats, work: Floats, gradient: Floats, hessian: Floats) -> N
             hessian[row, column] = hessian[column, row] = dot(scaled, x[column])
 
 
-@vector_kernel
+@inner_vector_kernel
 def solve(matrix: Floats, chosen: Ints, count: int, factor: Floats, vector: Floats) -> None:
     """Solves in place by Cholesky on the first `count` chosen rows. A slight ridge admits repeated columns."""
     for row in range(count):
@@ -90,7 +90,7 @@ def solve(matrix: Floats, chosen: Ints, count: int, factor: Floats, vector: Floa
             vector[inner] -= factor[row, inner] * vector[row]
 
 
-@kernel
+@inner_kernel
 def _newton_step(
     hessian: Floats, gradient: Floats, box: Floats, theta: Floats, step: Floats, free: Ints, room: Floats
 ) -> None:
@@ -120,7 +120,7 @@ def _newton_step(
         count = kept if reach < 1 else 0
 
 
-@vector_kernel
+@inner_vector_kernel
 def _dual_drop(x: Floats, box: Floats, theta: Floats, step: Floats, work: Floats) -> tuple[float, float]:
     """How far below the present loss the least may lie, and the chi-squared part of that."""
     change, risk, residual, curvature = work[_SCRATCH], work[_RISK], work[RESIDUAL], work[CURVATURE]

@@ -10,6 +10,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.problem import Card, Problem
 from riskdsl._search import ranking, sets
+from riskdsl._search.prices import may_meet_limits
 from riskdsl._search.ranking import OBJECTIVE, POINTS, QUANTA, RANK
 from riskdsl._search.rules import best_rule
 from riskdsl._search.scores import best_score
@@ -28,9 +29,7 @@ class Pool:
     def __init__(self, problem: Problem, room: int = 1) -> None:
         self.problem, self.task, self.room = problem, task_of(problem), room
         self.forced = tuple(term for term, domain in enumerate(problem.domains) if 0 not in domain)
-        self.optional = [
-            term for term, domain in enumerate(problem.domains) if 0 in domain and len(domain) > 1
-        ]
+        self.optional = [term for term, domain in enumerate(problem.domains) if 0 in domain and len(domain) > 1]
         self.enough = False
         self.on_change: Callable[[], None] = lambda: None
         self._entries: list[tuple[tuple[Any, ...], Card]] = []
@@ -67,9 +66,12 @@ class Pool:
               table: Table | None = None) -> Floats:  # fmt: skip
         """Looks for a card on these terms that reaches the bar, and keeps it."""
         task, card = task or self.task, self.bar(len(support))
-        search = best_rule if self.problem.is_rule else best_score
         if may_hold(task.choices, support, np.full(len(support), np.nan), zeros):
-            search(task, table or tabulate(task.rows, support), support, zeros, budget, card)
+            table = table or tabulate(task.rows, support)
+            if self.problem.is_rule:
+                best_rule(task, table, support, zeros, budget, card)
+            elif may_meet_limits(task.goal, table.sums):
+                best_score(task, table, support, zeros, budget, card)
             self.add(support, card)
         return card
 

@@ -10,10 +10,11 @@ from numba.extending import intrinsic
 LANES = 16
 
 
-def _define(
-    context: Any, bits: Any, shifts: Any, first: Any, last: Any, term: Any, lane: Any, out: Any
-) -> Any:
-    """out[l] = Σ over words w in first..last of popcount(bits[w, term] & bits[w, l]) << shifts[w], for LANES l from `lane`."""
+def _define(context: Any, bits: Any, shifts: Any, first: Any, last: Any, term: Any, lane: Any, out: Any) -> Any:
+    """For LANES columns c from `lane` on, out[c] is the weight of the bits that c shares with `term`.
+
+    It counts the words from `first` to before `last`. A bit of word w weighs 2 ** shifts[w].
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         bits, shifts, out = (

@@ -69,3 +69,8 @@ def table_bound(goal: Goal, sums: Floats, prices: Floats, ceiling: float) -> flo
     """The bound for a rule that may answer each cell as it likes."""
     cells = counting(sums.shape[1] + 1)
     return priced_bound(goal, sums, sums[COST], cells, cells, prices, ceiling, 30)
+
+
+def may_meet_limits(goal: Goal, sums: Floats) -> bool:
+    """For a risk score, whose yeses cost nothing: a positive bound proves that no cut meets the limits."""
+    return not len(goal.yes_limits) or table_bound(goal, sums, np.zeros(len(goal.yes_limits)), 1e-9) < 1e-9

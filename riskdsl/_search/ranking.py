@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from riskdsl._ir.arrays import Floats
-from riskdsl._jit import kernel
+from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.task import Goal
 
 QUANTA, MISTAKES, SIZE, MAGNITUDE, OBJECTIVE, INTERCEPT, SLOPE, CUT, POINTS = range(9)
@@ -25,12 +25,12 @@ def no_card(terms: int) -> Floats:
     return card
 
 
-@kernel
+@inner_kernel
 def magnitude_of(points: float) -> float:
     return points if points >= 0 else NEGATIVE_TERM - points
 
 
-@kernel
+@inner_kernel
 def compare(card: Floats, other: Floats) -> int:
     """-1, 0 or 1 as the card ranks before, with or after the other."""
     for index in range(RANK):
@@ -39,7 +39,7 @@ def compare(card: Floats, other: Floats) -> int:
     return 0
 
 
-@kernel
+@inner_kernel
 def keep_if_better(card: Floats, best: Floats) -> bool:
     """`best` may be a mere rank to beat, with an infinite objective."""
     order = compare(card, best)
@@ -58,8 +58,6 @@ def keep_if_better(card: Floats, best: Floats) -> bool:
 @kernel
 def ceiling_for(goal: Goal, best: Floats, size: float, magnitude: float) -> float:
     """The loss that a card of at least this size and total points must stay under to rival the best."""
-    loses_ties = goal.size_breaks_ties and (
-        size > best[SIZE] or (size == best[SIZE] and magnitude > best[MAGNITUDE])
-    )
+    loses_ties = goal.size_breaks_ties and (size > best[SIZE] or (size == best[SIZE] and magnitude > best[MAGNITUDE]))
     ceiling = (best[QUANTA] + (-0.5 if loses_ties else 0.5)) * goal.quantum - goal.penalty * size
     return float(min(ceiling, goal.worst_cost + 1000 * goal.quantum) if goal.is_rule else ceiling)

@@ -7,7 +7,7 @@ is told yes from some partial score on, so its best cut bounds its cost.
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._jit import kernel
+from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.complete import complete_rule
 from riskdsl._search.prices import priced_bound, table_bound
 from riskdsl._search.ranking import ceiling_for, keep_if_better, magnitude_of, no_card
@@ -55,7 +55,7 @@ def _blocks(table: Table, order: Ints) -> tuple[Ints, Ints, Ints]:
     return members, starts, blocks
 
 
-@kernel
+@inner_kernel
 def _reach_bound(goal: Goal, sums: Floats, ends: Floats, order: Ints, prices: Floats) -> float:
     """The bound for a rule whose scores lie between each cell's two ends: at any cut, only some are open."""
     cells = sums.shape[1]
@@ -91,8 +91,8 @@ def _reaches(task: Task, table: Table, support: Ints, order: Ints) -> Floats:
 
 
 @kernel
-def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int, best: Floats) -> bool:
-    """Improves `best` in place, and says whether it went through all the points."""
+def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int, best: Floats) -> None:
+    """Improves `best` in place. It ends early after `budget` nodes, or when the search is stopped."""
     goal, choices, stop = task.goal, task.choices, task.stop
     count, cells = table.x.shape
     # State by the number of terms that are still open.
@@ -102,7 +102,7 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
     ceiling = ceiling_for(goal, best, sizes[count], magnitudes[count])
     bounds[count] = table_bound(goal, table.sums, prices[count], ceiling)
     if bounds[count] >= ceiling:
-        return True
+        return
     order = _branching_order(table)
     members, starts, blocks = _blocks(table, order)
     reach, ends, by_end = _reaches(task, table, support, order), np.empty(2 * cells), counting(2 * cells)
@@ -111,7 +111,7 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
     while level <= count:
         budget -= 1
         if stop[0] or budget < 0:
-            return False
+            return
         if level == 0:
             complete_rule(goal, table, points, partial[0], members[0], card)
             keep_if_better(card, best)
@@ -121,11 +121,7 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
         if arrived:
             start_at(choices, support[place], 0.0, cursors[level])
         ceiling, arrived = ceiling_for(goal, best, sizes[level], magnitudes[level]), False
-        value = (
-            next_points(choices, support[place], 0.0, cursors[level], zeros)
-            if bounds[level] < ceiling
-            else np.nan
-        )
+        value = next_points(choices, support[place], 0.0, cursors[level], zeros) if bounds[level] < ceiling else np.nan
         points[place] = value
         if value != value:
             level += 1
@@ -145,9 +141,7 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
                 prices[below, index] = prices[level, index]
             bound = max(
                 bound,
-                priced_bound(
-                    goal, table.sums, score, members[below], edges, prices[below], ceiling, _PRICE_STEPS
-                ),
+                priced_bound(goal, table.sums, score, members[below], edges, prices[below], ceiling, _PRICE_STEPS),
             )
         # Amounts leave few cells in a block, and then the other bound is the stronger.
         if below and bound < ceiling and blocks[below] > 2**below:
@@ -156,4 +150,3 @@ def best_rule(task: Task, table: Table, support: Ints, zeros: bool, budget: int,
             bound = max(bound, _reach_bound(goal, table.sums, ends, by_end, prices[below]))
         if bound < ceiling:
             bounds[below], level, arrived = bound, below, True
-    return True

@@ -13,7 +13,6 @@ from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._jit import kernel
 from riskdsl._search.complete import complete_score
 from riskdsl._search.logistic import dot, relax
-from riskdsl._search.prices import table_bound
 from riskdsl._search.ranking import ceiling_for, keep_if_better, magnitude_of, no_card
 from riskdsl._search.structure import may_hold, next_points, open_points, start_at
 from riskdsl._search.table import Table, counting, sort_by
@@ -80,9 +79,7 @@ def _branching_order(goal: Goal, table: Table, theta: Floats) -> Ints:
         values = table.x[place]
         mean = dot(values, table.sums[POSITIVE]) + dot(values, table.sums[NEGATIVE])
         for cell in range(len(values)):
-            keys[place] += (values[cell] - mean) ** 2 * (
-                table.sums[POSITIVE, cell] + table.sums[NEGATIVE, cell]
-            )
+            keys[place] += (values[cell] - mean) ** 2 * (table.sums[POSITIVE, cell] + table.sums[NEGATIVE, cell])
         if goal.least_slope < goal.most_slope:
             keys[place] = abs(theta[LEADING + place]) * (1 + keys[place])
     sort_by(keys, order, 0, count)
@@ -90,8 +87,8 @@ def _branching_order(goal: Goal, table: Table, theta: Floats) -> Ints:
 
 
 @kernel
-def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int, best: Floats) -> bool:
-    """Improves `best` in place, and says whether it went through all the points."""
+def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int, best: Floats) -> None:
+    """Improves `best` in place. It ends early after `budget` nodes, or when the search is stopped."""
     goal, choices, stop = task.goal, task.choices, task.stop
     count, cells = table.x.shape
     weights, added = _leaning(goal, table.sums)
@@ -106,9 +103,7 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
         columns_for(table.x, counting(count)), positive, negative, box, root, ceiling, SLACK, stop
     )
     if bounds[count] >= ceiling:
-        return True
-    if len(goal.yes_limits) and table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), 1e-9) >= 1e-9:
-        return True
+        return
     order, ordered = _branching_order(goal, table, root), np.empty(count, dtype=np.int64)
     thetas[count, 0], thetas[count, 1] = root[0], root[1]
     for place in range(count):
@@ -119,7 +114,7 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
     while real <= count:
         budget -= 1
         if stop[0] or budget < 0:
-            return False
+            return
         if real == 0:
             for cell in range(cells):
                 x[1, cell] = 0.0
@@ -137,11 +132,7 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
             centres[real] = theta[column] / theta[1] if has_unit else math.copysign(1e9, theta[column])
             start_at(choices, term, centres[real], cursors[real])
         ceiling, arrived = ceiling_for(goal, best, sizes[real], magnitudes[real]) + added, False
-        value = (
-            next_points(choices, term, centres[real], cursors[real], zeros)
-            if bounds[real] < ceiling
-            else np.nan
-        )
+        value = next_points(choices, term, centres[real], cursors[real], zeros) if bounds[real] < ceiling else np.nan
         points[place] = value
         if value != value:
             real += 1
@@ -166,4 +157,3 @@ def best_score(task: Task, table: Table, support: Ints, zeros: bool, budget: int
         elif has_unit and losses[real] < ceiling <= bounds[real - 1]:
             upward = value >= centres[real]
             cursors[real, int(upward)] = choices.starts[term + 1] if upward else -1
-    return True

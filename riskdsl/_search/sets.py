@@ -63,9 +63,7 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, memory: 
     for place in range(size):
         start[0] += memory[prefix[place], 0]
         start[LEADING + place] = memory[prefix[place], 1]
-    relax(
-        x, weights[POSITIVE], weights[NEGATIVE], box_for(task, prefix), start[:-1], math.inf, SLACK, task.stop
-    )
+    relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, prefix), start[:-1], math.inf, SLACK, task.stop)
     for term in terms:
         support[size] = term
         if task.stop[0] or not may_hold(task.choices, support, points, False):
@@ -74,9 +72,9 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, memory: 
         for index in range(len(theta)):
             theta[index] = start[index]
         theta[0], theta[-1] = start[0] + memory[term, 0], memory[term, 1]
-        bound = relax(
-            x, weights[POSITIVE], weights[NEGATIVE], box_for(task, support), theta, ceiling, 1.0, task.stop
-        )[0]
+        bound = relax(x, weights[POSITIVE], weights[NEGATIVE], box_for(task, support), theta, ceiling, 1.0, task.stop)[
+            0
+        ]
         memory[term, 0], memory[term, 1] = theta[0] - start[0], theta[-1]
         if bound < ceiling:
             for place in range(size + 1):
@@ -141,10 +139,6 @@ def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Floats:
             now = points[place]
             for index in range(choices.starts[support[place]], choices.starts[support[place] + 1]):
                 points[place] = choices.values[index]
-                if (
-                    points[place] != now
-                    and (abs(points[place] - now) <= 10 or not points[place])
-                    and not task.stop[0]
-                ):
+                if points[place] != now and (abs(points[place] - now) <= 10 or not points[place]) and not task.stop[0]:
                     improved |= keep_if_better(completed(task, table, support, points), best)
     return best

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskdsl._ir.arrays import Array, Floats, Ints
-from riskdsl._jit import kernel, vector_kernel
+from riskdsl._jit import inner_kernel, inner_vector_kernel, kernel
 from riskdsl._search.logistic import relax
 from riskdsl._search.popcount import LANES, count_shared
 from riskdsl._search.scores import LEADING, SLACK, box_for
@@ -74,7 +74,7 @@ def pack(task: Task, entries: Entries, prefix: Ints, start: int) -> Bits:
     return Bits(words, shifts, starts, x)
 
 
-@kernel
+@inner_kernel
 def _split(bits: Bits, column: int, into: Bits) -> int:
     """Splits each cell by a column, leaves out what is empty, and returns the number of cells."""
     cells, total, last = 0, 0, len(into.x) - 1
@@ -98,18 +98,16 @@ def _split(bits: Bits, column: int, into: Bits) -> int:
     return cells
 
 
-@kernel
+@inner_kernel
 def _count(bits: Bits, cells: int, column: int, first: int, out: Floats) -> None:
     """The weight in each stretch that this column shares with each column from `first` on."""
     for stretch in range(2 * cells):
         counts = out[stretch]
         for lane in range(first, bits.words.shape[1] - LANES, LANES):
-            count_shared(
-                bits.words, bits.shifts, bits.starts[stretch], bits.starts[stretch + 1], column, lane, counts
-            )
+            count_shared(bits.words, bits.shifts, bits.starts[stretch], bits.starts[stretch + 1], column, lane, counts)
 
 
-@kernel
+@inner_kernel
 def _entropy(positive: float, negative: float) -> float:
     if positive == 0 or negative == 0:
         return 0.0
@@ -118,7 +116,7 @@ def _entropy(positive: float, negative: float) -> float:
     )
 
 
-@vector_kernel
+@inner_vector_kernel
 def _rough_bounds(
     is_rule: bool,
     costs: Floats,
@@ -130,18 +128,16 @@ def _rough_bounds(
     out: Floats,
 ) -> None:
     """A bound for each last term. For a score: the entropy without it, less a chi-squared bound on its gain."""
-    out[:], entropy = 0.0, 0.0
+    entropy = 0.0
+    for last in range(len(out)):
+        out[last] = 0.0
     no_positive, no_negative, yes_positive, yes_negative = costs[0], costs[1], costs[2], costs[3]
     for cell in range(cells):
         all_p, all_n = singles[2 * cell + POSITIVE][second + 1 :], singles[2 * cell + NEGATIVE][second + 1 :]
         both_p, both_n = both[2 * cell + POSITIVE][second + 1 :], both[2 * cell + NEGATIVE][second + 1 :]
         on_p, on_n = singles[2 * cell + POSITIVE, second], singles[2 * cell + NEGATIVE, second]
         for value in range(2):
-            p, n = (
-                (on_p, on_n)
-                if value
-                else (totals[2 * cell + POSITIVE] - on_p, totals[2 * cell + NEGATIVE] - on_n)
-            )
+            p, n = (on_p, on_n) if value else (totals[2 * cell + POSITIVE] - on_p, totals[2 * cell + NEGATIVE] - on_n)
             with_all, with_both = 1.0 - value, 2.0 * value - 1
             if is_rule:
                 for last in range(len(out)):
@@ -199,8 +195,7 @@ def _score_may_rival(
             x[LEADING + term, cell] = bits.x[term, cell // 4]
     box, theta = box_for(task, support), np.zeros(len(x))
     return bool(
-        relax(x, weights[POSITIVE], weights[NEGATIVE], box, theta, ceiling, 1e3 * SLACK, task.stop)[0]
-        < ceiling
+        relax(x, weights[POSITIVE], weights[NEGATIVE], box, theta, ceiling, 1e3 * SLACK, task.stop)[0] < ceiling
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._jit import kernel
+from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.task import Choices
 
 
@@ -31,7 +31,7 @@ def may_hold(choices: Choices, support: Ints, points: Floats, zeros: bool) -> bo
     return True
 
 
-@kernel
+@inner_kernel
 def _counts(value: float, by_feature: float, zeros: bool) -> bool:
     return value != 0 if value == value else not zeros or by_feature < 0
 
@@ -43,7 +43,7 @@ def open_points(count: int) -> Floats:
     return points
 
 
-@kernel
+@inner_kernel
 def start_at(choices: Choices, term: int, centre: float, cursors: Ints) -> None:
     """Sets two cursors that walk the term's points outward from `centre`."""
     above = choices.starts[term]
@@ -52,7 +52,7 @@ def start_at(choices: Choices, term: int, centre: float, cursors: Ints) -> None:
     cursors[0], cursors[1] = above - 1, above
 
 
-@kernel
+@inner_kernel
 def next_points(choices: Choices, term: int, centre: float, cursors: Ints, zeros: bool) -> float:
     """The untried points nearest to `centre`, or NaN."""
     while True:

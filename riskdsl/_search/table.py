@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._jit import kernel
+from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.task import Rows
 
 _MOST_DIRECT_TERMS = 12
@@ -16,7 +16,7 @@ class Table(NamedTuple):
     sums: Floats  # by channel and cell
 
 
-@kernel
+@inner_kernel
 def copy_term(rows: Rows, term: int, out: Floats) -> None:
     if rows.slot[term] < 0:
         flags = rows.flags[term]
@@ -51,9 +51,7 @@ def _codes(rows: Rows, support: Ints) -> tuple[Ints, int]:
         for row in range(size):
             mixed = (raw[row] ^ (raw[row] >> 29)) + codes[row] * 0x2545F4914F6CDD1D
             place = ((mixed * 0x5851F42D4C957F2D) >> (64 - bits)) & ((1 << bits) - 1)
-            while known[place] >= 0 and (
-                old[known[place]] != codes[row] or value_of[known[place]] != values[row]
-            ):
+            while known[place] >= 0 and (old[known[place]] != codes[row] or value_of[known[place]] != values[row]):
                 place = (place + 1) & ((1 << bits) - 1)
             if known[place] < 0:
                 known[place], old[count], value_of[count] = count, codes[row], values[row]
@@ -80,9 +78,7 @@ def cells_of(rows: Rows, support: Ints) -> tuple[Ints, Floats]:
         term = support[place]
         slot = rows.slot[term]
         for cell in range(count):
-            x[place, cell] = (
-                rows.flags[term, example[cell]] if slot < 0 else rows.amounts[slot, example[cell]]
-            )
+            x[place, cell] = rows.flags[term, example[cell]] if slot < 0 else rows.amounts[slot, example[cell]]
     return codes, x
 
 
@@ -101,7 +97,7 @@ def tabulate(rows: Rows, support: Ints) -> Table:
     return Table(x, sums)
 
 
-@kernel
+@inner_kernel
 def sort_by(keys: Floats, order: Ints, first: int, last: int) -> None:
     """Shell sort of a stretch of `order`: quick on short and on nearly sorted stretches."""
     gap = 1

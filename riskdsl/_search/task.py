@@ -80,7 +80,7 @@ def task_of(problem: Problem) -> Task:
     span = float(np.abs(cost) @ weight)
     counts_errors = span > 0 and np.allclose(cost / span, errors, rtol=1e-12, atol=0)
     slopes = SLOPE_RANGE if problem.scale is None else (1 / problem.scale,) * 2
-    base_cost = problem.base_cost * problem.is_rule
+    base_cost, intercepts = problem.base_cost * problem.is_rule, problem.intercept_range()
     goal = Goal(
         problem.is_rule,
         problem.free_cut,
@@ -89,8 +89,10 @@ def task_of(problem: Problem) -> Task:
         _QUANTUM * (span or 1.0),
         float(base_cost),
         float(base_cost + np.maximum(cost, 0) @ weight),
-        *map(float, slopes),
-        *map(float, problem.intercept_range()),
+        float(slopes[0]),
+        float(slopes[1]),
+        float(intercepts[0]),
+        float(intercepts[1]),
         problem.decision_logit,
         problem.decision_margin,
         np.array([limit for _, limit in yes_rows], dtype=np.float64),
@@ -99,7 +101,7 @@ def task_of(problem: Problem) -> Task:
         _starts([len(each.blocks) for each in score_bounds]),
         np.array([(each.side, each.logit, each.margin) for each in score_bounds], dtype=np.float64).reshape(-1, 3),
     )  # fmt: skip
-    arrays = (
+    arrays: tuple[Array, ...] = (
         problem.flags,
         problem.amounts,
         problem.slot,
@@ -107,7 +109,7 @@ def task_of(problem: Problem) -> Task:
         problem.stratum,
         np.array(channels).T,
     )
-    rows = Rows(*(np.require(each, requirements="CW") for each in arrays))
+    rows = Rows(*(np.require(each, requirements=["C", "W"]) for each in arrays))
     return Task(rows, choices_of(problem, problem.domains), goal, np.zeros(1, dtype=np.int64))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._search import sets, sieve
 from riskdsl._search.pool import Pool, as_support
-from riskdsl._search.prices import table_bound
+from riskdsl._search.prices import may_meet_limits, table_bound
 from riskdsl._search.scores import LEADING
 from riskdsl._search.table import cells_of, tabulate
 from riskdsl._search.task import COST, FIRST_BOUND, NEGATIVE, POSITIVE, choices_of
@@ -39,23 +39,17 @@ def seconds_per_set(rows: int, by_bits: bool) -> float:
 def is_open(pool: Pool) -> bool:
     """With hardly a limit on size, one search over all points, zero among them, beats one for each set."""
     problem = pool.problem
-    return (
-        pool.room == 1
-        and not problem.penalty
-        and problem.most_terms >= len(pool.forced) + len(pool.optional) - 1
-    )
+    return pool.room == 1 and not problem.penalty and problem.most_terms >= len(pool.forced) + len(pool.optional) - 1
 
 
 class Walk:
     def __init__(self, pool: Pool, strengths: Floats) -> None:
         self.pool, self.task, problem = pool, pool.task, pool.problem
         on_card = pool.cards[0].points if pool.cards else (0,) * len(problem.terms)
-        wanted = (
-            (self.task.choices.factors[:, :, 1:] < 0).any(axis=2) & (self.task.choices.limits < 0)[:, None]
-        ).sum(axis=0)
-        order = sorted(
-            pool.optional, key=lambda t: (problem.slot[t] < 0, -wanted[t], not on_card[t], -strengths[t])
+        wanted = ((self.task.choices.factors[:, :, 1:] < 0).any(axis=2) & (self.task.choices.limits < 0)[:, None]).sum(
+            axis=0
         )
+        order = sorted(pool.optional, key=lambda t: (problem.slot[t] < 0, -wanted[t], not on_card[t], -strengths[t]))
         self.order: Ints = np.array(order, dtype=np.int64)
         self._amounts = int((problem.slot[self.order] >= 0).sum())
         self._sizes = range(len(pool.forced), min(problem.most_terms, len(pool.forced) + len(order)) + 1)
@@ -95,13 +89,9 @@ class Walk:
         leaders = leaders if math.prod(len(problem.domains[term]) for term in leaders) <= 500 else leaders[:1]
         for values in itertools.product(*(problem.domains[term] for term in leaders)):
             pinned = {term: (value,) for term, value in zip(leaders, values, strict=True)}
-            choices = choices_of(
-                problem, [pinned.get(term, domain) for term, domain in enumerate(problem.domains)]
-            )
+            choices = choices_of(problem, [pinned.get(term, domain) for term, domain in enumerate(problem.domains)])
             yield _Job(
-                partial(
-                    self.pool.solve, support, True, task=self.task._replace(choices=choices), table=table
-                ),
+                partial(self.pool.solve, support, True, task=self.task._replace(choices=choices), table=table),
                 self._floor,
             )
         self._floor = math.inf
@@ -158,8 +148,7 @@ class Walk:
         if len(prefix) <= 6 and (self.pool.problem.slot[list(prefix)] < 0).all():
             return True
         return bool(
-            cells_of(self.task.rows, as_support(prefix))[1].shape[1]
-            <= max(64, len(self.task.rows.weight) // 8)
+            cells_of(self.task.rows, as_support(prefix))[1].shape[1] <= max(64, len(self.task.rows.weight) // 8)
         )
 
     @cached_property
@@ -169,8 +158,7 @@ class Walk:
         ends = choices.values[[choices.starts[:-1], choices.starts[1:] - 1]]
         own = (choices.factors[:, None, :, 0] * ends).min(axis=1) + choices.factors[:, :, 1]
         largest = (
-            np.abs(choices.factors[:, :, 0]) * np.abs(ends).max(axis=0)
-            + choices.factors[:, :, 1:].clip(0).sum(axis=2)
+            np.abs(choices.factors[:, :, 0]) * np.abs(ends).max(axis=0) + choices.factors[:, :, 1:].clip(0).sum(axis=2)
         ).max(axis=1)
         binds = largest * most > choices.limits
         return own[binds], choices.factors[binds, :, 2], choices.limits[binds]
@@ -183,10 +171,7 @@ class Walk:
         one_each = list({self.pool.problem.feature_of[term]: term for term in prefix}.values())
         further = np.sort(own[:, rest] + np.minimum(by_feature[:, rest], 0), axis=1)[:, :missing]
         return bool(
-            (
-                own[:, chosen].sum(axis=1) + by_feature[:, one_each].sum(axis=1) + further.sum(axis=1)
-                <= limits
-            ).all()
+            (own[:, chosen].sum(axis=1) + by_feature[:, one_each].sum(axis=1) + further.sum(axis=1) <= limits).all()
         )
 
     def _relaxed(self, prefix: Prefix, start: int, ceiling: float) -> float:
@@ -200,13 +185,8 @@ class Walk:
             return goal.base_cost + float(np.minimum(rows.channels[rows.stratum, COST], 0) @ rows.weight)
         table = tabulate(rows, support)
         if goal.is_rule:
-            return table_bound(
-                goal, table.sums, np.zeros(len(goal.yes_limits)), min(ceiling, self.pool.ceiling(0))
-            )
-        if (
-            len(goal.yes_limits)
-            and table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), 1e-9) >= 1e-9
-        ):
+            return table_bound(goal, table.sums, np.zeros(len(goal.yes_limits)), min(ceiling, self.pool.ceiling(0)))
+        if not may_meet_limits(goal, table.sums):
             return math.inf
         return sets.relaxed(self.task, table, support, np.zeros(LEADING + len(support)), ceiling, 1e-3)[0]
 
@@ -260,7 +240,7 @@ class Walk:
 
     @cached_property
     def _costs(self) -> tuple[Floats, float]:
-        """What the sieve charges a unit of weight, and the constant beside it. The best card's table sets the prices."""
+        """What the sieve charges a unit of weight, and the constant beside it. The best card sets the prices."""
         problem, goal, channels = self.pool.problem, self.task.goal, self.task.rows.channels
         if not problem.is_rule:
             return np.full(4, 1 / problem.weight.sum()), 0.0
@@ -270,9 +250,7 @@ class Walk:
         )
         sides = [problem.positive, ~problem.positive]
         for card in self.pool.cards[:1]:
-            table_bound(
-                goal, tabulate(self.task.rows, np.flatnonzero(card.points)).sums, prices, self.pool.ceiling(0)
-            )
+            table_bound(goal, tabulate(self.task.rows, np.flatnonzero(card.points)).sums, prices, self.pool.ceiling(0))
         # The sieve tells only the classes apart, so a bound that tells groups apart gets no price.
         prices *= np.all([np.ptp(factors[side], axis=0) == 0 for side in sides], axis=0)
         yes = np.array([(channels[side, COST] + factors[side] @ prices).min() for side in sides])

@@ -32,47 +32,68 @@ CATALOGUE = {
     "highs": Entry("MILP", "pip install highspy", module="highspy"),
     "scip": Entry("MINLP", _SCIP, module="pyscipopt"),
     "cbc": Entry(
-        "MILP", "apt install coinor-cbc", program="cbc", bound_at_limit=True,
+        "MILP",
+        "apt install coinor-cbc",
+        program="cbc",
+        bound_at_limit=True,
         options={"time": "sec", "gap": "ratio", "threads": "threads", "seed": "randomCbcSeed"},
         # Its preprocessing loses optima of big-M models, and a start's value with them.
         always={"timeMode": "elapsed", "increment": 1e-7, "preprocess": "off"},
     ),
-    "glpk": Entry("MILP", "apt install glpk-utils", program="glpsol", options={"time": "tmlim", "gap": "mipgap", "seed": "seed"}),
+    "glpk": Entry(
+        "MILP", "apt install glpk-utils", program="glpsol", options={"time": "tmlim", "gap": "mipgap", "seed": "seed"}
+    ),
     "bonmin": Entry(
-        "MINLP", "conda install -c conda-forge coin-or-bonmin", program="bonmin",
-        options={"time": "bonmin.time_limit", "gap": "bonmin.allowable_fraction_gap", "seed": "bonmin.random_generator_seed"},
+        "MINLP",
+        "conda install -c conda-forge coin-or-bonmin",
+        program="bonmin",
+        options={
+            "time": "bonmin.time_limit",
+            "gap": "bonmin.allowable_fraction_gap",
+            "seed": "bonmin.random_generator_seed",
+        },
     ),
     "gurobi": Entry(
-        "MILP", _LICENSED, module="gurobipy", program="gurobi_cl", bound_at_limit=True,
+        "MILP",
+        _LICENSED,
+        module="gurobipy",
+        program="gurobi_cl",
+        bound_at_limit=True,
         options={"time": "TimeLimit", "gap": "MIPGap", "threads": "Threads", "seed": "Seed"},
     ),
     "cplex": Entry(
-        "MILP", _LICENSED, module="cplex", program="cplex", bound_at_limit=True,
+        "MILP",
+        _LICENSED,
+        module="cplex",
+        program="cplex",
+        bound_at_limit=True,
         options={"time": "timelimit", "gap": "mip_tolerances_mipgap", "threads": "threads", "seed": "randomseed"},
     ),
     "xpress": Entry(
-        "MILP", _LICENSED, module="xpress", bound_at_limit=True,
+        "MILP",
+        _LICENSED,
+        module="xpress",
+        bound_at_limit=True,
         options={"time": "timelimit", "gap": "miprelstop", "threads": "threads", "seed": "randomseed"},
     ),
     "couenne": Entry("MINLP", "from COIN-OR", program="couenne"),
-    "baron": Entry("MINLP", _LICENSED, program="baron", options={"time": "MaxTime", "gap": "EpsR", "threads": "threads"}),
-}  # fmt: skip
+    "baron": Entry(
+        "MINLP", _LICENSED, program="baron", options={"time": "MaxTime", "gap": "EpsR", "threads": "threads"}
+    ),
+}
 _CONTINUOUS_ONLY = ("ipopt", "ipopt_v2", "appsi_ipopt", "cyipopt", "conopt", "clp")
 
 
 def entry_for(name: str) -> Entry:
     """Pyomo's `gurobi_direct` and the like share their solver's entry."""
     base = name.removesuffix("_direct").removesuffix("_persistent")
-    return (
-        CATALOGUE[base] if base in CATALOGUE and (base == name or CATALOGUE[base].options) else Entry("MILP")
-    )
+    return CATALOGUE[base] if base in CATALOGUE and (base == name or CATALOGUE[base].options) else Entry("MILP")
 
 
 def is_installed(name: str) -> bool:
     entry = CATALOGUE[name]
     return bool(
-        (entry.module and importlib.util.find_spec(entry.module))
-        or (entry.program and shutil.which(entry.program))
+        (entry.module and importlib.util.find_spec(entry.module)) or (entry.program and shutil.which(entry.program))
     )
 
 
@@ -102,16 +123,10 @@ def pyomo_solver(name: str) -> Any:
 def require_solver(name: str, is_rule: bool, span: Span | None) -> None:
     """Not installed and unable are different mistakes."""
     if name in _CONTINUOUS_ONLY:
-        raise mistake(
-            "unfit-solver", f"`{name}` cannot keep points whole", span, "use `auto`, `highs` or `bonmin`"
-        )
+        raise mistake("unfit-solver", f"`{name}` cannot keep points whole", span, "use `auto`, `highs` or `bonmin`")
     if name == "lcpa" and is_rule:
-        raise mistake(
-            "unfit-solver", "`lcpa` fits risk scores only", span, "a decision rule takes `search` or `highs`"
-        )
+        raise mistake("unfit-solver", "`lcpa` fits risk scores only", span, "a decision rule takes `search` or `highs`")
     if name in CATALOGUE and not is_installed(name):
         raise mistake("no-solver", f"`{name}` is not installed", span, f"get it: {CATALOGUE[name].install}")
     if name not in CATALOGUE and not (name.isidentifier() and pyomo_solver(name)):
-        raise mistake(
-            "no-solver", f"Pyomo finds no solver `{name}`", span, did_you_mean(name, ["auto", *CATALOGUE])
-        )
+        raise mistake("no-solver", f"Pyomo finds no solver `{name}`", span, did_you_mean(name, ["auto", *CATALOGUE]))

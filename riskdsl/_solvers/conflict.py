@@ -55,9 +55,7 @@ class Explainer:
                 clash -= {index}
         clash, is_smallest = self._smallest(clash)
         chosen = [self.statements[index] for index in sorted(clash)]
-        nearest = [
-            found for each in reversed(chosen) if isinstance(each, Limited) and (found := self._nearest(each))
-        ]
+        nearest = [found for each in reversed(chosen) if isinstance(each, Limited) and (found := self._nearest(each))]
         return Conflict(sorted(chosen, key=lambda each: each.span.line), is_smallest, nearest[::-1])
 
     def _has_card(self, problem: Problem) -> bool | None:

@@ -45,9 +45,7 @@ class _LossHandler(pyscipopt.Conshdlr):  # type: ignore[misc]
         ((constant, factors, by_offset),) = self.planes.planes(values[:-1], values[-1])
         slopes = np.append(factors, by_offset)
         lack = constant + slopes @ values - self.model.getSolVal(solution, self.loss)
-        return (
-            (constant, (slopes / self.scale).tolist()) if lack > tolerance * max(1, abs(constant)) else None
-        )
+        return (constant, (slopes / self.scale).tolist()) if lack > tolerance * max(1, abs(constant)) else None
 
     def conscheck(self, constraints: Any, solution: Any, *_: Any) -> dict[str, Any]:
         return {"result": SCIP_RESULT.INFEASIBLE if self._cut(solution, 3e-7) else SCIP_RESULT.FEASIBLE}
@@ -107,14 +105,10 @@ def run_lcpa(run: Run, planes: Planes, polish: Callable[[Sequence[float]], Card 
 
     def prepare(scip: Any, twin: Callable[[Any], Any]) -> None:
         handler = _LossHandler(planes, twin, polish)
-        scip.includeConshdlr(
-            handler, "loss", "the logistic loss", enfopriority=-10, chckpriority=-10, sepafreq=1
-        )
+        scip.includeConshdlr(handler, "loss", "the logistic loss", enfopriority=-10, chckpriority=-10, sepafreq=1)
         scip.addPyCons(scip.createCons(handler, "loss", propagate=False))
         # Each of these reasons from the rows at hand, which are not yet all of them.
-        scip.setParams(
-            {"misc/usesymmetry": 0, "misc/allowstrongdualreds": False, "misc/allowweakdualreds": False}
-        )
+        scip.setParams({"misc/usesymmetry": 0, "misc/allowstrongdualreds": False, "misc/allowweakdualreds": False})
         scip.setParams({"presolving/maxrestarts": 0, "estimation/restarts/restartpolicy": "n"})
         scip.setPresolve(pyscipopt.SCIP_PARAMSETTING.OFF)
         scip.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)

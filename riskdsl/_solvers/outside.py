@@ -73,9 +73,7 @@ class _Conversation:
                     self._say(card, pool.best)
                 elif message[0] == "bound":
                     self.bound = message[1]
-                    self.watch.bound = (
-                        min(message[1], self.watch.best or math.inf) if message[1] < math.inf else None
-                    )
+                    self.watch.bound = min(message[1], self.watch.best or math.inf) if message[1] < math.inf else None
                 else:
                     self.doubted = True
             self.failure = message[1] if message[0] == "failed" else None
@@ -96,9 +94,7 @@ def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, fin
     if conversation.failure and not pool.best:
         raise mistake("solver-failed", f"{name} failed: {conversation.failure}", hint="try `--solver search`")
     if conversation.failure:
-        findings.warn(
-            "solver-failed", f"{name} failed, so this is the best card before it did: {conversation.failure}"
-        )
+        findings.warn("solver-failed", f"{name} failed, so this is the best card before it did: {conversation.failure}")
     if pool.best and problem.is_rule and watch.left:
         with compile_time_excused(watch):
             support = np.flatnonzero(pool.best.points)

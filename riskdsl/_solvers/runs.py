@@ -45,9 +45,7 @@ def load_file(structure: Structure, suffix: str, read: Callable[[str], object]) 
 
 def _store(structure: Structure, labels: dict[int, str], value_of: Callable[[str], float]) -> None:
     for variable in structure.model.component_data_objects(pyo.Var):
-        variable.set_value(
-            value_of(labels[id(variable)]) if id(variable) in labels else 0, skip_validation=True
-        )
+        variable.set_value(value_of(labels[id(variable)]) if id(variable) in labels else 0, skip_validation=True)
 
 
 def run_highs(run: Run, own_process: bool = True) -> Ending:
@@ -68,9 +66,7 @@ def run_highs(run: Run, own_process: bool = True) -> Ending:
         highs.setOptionValue(option, value)
     if run.start:
         given = [each for each in structure.start_from(run.start) if id(each) in labels]
-        highs.setSolution(
-            len(given), [column[labels[id(each)]] for each in given], [each.value for each in given]
-        )
+        highs.setSolution(len(given), [column[labels[id(each)]] for each in given], [each.value for each in given])
     places = [column[labels[id(each)]] for each in structure.points]
     highs.cbMipImprovingSolution.subscribe(
         lambda event: run.on_points([event.data_out.mip_solution[at] for at in places])
@@ -101,9 +97,7 @@ def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | No
     labels = load_file(structure, "lp" if prepare else "nl", scip.readProblem)
     # SCIP names a variable of an .nl file by a letter for its type and then its number.
     variables = {each.name if prepare else f"v{each.name[1:]}": each for each in scip.getVars()}
-    scip.setParams(
-        {"limits/time": min(run.seconds, 1e19), "limits/gap": run.effort.gap, "numerics/feastol": 1e-7}
-    )
+    scip.setParams({"limits/time": min(run.seconds, 1e19), "limits/gap": run.effort.gap, "numerics/feastol": 1e-7})
     scip.setParam("randomization/randomseedshift", run.effort.seed)
 
     def twin(variable: Any) -> Any:
@@ -140,9 +134,7 @@ def run_pyomo(name: str, run: Run) -> Ending:
     # A program hands back its card only if it ends by itself, so it gets less than all the time.
     wanted = {"time": max(1, int(min(0.9 * run.seconds - 0.3, 2e6))), "gap": run.effort.gap}
     wanted |= {"threads": run.effort.threads, "seed": run.effort.seed + 1}
-    options = {entry.options[key]: value for key, value in wanted.items() if key in entry.options} | dict(
-        entry.always
-    )
+    options = {entry.options[key]: value for key, value in wanted.items() if key in entry.options} | dict(entry.always)
     if name == "cbc" and run.effort.threads == 1:
         del options["threads"]
     for variable in model.component_data_objects(pyo.Var):
@@ -168,7 +160,5 @@ def run_pyomo(name: str, run: Run) -> Ending:
         value = float(pyo.value(model.objective))
         return Ending(True, True, value - run.effort.gap * abs(value))
     if not finished and bound is not None:
-        bound = (
-            bound - 1e-5 * abs(bound) if entry.bound_at_limit else None
-        )  # it may be read from a rounded log
+        bound = bound - 1e-5 * abs(bound) if entry.bound_at_limit else None  # it may be read from a rounded log
     return Ending(finished, solved, bound)

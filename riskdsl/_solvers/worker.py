@@ -65,7 +65,8 @@ class _Session:
 
     def offer(self, values: Sequence[float], polish: bool = False) -> Card | None:
         self.parent.tell("points", [round(each) for each in values], polish)
-        card, self.best = self.parent.hear()
+        reply: tuple[Card | None, Card | None] = self.parent.hear()
+        card, self.best = reply
         return card if not polish else self.best
 
     def claim(self, value: float) -> None:
@@ -85,16 +86,14 @@ class _Session:
 
     def run_once(self) -> Ending:
         start = self.best if self.best and (self.name == "lcpa" or not self.excluded) else None
-        run = Run(
-            self.structure, self.deadline - time.monotonic(), self.effort, start, self.offer, self.claim
-        )
+        run = Run(self.structure, self.deadline - time.monotonic(), self.effort, start, self.offer, self.claim)
         if self.name == "lcpa" and self.lowered.planes:
             from riskdsl._solvers.lcpa import run_lcpa
 
             return run_lcpa(run, self.lowered.planes, lambda points: self.offer(points, polish=True))
-        return {"highs": run_highs, "scip": run_scip}.get(self.name, lambda run: run_pyomo(self.name, run))(
-            run
-        )
+        if self.name == "highs":
+            return run_highs(run)
+        return run_scip(run) if self.name == "scip" else run_pyomo(self.name, run)
 
     def is_settled(self) -> bool:
         if self.best is None or self.bound == -math.inf:

@@ -52,9 +52,11 @@ def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
     centre, spread = x.mean(axis=0), np.where(np.isin(x, (0, 1)).all(axis=0), 1.0, x.std(axis=0) + 1e-12)
     risk = float(bound.spec.decide.risk or 0.5) if bound.spec.decide else 0.5
     boosting: Any = (HistGradientBoostingClassifier if model.is_classifier else HistGradientBoostingRegressor)(
-        learning_rate=0.05, max_iter=1000, early_stopping=len(x) >= 100 and min(np.mean(train.outcome != 0), np.mean(train.outcome != 1)) * len(x) >= 10,
+        learning_rate=0.05,
+        max_iter=1000,
+        early_stopping=len(x) >= 100 and min(np.mean(train.outcome != 0), np.mean(train.outcome != 1)) * len(x) >= 10,
         random_state=bound.spec.seed,
-    )  # fmt: skip
+    )
 
     def judged(linear: Floats, whole: bool = False) -> Metrics:
         cut = math.log(risk / (1 - risk)) if model.is_classifier else None
@@ -92,9 +94,7 @@ def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
     stretch = max(most, 1) / (np.abs(real).max() + 1e-12)
     return {
         "logistic regression": judged(x_test @ real + intercept),
-        "rounded": judged(
-            x_test @ np.clip(real, -most, most).round() + round(intercept), model.has_whole_scores
-        ),
+        "rounded": judged(x_test @ np.clip(real, -most, most).round() + round(intercept), model.has_whole_scores),
         "rescaled and rounded": judged(
             (x_test @ (stretch * real).round() + round(stretch * intercept)) / stretch, model.has_whole_scores
         ),

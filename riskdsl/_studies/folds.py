@@ -91,7 +91,6 @@ def summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
     }  # fmt: skip
     if fitted and "baselines" in fitted[0]:
         summary["baselines"] = {
-            name: _across([each.get("baselines", {}).get(name) for each in results])
-            for name in fitted[0]["baselines"]
+            name: _across([each.get("baselines", {}).get(name) for each in results]) for name in fitted[0]["baselines"]
         }
     return summary

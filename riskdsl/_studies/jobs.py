@@ -36,9 +36,7 @@ class Job:
         try:
             compiled = Compiled.of(self.spec, self.table.take(self.train), Findings(), self.columns)
             model = fit(compiled, request, Findings(), explains=False).model
-            trial = Trial.of(
-                model, self.table.take(self.train if self.test is None else self.test), Findings()
-            )
+            trial = Trial.of(model, self.table.take(self.train if self.test is None else self.test), Findings())
             result = {
                 "status": model.result.status,
                 "objective": model.result.objective,

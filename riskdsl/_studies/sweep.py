@@ -23,9 +23,7 @@ def _checked(source: str, overrides: dict[str, str]) -> Spec:
 def with_size(spec: Spec, terms: int) -> Spec:
     """The model with its limit on the whole card's terms replaced. Other statements keep their lines."""
     if spec.kind == "gam":
-        raise mistake(
-            "wrong-kind", "a gam has no number of terms to sweep", spec.header, "vary a `let` constant"
-        )
+        raise mistake("wrong-kind", "a gam has no number of terms to sweep", spec.header, "vary a `let` constant")
     lines = LINE_BREAK.split(spec.source)
     for each in spec.constraints:
         if isinstance(each, Size) and each.unit == "term" and each.op != ">=" and not each.features:

@@ -45,7 +45,7 @@ def keywords() -> list[str]:
 
 @cache
 def statement_keywords() -> tuple[str, ...]:
-    accepted = parser().parse_interactive("", start="statement").accepts()
+    accepted = parser().parse_interactive("", start="statement").accepts()  # type: ignore[no-untyped-call]
     return tuple(sorted(word for terminal in accepted if (word := spelling(terminal))))
 
 

@@ -24,7 +24,7 @@ def explain(error: UnexpectedInput, source: Source, start: int, end: int) -> Ris
     text = source.text[start:end]
     ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     position = len(text) if ended else error.pos_in_stream or 0
-    accepted = error.interactive_parser.accepts()
+    accepted = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
     expected = _expected(accepted)
     first_word = text.split(maxsplit=1)[0] if text.strip() else ""
     usage = f"for example: {STATEMENTS[first_word].example}" if first_word in STATEMENTS else None
@@ -39,6 +39,10 @@ def explain(error: UnexpectedInput, source: Source, start: int, end: int) -> Ris
         guess = closest(found, statement_keywords())
         hint = f"did you mean `{guess}`?" if guess else f"statements: {listing(statement_keywords(), 40)}"
         return mistake("unknown-statement", f"no statement starts with `{found}`", span, hint)
+    lines_before = text[:position].rstrip(" \t")
+    if lines_before.endswith(("\n", "\r")) and text.count("(") > text.count(")"):
+        opened = start + lines_before.rindex("(") if "(" in lines_before else start
+        return mistake("syntax", "this bracket is never closed", source.span(opened, opened + 1), "add `)`")
     hint = _hint(found, text[:position], text[position:], accepted) or usage
     shown = f"`{found[:40]}`" if found.isprintable() else f"the character U+{ord(found[0]):04X}"
     return mistake("syntax", f"expected {expected}, found {shown}", span, hint)

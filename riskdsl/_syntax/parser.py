@@ -73,8 +73,7 @@ def _convert(tree: Tree[Token], source: Source, offset: int, depth: int) -> Node
     if words:
         return Node(kind, value=_leaf_value(kind, " ".join(words)), span=span)
     children = tuple(
-        _convert(child, source, offset, depth + 1) if isinstance(child, Tree) else None
-        for child in tree.children
+        _convert(child, source, offset, depth + 1) if isinstance(child, Tree) else None for child in tree.children
     )
     text = "" if depth else source.one_line(offset + start, offset + end)
     return Node(kind, children, span=span, text=text)
