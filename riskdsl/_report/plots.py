@@ -161,6 +161,9 @@ def shape(axes: Any, part: Shape, model: Model) -> None:
         x, repeats = _outline(axis, feature), 1 if axis.interpolates else 2
         places = x if axis.interpolates else np.repeat(x, 2)[1:-1]
         line, width = np.repeat(values[:regular], repeats), np.repeat(band[:regular], repeats)
+        if not axis.interpolates and feature.low < feature.high:
+            # A repair may add bins beyond the training range, which would show as spikes.
+            places, line, width = (each[np.repeat(np.diff(x) > 0, 2)] for each in (places, line, width))
         axes.fill_between(places, line - width, line + width, color=_INK, alpha=0.18, linewidth=0)
         axes.plot(places, line, color=_INK)
         centres = x if axis.interpolates else (x[1:] + x[:-1]) / 2
