@@ -100,6 +100,17 @@ def test_weights_row_order_and_threads_do_not_change_the_card():
         assert cards[0].to_dict()["loss"] == pytest.approx(cards[1].to_dict()["loss"], rel=1e-9)
 
 
+@pytest.mark.parametrize("scale", ["1", "auto"])
+def test_a_large_offset_in_a_number_changes_only_the_intercept(scale):
+    text = (
+        f"risk score s\npredict osa\nfeature x = round(age / 20) + {{}}: number\n"
+        f"feature snores\nscale {scale}\npenalty 0.001"
+    )
+    near, far = (fitted(text.format(offset)) for offset in (0, 10**7))
+    assert points(near) == points(far)
+    assert near.to_dict()["loss"] == pytest.approx(far.to_dict()["loss"], rel=1e-7)
+
+
 def test_missing_special_and_unseen_values():
     data = {"x": [1, 2, 8, 9, -7, None] * 10, "job": ["a", "b", "c"] * 20, "y": [0, 0, 1, 1, 1, 1] * 10}
     text = (

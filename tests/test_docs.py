@@ -24,7 +24,9 @@ def clone(cli, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "risk")], ids=lambda text: text.split("\n")[0])
+@pytest.mark.parametrize(
+    "text", [text for page in PAGES for text in blocks(page, "risk")], ids=lambda text: text.split("\n")[0]
+)
 def test_a_model_is_formatted_and_fits(clone, text):
     assert riskdsl.format(text) == text
     assert riskdsl.compile(text).fit().status in ("optimal", "fitted")
@@ -46,13 +48,22 @@ def test_the_python_blocks_run(clone, capsys):
 def test_the_codes_in_the_source_are_those_in_the_manual():
     source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("riskdsl/**/*.py"))
     raised = set(re.findall(r'(?:mistake\(|\.error\(|\.warn\(|\.note\(|diagnose\(\s*"[^,]*,)\s*"([a-z-]+)"', source))
-    listed = {code for line in PAGES["errors.md"].splitlines() if line.startswith("| `") for code in re.findall("`(.*?)`", line.split("|")[1])}
+    listed = {
+        code
+        for line in PAGES["errors.md"].splitlines()
+        if line.startswith("| `")
+        for code in re.findall("`(.*?)`", line.split("|")[1])
+    }
     assert raised == listed
 
 
 def test_every_statement_limit_and_link_is_there():
     assert all(f"`{word} " in PAGES["language.md"] for word in statement_keywords())
-    assert all(f"| {value:,} |" in PAGES["limits.md"] for name, value in vars(limits).items() if name.isupper() and name != "MAGNITUDE")
+    assert all(
+        f"| {value:,} |" in PAGES["limits.md"]
+        for name, value in vars(limits).items()
+        if name.isupper() and name != "MAGNITUDE"
+    )
     for page, text in PAGES.items():
         for target in re.findall(r"\]\(([^)#]+)", text):
             assert (ROOT / ("" if page == "README.md" else "docs") / target).exists()

@@ -33,7 +33,7 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
     learned = sorted(bound.learned, key=lambda each: each.feature.name)
     sides = {each.feature.name: _side(each, bound, findings) for each in learned}
     name = spec.learner.name if spec.learner else "boosting"
-    trees = min(24, 1 + int(bound.evidence.weight.clip(max=1e9).sum()) // _ROWS_A_TREE) if name == "boosting" else 1
+    trees = min(24, 1 + bound.evidence.rows.size // _ROWS_A_TREE) if name == "boosting" else 1
     default_pair = "spline" if name == "least_squares" else "trees"
     shapes = tuple(ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned)
     pairs = []

@@ -151,7 +151,7 @@ def shape(axes: Any, part: Shape, model: Model) -> None:
     below.set_axis_off()
     axes.set(zorder=1, frame_on=True, facecolor="none")
     axes.axhline(0, color=_GREY, linewidth=0.6)
-    if names := _level_names(feature):
+    if (names := _level_names(feature)) or axis.form == "levels":
         slots = np.sort(np.argsort(-mass[:regular], kind="stable")[:_MOST_LEVELS])
         axes.errorbar(range(len(slots)), values[slots], band[slots], fmt="o", color=_INK, elinewidth=1)
         turned = {"rotation": 40, "ha": "right"} if sum(len(names[slot]) for slot in slots) > 36 else {}

@@ -165,7 +165,12 @@ def generalisation(model: Model, confidence: float = 0.95) -> list[tuple[str, fl
         coprime = 1 + sum(
             _moebius(factor) * ((2 * (most // factor) + 1) ** len(sizes) - 1) for factor in range(1, most + 1)
         )
-        families.append((f"rules whose points are co-prime and at most {most} in size (Theorem 3)", min(math.log(coprime), families[0][1])))
+        families.append(
+            (
+                f"rules whose points are co-prime and at most {most} in size (Theorem 3)",
+                min(math.log(coprime), families[0][1]),
+            )
+        )
     return [
         (
             name,

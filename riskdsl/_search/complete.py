@@ -166,7 +166,8 @@ def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Floats, lines: Flo
     box = np.empty((2, 2))
     box[0, 0], box[1, 0] = goal.least_intercept * goal.most_slope, goal.most_intercept * goal.most_slope
     box[0, 1], box[1, 1] = goal.least_slope, goal.most_slope
-    free = _fit_line(sums, score, 0.0, box, stop)
+    # About the mean score the two coefficients are well conditioned, however large the scores are.
+    free = _fit_line(sums, score, dot(score, sums[POSITIVE]) + dot(score, sums[NEGATIVE]), box, stop)
     last, index = len(lines) - 1, 0
     while index < len(cuts):
         above = cuts[index, _ABOVE]
