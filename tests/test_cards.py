@@ -111,6 +111,12 @@ def test_a_large_offset_in_a_number_changes_only_the_intercept(scale):
     assert near.to_dict()["loss"] == pytest.approx(far.to_dict()["loss"], rel=1e-7)
 
 
+def test_a_card_without_terms_gives_the_base_rate_at_scale_one():
+    fit = fitted(f"risk score s\n{APNEA}scale auto\npenalty 1")
+    assert (points(fit), fit.to_dict()["scale"]) == ({}, 1)
+    assert fit.predict({"age": [1]})["risk"][0] == pytest.approx(pd.read_csv(SLEEP).osa.mean())
+
+
 def test_missing_special_and_unseen_values():
     data = {"x": [1, 2, 8, 9, -7, None] * 10, "job": ["a", "b", "c"] * 20, "y": [0, 0, 1, 1, 1, 1] * 10}
     text = (

@@ -95,6 +95,11 @@ class Pool:
         key = (tuple(found[:RANK].tolist()), tuple(used.tolist()), tuple((-points[used]).tolist()))
         scale = self.problem.scale or float(1 / found[ranking.SLOPE])
         intercept, cut = float(found[ranking.INTERCEPT]) + 0.0, float(found[ranking.CUT])
+        if not len(used) and self.problem.scale is None:  # without points, any scale will do
+            intercept, scale = intercept / scale, 1.0
+            cut = (
+                cut if self.problem.free_cut else self.problem.decision_logit + self.problem.decision_margin - intercept
+            )
         card = Card(tuple(points.tolist()), intercept, scale, cut, float(found[OBJECTIVE]))
         with self._lock:
             by_terms: dict[tuple[int, ...], tuple[tuple[Any, ...], Card]] = {}
