@@ -1,3 +1,3 @@
-from riskdsl._cli import main
+from riskdsl._cli import run
 
-main()
+run()

@@ -1,5 +1,8 @@
 """The command line: the only part that prints and exits. Each command loads only what it needs."""
 
+import atexit
+import gc
+
 import click
 
 from riskdsl._cli import editing, fitted, fitting
@@ -17,3 +20,10 @@ def main() -> None:
 
 for _command in (*editing.COMMANDS, *fitting.COMMANDS, *fitted.COMMANDS):
     main.add_command(_command)
+
+
+def run() -> None:
+    """The whole process. Loading and compiling make many lasting objects, which the collector need not revisit."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()

@@ -1,6 +1,7 @@
 """Loads the Lark grammar."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from lark.lexer import PatternRE, PatternStr, TerminalDef
 
 _INSTALLED = Path(__file__).with_name("risk.lark")
 _IN_CHECKOUT = Path(__file__).parents[2] / "grammar" / "risk.lark"
+_TABLES = Path(__file__).parent / "__pycache__" / "risk.lark.tables"
 _WORD_END = r"(?![\w\u0300-\u036f])"
 
 
@@ -21,8 +23,12 @@ def _match_whole_words(terminal: TerminalDef) -> None:
 
 @cache
 def parser() -> Lark:
+    grammar = (_INSTALLED if _INSTALLED.exists() else _IN_CHECKOUT).read_text(encoding="utf-8")
+    with suppress(OSError):  # in a read-only install, the tables are built each time
+        _TABLES.parent.mkdir(exist_ok=True)
     return Lark(
-        (_INSTALLED if _INSTALLED.exists() else _IN_CHECKOUT).read_text(encoding="utf-8"),
+        f"{grammar}\n// {_WORD_END}\n",  # Lark renews the cached tables when this text changes
+        cache=str(_TABLES),
         parser="lalr",
         start=["statement", "expression"],
         propagate_positions=True,
