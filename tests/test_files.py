@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -51,6 +52,7 @@ DOUBTFUL = {
         'missing "<0.5", "?" for bmi',
     ),
     "differing columns": (pd.concat([FRAME, FRAME.age + 1], axis=1).to_csv(index=False), "several columns"),
+    "a row of units": ("\n".join([HEADER, ",".join("unit" for _ in FRAME), *ROWS]), "row of units"),
     "nothing": ("", "empty"),
     "no rows": (HEADER, "no rows"),
     "one class": (FRAME.assign(osa=0).to_csv(index=False), "one class"),
@@ -101,6 +103,26 @@ def test_every_format_and_frame_gives_the_same_model(clean, tmp_path):
     ]
     for data in (tmp_path / "d.parquet", tmp_path / "d.xlsx", *frames):
         assert_same(clean, data)
+
+
+def test_an_error_cell_in_a_workbook_is_refused_as_in_a_csv(tmp_path):
+    FRAME.assign(bmi=[*FRAME.bmi[:-1], "#DIV/0!"]).to_excel(tmp_path / "d.xlsx", index=False, engine="openpyxl")
+    assert (
+        openpyxl.load_workbook(tmp_path / "d.xlsx").active.cell(301, FRAME.columns.get_loc("bmi") + 1).data_type == "e"
+    )
+    (error,) = errors(MODEL, tmp_path / "d.xlsx")
+    assert '"#DIV/0!" for `bmi`' in error.message
+
+
+def test_an_empty_column_is_named_as_the_cause():
+    (error,) = errors('risk score s\npredict osa\nfeature man = sex == "M"\n', FRAME.assign(sex=None))
+    assert "`sex` is empty in every row" in error.message
+
+
+def test_predict_says_that_a_level_may_differ_in_letter_case(cli):
+    riskdsl.compile("risk score s\npredict osa\nfeature sex\nuse at least 1 terms\n", FRAME).fit().save("fit.json")
+    FRAME.assign(sex=FRAME.sex.str.lower()).to_csv("d.csv", index=False)
+    assert "letter case" in cli("predict", "fit.json", "d.csv", "--strict", status=1).stderr
 
 
 def test_options_settle_what_a_reader_cannot_tell(clean, cli, tmp_path):

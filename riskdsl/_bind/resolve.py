@@ -93,7 +93,8 @@ class Resolver:
             return constant(value if isinstance(value, str) else spell_number(value))
         number = _as_number(value) if isinstance(value, str) else value
         if number is None:
-            raise mistake("type", f"`{subject}` holds no text, so it is never {spell(value)}")
+            cause = "is empty in every row" if self.rows.values(subject).missing.all() else "holds no text"
+            raise mistake("type", f"`{subject}` {cause}, so it is never {spell(value)}")
         return constant(number)
 
     def _with_matching_constants(self, test: Expr, span: Span | None) -> Expr:

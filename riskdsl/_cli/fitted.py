@@ -75,15 +75,9 @@ def predict(
         sink.writelines((predictions.as_json if as_json else predictions.as_csv)(counting()))
     if noted:
         kinds = listing((f"{text} ({count:,})" for text, count in noted.most_common()), 4)
-        tell(
-            [
-                diagnose(
-                    "error" if strict else "warning",
-                    "noted-rows",
-                    f"notes on {counted(noted.total(), 'row')}: {kinds}",
-                )
-            ]
-        )
+        message = f"notes on {counted(noted.total(), 'row')}: {kinds}"
+        hint = "a level must be spelled as in training, letter case and accents included" * ("unseen level" in kinds)
+        tell([diagnose("error" if strict else "warning", "noted-rows", message, hint=hint or None)])
     click.get_current_context().exit(int(strict and bool(noted)))
 
 

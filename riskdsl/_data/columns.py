@@ -159,8 +159,8 @@ def _bad_cells(reading: _Reading, bad: Mask, training: bool) -> RiskError:
         hint += f", or write `missing {listing(map(spell, cells))} for {name}` if that means 'not measured'"
     else:
         hint += ", so that the column holds plain numbers without units or signs"
-    if training and reading.present.sum() <= 30:
+    if count == 1 and not reading.table.rows_before and bad[reading.cells.codes[0]] and cause != "is infinite":
+        hint += "; if this is a row of units below the header, it must go"
+    elif training and reading.present.sum() <= 30:
         hint += f"; if the values are levels, write `feature {name}: categories`"
-    elif count == 1 and not reading.table.rows_before and bad[reading.cells.codes[0]]:
-        hint += "; a row of units below the header must go"
     return mistake("bad-cell", f"{place}, which {cause}{others.replace('as do', 'like')}", hint=hint)

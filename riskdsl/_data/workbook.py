@@ -1,5 +1,9 @@
 """Reads a sheet of a workbook."""
 
+import io
+import re
+import zipfile
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -15,8 +19,7 @@ from riskdsl._ir.spec import ReadOptions
 
 def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tuple[list[str], list[Cells]]:
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(_with_errors_as_text(path))
         if options.sheet is not None and options.sheet not in book.sheet_names:
             hint = did_you_mean(options.sheet, book.sheet_names)
             raise mistake("unreadable-data", f"{path.name} has no sheet {spell(options.sheet)}", hint=hint)
@@ -27,7 +30,7 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
             ]
             for name in ([options.sheet] if options.sheet is not None else book.sheet_names)
         }
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise mistake("unreadable-data", f"{path.name} is not a workbook that can be read: {error}") from None
     rows = _only_table(path, sheets, wanted)
     if options.columns:
@@ -38,6 +41,18 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
         header = layout.header_index(rows[: layout.HEAD_ROWS], wanted) or 0
         names, rows = rows[header], rows[header + 1 :]
     return names, [Cells.of(pa.array([row[index] for row in rows], pa.string())) for index in range(len(names))]
+
+
+def _with_errors_as_text(path: Path) -> io.BytesIO:
+    """Calamine reads a cell such as #DIV/0! as empty, which would pass for a missing value."""
+    if not zipfile.is_zipfile(path):
+        return io.BytesIO(path.read_bytes())
+    copy = io.BytesIO()
+    with zipfile.ZipFile(path) as book, zipfile.ZipFile(copy, "w") as target:
+        for name in book.namelist():
+            target.writestr(name, re.sub(rb'( t=")e("[^<>]*>)', rb"\1str\2", book.read(name)))
+    copy.seek(0)
+    return copy
 
 
 def _only_table(path: Path, sheets: dict[str, list[list[str]]], wanted: Collection[str]) -> list[list[str]]:
