@@ -131,7 +131,7 @@ def _learn(
 ) -> Learned:
     spec, name, span = resolver.spec, declared.name.value, declared.name.span
     expr = wrappers.wrap(resolver.resolve(declared.expr, span))
-    type_, values = resolver.type(expr), evidence.rows.values(expr)
+    type_, values = resolver.type(expr), evidence.rows.occurring(expr)
     known = values.numbers[~values.missing]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     specials = tuple(float(each.value) for each in expr.args[1:]) if expr.op == "unless" else ()
@@ -160,7 +160,7 @@ def _learn(
     elif kind.name == "ordered":
         levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
     label = next((text for key, text in spec.labels.items() if key.value == name), name)
-    had_missing = bool(evidence.rows.values(expr.args[0] if specials else expr).missing.any())
+    had_missing = bool(evidence.rows.occurring(expr.args[0] if specials else expr).missing.any())
     whole = bool((known == np.round(known)).all())
     specials = specials if expr.op == "unless" else ()
     feature = Feature(name, label, kind.name, expr, levels, specials, had_missing, low, high, whole)
@@ -212,7 +212,7 @@ def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note,
             if part.op == "true":
                 notes.setdefault(_outside(part.args[0], (0.0, 1.0)), f"{part.args[0].bare.value} is neither yes nor no")
             elif part.op == "column":
-                values = evidence.rows.values(part)
+                values = evidence.rows.occurring(part)
                 if values.levels is not None and len(levels := values.distinct()) <= limits.LEVELS and levels:
                     notes.setdefault(_outside(part, tuple(levels)), f"{part.value} has an unseen level")
     return tuple(Note(when, text) for when, text in notes.items())

@@ -10,7 +10,7 @@ from riskdsl._data.columns import read_column
 from riskdsl._data.table import Cells, Table
 from riskdsl._diagnostics import Findings
 from riskdsl._ir.arrays import Array, Floats
-from riskdsl._ir.expr import Expr
+from riskdsl._ir.expr import Expr, column
 from riskdsl._ir.model import Column
 from riskdsl._ir.values import Values
 
@@ -61,6 +61,10 @@ class Rows:
             return Values(first.missing.astype(np.float64))
         return _apply(op, [first, *map(self.values, expr.args[1:])])
 
+    def occurring(self, expr: Expr) -> Values:
+        """Every value that some row has, at least once and in any order."""
+        return self.values(expr)
+
     def amounts(self, expr: Expr) -> Floats:
         """The value where there is one, and 0 where it is missing: what a term scores."""
         values = self.values(expr)
@@ -100,6 +104,24 @@ class TableRows(Rows):
     def column(self, name: str) -> Values:
         cells, distinct = self.distinct(name)
         return distinct.take(cells.codes)
+
+    def values(self, expr: Expr) -> Values:
+        found = self._by_distinct_cell(expr)
+        return found[1].take(found[0].codes) if found else super().values(expr)
+
+    def occurring(self, expr: Expr) -> Values:
+        found = self._by_distinct_cell(expr)
+        return found[1].take(np.flatnonzero(np.bincount(found[0].codes))) if found else super().values(expr)
+
+    def _by_distinct_cell(self, expr: Expr) -> tuple[Cells, Values] | None:
+        """What reads one column is worked out once for each distinct cell, if those are the fewer."""
+        names = set(expr.columns())
+        if len(names) != 1:
+            return None
+        (name,) = names
+        cells, distinct = self.distinct(name)
+        count = len(distinct.numbers)
+        return (cells, Rows(count, {column(name): distinct}).values(expr)) if count < self.size else None
 
     def distinct(self, name: str) -> tuple[Cells, Values]:
         if name not in self._read:
