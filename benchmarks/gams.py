@@ -12,7 +12,12 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import riskdsl
 
-FOLDS = (0, 4)
+_SMALL_TABLE = 5_000
+
+
+def _splits(frame) -> list:
+    """One fold of a small table is mostly noise, so those get all five."""
+    return [datasets.split(frame, fold) for fold in (range(5) if len(frame) <= _SMALL_TABLE else (0, 4))]
 
 
 def _error(y, predicted) -> float:
@@ -60,9 +65,7 @@ def _compare(table: str, peer_name: str, cases: list) -> None:
     differences, speedups = [], []
     _ours(*datasets.split(cases[0][1], 0), cases[0][3])  # loads the compiled code
     for label, frame, peer, body in cases:
-        theirs, ours = np.array(
-            [(peer(*split), _ours(*split, body)) for split in (datasets.split(frame, fold) for fold in FOLDS)]
-        ).transpose(1, 2, 0)
+        theirs, ours = np.array([(peer(*split), _ours(*split, body)) for split in _splits(frame)]).transpose(1, 2, 0)
         differences.append(ours[0].mean() / theirs[0].mean() - 1)
         speedups.append(theirs[1].sum() / ours[1].sum())
         by_split = ", ".join(f"{each:+.1%}" for each in ours[0] / theirs[0] - 1)
@@ -111,7 +114,7 @@ def splines(shared: Path, work: Path) -> None:
 
 
 def learners(shared: Path, work: Path) -> None:
-    splits = [datasets.split(datasets.load("concrete", shared), fold) for fold in range(5)]
+    splits = _splits(datasets.load("concrete", shared))
     shapes = [
         "number",
         "spline",

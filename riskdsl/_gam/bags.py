@@ -16,10 +16,10 @@ from riskdsl._ir.watch import Watch
 
 _RANDOM_ROWS = 8_192
 # A gain is multiplied by a uniform number to this power.
-_RANDOMNESS = 1.0
+_RANDOMNESS = 4.0
 _WEIGHTS_EVERY = 8
 # In rows: the least leaf, and what is added to the weight of a leaf and of a level.
-_LEAST_LEAF, _SHRINKAGE, _LEVEL_SHRINKAGE = 2.0, 12.0, 100.0
+_LEAST_LEAF, _SHRINKAGE, _LEVEL_SHRINKAGE = 2.0, 20.0, 100.0
 _REFIT_SHRINKAGE = 0.5
 _LONGEST_STEP = 4.0
 

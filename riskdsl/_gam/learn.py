@@ -52,6 +52,9 @@ class Training:
 
     def _fast_gains(self, pairs: list[ShapePlan], score: Floats, fits: list[Fitted]) -> list[float]:
         gradient, curvature = self.sample.slopes(score + self.sample.intercept(score))
+        if self.plan.link == "logit":
+            # Near a risk of 0 or 1 the curvature vanishes, and a few surprising rows would choose the pairs.
+            curvature = self.sample.weight
         slots: dict[str, Array] = {}
         for fit in fits[: len(self.singles)]:
             (side,) = fit.part.sides
