@@ -9,10 +9,11 @@ from riskdsl._report.layout import aligned, paragraphs
 
 
 def card(result: dict[str, Any]) -> str:
-    terms = [
-        [name, listing((term["name"] for term in group), 8)]
+    listed = {
+        name: listing((term["name"] for term in group), 8)
         for name, group in groupby(result["terms"], lambda term: term["feature"])
-    ]
+    }
+    terms = [[name, "one term" if text == name else text] for name, text in listed.items()]
     rows = [
         [f"line {each['line']}", each["text"], counted(each["rows"], "row") if each["rows"] else "bounds"]
         for each in result["statements"]

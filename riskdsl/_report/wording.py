@@ -120,8 +120,8 @@ def proof(model: Model) -> str:
             f"Feasible: {reached}. It meets every statement, but the solver gave no bound, so a better card may exist."
         )
     return (
-        f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every "
-        "statement and may well be the best, but that is not proved: "
+        f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every statement, "
+        "but is not proved to be the best: "
         f"a better card, if there is one, has at least {layout.number(result.bound, 7)}."
     )
 
