@@ -7,6 +7,7 @@ array without names are `x0`, `x1` and so on.
 from collections.abc import Mapping
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
@@ -21,7 +22,9 @@ from sklearn.utils.validation import (
 )
 
 from riskdsl._api.program import compile
+from riskdsl._bind.resolve import Resolver
 from riskdsl._checker import check_model
+from riskdsl._data.read import read_table
 from riskdsl._diagnostics import LINE_BREAK, Findings, RiskError, mistake
 from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.spec import Spec
@@ -96,6 +99,10 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
             lines.append(f"weight {_WEIGHT}")
         program = compile("\n".join(lines), columns, constants=self.constants)
         self.fit_ = program.fit(self.solver, self.time_limit, threads=self.threads, seed=self.seed)
+        if spec.outcome:  # a saved fit then names its outcome, and can be evaluated on the source's own table
+            self.fit_._model = msgspec.structs.replace(
+                self.fit_._model, source=self.source, outcome=str(spec.outcome.expr)
+            )
         return self
 
     def _predicted(self, X: Any) -> dict[str, Array]:
@@ -113,11 +120,31 @@ def _refuse_kind(spec: Spec, message: str) -> RiskError:
     return RiskError(mistake("wrong-kind", message, spec.header).diagnostics, spec.source)
 
 
+def _yes_class(spec: Spec, classes: Array) -> int:
+    """Which of the two classes the source's `predict` condition is true of, or else the second."""
+    if not spec.outcome or spec.outcome.expr.op == "column" or classes.dtype == np.bool_:
+        return 1
+    condition, truths = spec.outcome.expr, []
+    with Findings().catching():
+        table = read_table(dict.fromkeys(condition.columns(), classes), spec.read_options)
+        resolver = Resolver(spec, table, Findings())
+        truths = resolver.rows.values(resolver.condition(condition)).numbers.tolist()
+    # Zeros and ones may be the column itself, or the condition already worked out.
+    may_be_truths = set(classes.tolist()) == {0, 1}
+    if truths == [1, 0] and not may_be_truths:
+        return 0
+    if truths == [0, 1] or (may_be_truths and truths != [1, 0]):
+        return 1
+    message = f"`{condition}` leaves it open which of y's classes, {classes[0]} and {classes[1]}, is yes"
+    error = mistake("outcome", message, spec.outcome.span, "pass y as booleans")
+    raise RiskError(error.diagnostics, spec.source)
+
+
 class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
     """A risk score, a decision rule or a logit GAM, for two classes. After `fit`, `fit_` is the `riskdsl.Fit`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The second of the sorted classes is the one that the model says yes to."""
+        """The model says yes to the class that its `predict` condition names, or else to the second."""
         columns, y, spec = self._columns(X, reset=True), _outcome(y, self), self._spec()
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -127,28 +154,31 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
             raise ValueError("The rows with a weight have only one class.")
         if spec.link and spec.link.name != "logit":
             raise _refuse_kind(spec, "a classifier needs `link logit`")
-        return self._fit(columns, codes.astype(np.float64), sample_weight)
+        self._yes = _yes_class(spec, self.classes_)
+        return self._fit(columns, (codes == self._yes).astype(np.float64), sample_weight)
 
     def predict(self, X: Any) -> Array:
         """The model's own decision, which follows `decide`."""
         decisions = self._predicted(X)["decision"]
-        return np.asarray(self.classes_[decisions])
+        return np.asarray(self.classes_[np.where(decisions, self._yes, 1 - self._yes)])
 
     @available_if(lambda self: self._spec().kind != "decision rule")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's risk. A decision rule has none."""
         risk = self._predicted(X)["risk"]
-        return np.column_stack([1 - risk, risk])
+        return np.column_stack([1 - risk, risk] if self._yes else [risk, 1 - risk])
 
     def decision_function(self, X: Any) -> Floats:
-        """Rises with the score, and is positive where the model says yes."""
+        """Moves with the score, and is positive where the model picks the second class."""
         predicted, model = self._predicted(X), self.fit_._model
         if "score" in predicted:
             margin = (predicted["score"] - model.cut) / model.scale
         else:
             risk = np.clip(predicted["risk"], 1e-300, 1 - 1e-16)
             margin = np.log(risk) - np.log1p(-risk) - linear_predictor(model, np.array(model.cut))
-        return np.asarray(np.where(predicted["decision"], np.maximum(margin, 1e-12), np.minimum(margin, 0)))
+        margin = margin if self._yes else -margin
+        is_second = predicted["decision"] == self._yes
+        return np.asarray(np.where(is_second, np.maximum(margin, 1e-12), np.minimum(margin, 0)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -80,6 +80,19 @@ def test_estimators_work_in_pipelines_and_searches():
     assert cross_val_score(RiskRegressor("gam g\nfeatures all"), x.drop(columns="age"), x.age, cv=2).min() > 0.1
 
 
+def test_a_classifier_says_yes_to_the_class_that_predict_names():
+    frame = FRAME.assign(osa=np.where(FRAME.osa, "apnea", "none"))
+    x, source = frame.drop(columns="osa"), SIZED + 'predict osa == "apnea"\nsign positive snores'
+    named, plain = (RiskClassifier(source).fit(x, y) for y in (frame.osa, frame.osa == "apnea"))
+    assert points(named.fit_) == points(plain.fit_) == points(riskdsl.compile(source, frame).fit())
+    assert ((named.predict(x) == "apnea") == plain.predict(x)).all()
+    np.testing.assert_array_equal(named.predict_proba(x)[:, ::-1], plain.predict_proba(x))
+    assert (named.classes_[1 * (named.decision_function(x) > 0)] == named.predict(x)).all()
+    assert named.fit_.evaluate(frame)["metrics"]["auc"] > 0.6
+    with pytest.raises(riskdsl.RiskError, match="leaves it open"):
+        RiskClassifier(SIZED + "predict osa == 0").fit(x, FRAME.osa)
+
+
 @parametrize_with_checks(
     [
         RiskClassifier("risk score s\nfeatures all: thresholds(max = 4)\nuse at most 2 terms\nscale auto"),
@@ -108,6 +121,7 @@ def test_init_writes_a_model_that_fits_as_it_stands(cli, tmp_path, kind):
     ):
         assert part in text
     cli("fmt", "--check", "m.risk")
+    assert "may hold your edits" in cli("init", "d.csv", "--predict", "osa", "-o", "m.risk", status=1).stderr
     assert json.loads(cli("fit", "m.risk", "--json").stdout)["status"] in ("optimal", "fitted")
 
 

@@ -9,7 +9,7 @@ import click
 from riskdsl._api.sources import Source
 from riskdsl._cli import options
 from riskdsl._cli.console import deliver, print_json, refuse_overwriting, tell
-from riskdsl._diagnostics import RiskError, counted, needing_extra
+from riskdsl._diagnostics import RiskError, counted, mistake, needing_extra
 from riskdsl._files import write_text
 from riskdsl._syntax.formatter import format_model
 
@@ -20,7 +20,7 @@ from riskdsl._syntax.formatter import format_model
 @click.option(
     "--kind", type=click.Choice(["score", "rule", "gam"]), help="Default: a score for two values, else a GAM."
 )
-@options.output("Write the model here.")
+@options.output("Write the model to this new file.")
 @options.reading
 @options.as_json
 def init(data: Path, outcome: str, kind: str | None, output: Path | None, as_json: bool, **flags: Any) -> None:
@@ -29,6 +29,10 @@ def init(data: Path, outcome: str, kind: str | None, output: Path | None, as_jso
     from riskdsl._data.read import read_table
 
     refuse_overwriting(output, data)
+    if output and output.is_file():
+        raise mistake(
+            "unwritable", f"{output} exists, and may hold your edits", hint="choose another name, or delete it"
+        )
     reading = options.read_options(flags)
     path = Path(os.path.relpath(data, output.parent)) if output and not data.is_absolute() else data
     text = starter(read_table(data, reading, [outcome]), path.as_posix(), reading, outcome, kind)
