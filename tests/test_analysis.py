@@ -134,3 +134,11 @@ def test_sweeps_follow_size_and_show_an_infeasible_value_as_a_row(cli, tmp_path)
     assert rows[1]["metrics"]["fpr"] <= 0.2 < rows[2]["metrics"]["fpr"] <= 0.4
     assert "infeasible" in cli(*arguments, "--folds", 2, "-o", "plot.svg").stdout
     assert "False positive rate" in (tmp_path / "plot.svg").read_text()
+
+
+def test_studies_say_where_a_card_gives_one_answer(cli, tmp_path):
+    text = "decision rule r\npredict osa\nfeature age, bmi\nuse at most 2 terms\n"
+    (tmp_path / "m.risk").write_text(text + "let least = 0%\nrequire positive_rate >= least")
+    arguments = ["m.risk", "--data", SLEEP, "--threads", 1]
+    assert "For least 100%, the card gives every" in cli("sweep", *arguments, "--vary", "least=0%,100%").stdout
+    assert "For fold 1, 2, the card gives every" in cli("cv", *arguments, "--folds", 2, "--set", "least=100%").stdout

@@ -30,6 +30,7 @@ ODD = [
     'say "hi"',
     "back\\slash",
     "2",
+    "2020-01-01",
 ]
 DATA = 'predict y\nmissing -9, "?"\nspecial -7 for `it\'s "x"`\nfill median for dose\nlabel dose "</script>$^$"\n'
 MATHS = (
@@ -57,7 +58,7 @@ def table(seed, rows, unseen=False):
     frame = pd.DataFrame(
         {
             'it\'s "x"': random.choice([0.1, 0.3, 0.30000000000000004, -7, -9, np.nan, 0, 0.2, 5], rows),
-            "a;--": random.choice(ODD + ["new", "?", " a;-- ", "2.0"] * unseen, rows),
+            "a;--": random.choice(ODD + ["new", "?", " a;-- ", "2.0", "2020-01-01 00:00:00"] * unseen, rows),
             "flag": random.choice(["Yes", "no", "TRUE"] + ["NA"] * unseen, rows),
             "dose": random.choice([0, 0.5, 1, 2, np.nan] + [1e6, -3] * unseen, rows),
             "z": np.where(

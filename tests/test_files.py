@@ -218,3 +218,23 @@ def test_kernels_run_where_no_cache_can_be_written():
     namespace = {}
     exec("def twice(x):\n    return 2 * x", namespace)  # Numba finds no folder for it, as in a read-only install
     assert kernel(namespace["twice"])(4) == 8
+
+
+def test_a_date_is_one_level_as_text_and_as_a_timestamp():
+    text = pd.DataFrame({"day": ["2020-01-01", "2020-01-02 10:30:00"] * 20, "y": [0, 1] * 20})
+    typed = text.assign(day=pd.to_datetime(text.day, format="ISO8601"))
+    fit = riskdsl.compile("risk score s\npredict y\nfeature day\npoints 1..5\nuse at most 2 terms", typed).fit()
+    assert set(points(fit)) == {f'day == "{each}"' for each in text.day}
+    assert fit.predict(typed).equals(fit.predict(text))
+
+
+@pytest.mark.parametrize(("codes", "warns"), [(["250.1", "250.10"], True), (["01", "1"], True), (["2", "2.0"], False)])
+def test_codes_that_are_one_number_get_a_warning(codes, warns):
+    table = {"code": [*codes, "7"] * 4, "y": [0, 1] * 6}
+    program = riskdsl.compile("risk score s\npredict y\nfeature code: categories\nuse at most 1 term", table)
+    assert [each.code for each in program.diagnostics] == ["merged-levels"] * warns
+
+
+def test_one_pandas_row_is_refused_as_no_table(clean):
+    with pytest.raises(riskdsl.RiskError, match="Series has no named columns"):
+        clean.predict(pd.read_csv(SLEEP).iloc[0])

@@ -246,3 +246,15 @@ def test_the_written_plan_is_all_that_the_runner_needs(cli, tmp_path):
 )
 def test_what_a_gam_cannot_honour_is_an_error_at_its_line(line):
     assert [each.line for each in errors(f"gam g\npredict y\nfeatures all\n{line}", simulated(additive, 50))] == [4]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_shape_that_monotone_holds_flat_passes_verification(seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": random.integers(0, 10, 150), "z": random.normal(size=150).round(2)})
+    text = (
+        "gam g\npredict y\nlearn least_squares\nfeature x: thresholds(3, 5)\nfeature z: thresholds(0)\n"
+        "monotone increasing z\npair x, z: spline"
+    )
+    fit = riskdsl.compile(text, frame.assign(y=frame.x - 5 * frame.z)).fit()
+    assert fit.predict(frame.assign(z=-1)).prediction.to_numpy() == pytest.approx(fit.predict(frame).prediction)

@@ -16,7 +16,7 @@ from riskdsl._checker import check_expression, check_model
 from riskdsl._constraints import fairness, rates
 from riskdsl._constraints.context import Evidence
 from riskdsl._data.table import Table
-from riskdsl._diagnostics import Findings, Span, counted, mistake
+from riskdsl._diagnostics import Findings, counted, mistake
 from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.expr import Expr, column
 from riskdsl._ir.model import Model, Verdict
@@ -42,10 +42,7 @@ class Trial:
         if spec.outcome is None:
             raise mistake("incomplete", "the model names no outcome to evaluate against")
         if where is not None:
-            spec.rows = Located(
-                check_expression(where, spec),
-                spec.rows.span if spec.rows else spec.header or Span(1, 1, 1, 1),
-            )
+            spec.rows = Located(check_expression(where, spec), None)
         named = [name for each in (spec.outcome, spec.rows, spec.weight) if each for name in each.expr.columns()]
         problems = Findings()
         for name in dict.fromkeys([*named, *model.needed_columns]):

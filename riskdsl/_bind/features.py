@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskdsl._bind import cuts
+from riskdsl._bind.preparations import Preparations, refuse_unfit_fills
 from riskdsl._bind.resolve import Resolver, as_condition
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
@@ -38,11 +38,12 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
             hint = did_you_mean(use.value, [*declared, *inferred])
             findings.error("unknown-feature", f"`{use.value}` is not a feature", use.span, hint)
     everything = sorted([*inferred.values(), *declared.values()], key=lambda each: each.name.span.line)
-    wrappers = _Wrappers(resolver, evidence, [each.expr for each in everything])
+    preparations = Preparations(resolver)
+    preparations.learn_fills(evidence, [each.expr for each in everything])
     learned = []
     for each in everything:
         with findings.catching(each.name.span):
-            learned.append(_learn(each, each.name.value in inferred, wrappers, resolver, evidence))
+            learned.append(_learn(each, each.name.value in inferred, preparations, resolver, evidence))
     refuse_misfits(spec, {each.feature.name: each.kind for each in learned}, findings)
     return learned
 
@@ -87,50 +88,11 @@ def unfit_reason(name: str, resolver: Resolver) -> str | None:
     return "an identifier" if counts_rows else None
 
 
-class _Wrappers:
-    """Puts `fill` and `special` around the columns and definitions that they name."""
-
-    def __init__(self, resolver: Resolver, evidence: Evidence, features: list[Expr]) -> None:
-        spec = resolver.spec
-        defined = {name.value: expr for name, expr in spec.definitions.items()}
-        parts = {part for expr in features for part in expr.walk()}
-        self._fills: dict[Expr, Expr] = {}
-        self._specials: dict[Expr, tuple[float, ...]] = {}
-        for name, codes in spec.specials.items():
-            with resolver.findings.catching(name.span):
-                self._specials[resolver.resolve(defined.get(name.value, column(name.value)))] = codes
-        # Inner parts first, since a median is taken after their fills.
-        by_size = sorted(spec.fills, key=lambda name: len(list(defined.get(name.value, column("")).walk())))
-        for name in by_size:
-            with resolver.findings.catching(name.span):
-                written = defined.get(name.value, column(name.value))
-                if written not in parts:
-                    raise mistake("unknown-feature", f"no feature reads `{name.value}`")
-                subject, value = resolver.resolve(written), spec.fills[name]
-                given = value.value if value else self._median(name.value, subject, evidence)
-                self._fills[subject] = resolver.matching(subject, given)
-
-    def _median(self, name: str, subject: Expr, evidence: Evidence) -> float:
-        values = evidence.rows.values(self.wrap(subject))
-        if values.levels is not None or values.missing.all():
-            raise mistake("type", f"`{name}` has no numbers to take a median of", hint="give the value to fill with")
-        middle = cuts.median(values.numbers, evidence.weight)
-        return float(round(middle)) if set(values.distinct()) <= {0, 1} else middle
-
-    def wrap(self, expr: Expr, tested_for_missing: bool = False) -> Expr:
-        wrapped = Expr(expr.op, tuple(self.wrap(each, expr.op == "missing") for each in expr.args), expr.value)
-        if expr in self._fills and not tested_for_missing:
-            wrapped = Expr("fill", (wrapped, self._fills[expr]))
-        if expr in self._specials and not tested_for_missing:
-            wrapped = Expr("unless", (wrapped, *map(constant, self._specials[expr])))
-        return wrapped
-
-
 def _learn(
-    declared: DeclaredFeature, under_all: bool, wrappers: _Wrappers, resolver: Resolver, evidence: Evidence
+    declared: DeclaredFeature, under_all: bool, preparations: Preparations, resolver: Resolver, evidence: Evidence
 ) -> Learned:
     spec, name, span = resolver.spec, declared.name.value, declared.name.span
-    expr = wrappers.wrap(resolver.resolve(declared.expr, span))
+    expr = preparations.wrap(resolver.resolve(declared.expr, span))
     type_, values = resolver.type(expr), evidence.rows.occurring(expr)
     known = values.numbers[~values.missing]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
@@ -156,9 +118,11 @@ def _learn(
     elif kind.name == "categories":
         if not declared.kind:
             resolver.refuse_lookalikes(expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart")
+        resolver.warn_of_merged_codes(expr.bare, span)
         levels = _levels(name, values)
     elif kind.name == "ordered":
         levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
+    refuse_unfit_fills(expr)
     label = next((text for key, text in spec.labels.items() if key.value == name), name)
     had_missing = bool(evidence.rows.occurring(expr.args[0] if specials else expr).missing.any())
     whole = bool((known == np.round(known)).all())

@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from riskdsl._data.columns import infer_column
+from riskdsl._data.columns import infer_column, spellings_of_one_number
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, Span, did_you_mean, listing, mistake
 from riskdsl._ir.expr import CONSTANTS, Expr, Scalar, constant, spell, spell_name, spell_number
@@ -14,7 +14,7 @@ from riskdsl._ir.types import type_of
 from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
 from riskdsl._scoring.evaluate import TableRows
 
-_EQUALITIES = ("==", "!=", "in")
+EQUALITIES = ("==", "!=", "in")
 
 
 def expressions(spec: Spec) -> Iterator[Expr]:
@@ -46,7 +46,7 @@ class Resolver:
         self.columns = dict(known or {})
         self.rows = TableRows(table, self.columns)
         self._named_levels: dict[str, set[str]] = defaultdict(set)
-        for part in (part for expr in expressions(spec) for part in expr.walk() if part.op in _EQUALITIES):
+        for part in (part for expr in expressions(spec) for part in expr.walk() if part.op in EQUALITIES):
             for name in (str(each.value) for each in part.args if each.op == "column"):
                 self._named_levels[name].update(str(each.value) for each in part.args if each.op == "text")
 
@@ -72,7 +72,7 @@ class Resolver:
 
     def resolve(self, expr: Expr, span: Span | None = None) -> Expr:
         def fit(part: Expr) -> Expr:
-            if part.op in _EQUALITIES:
+            if part.op in EQUALITIES:
                 part = self._with_matching_constants(part, span)
             self.type(part)
             if part.op in ("and", "or", "not"):
@@ -117,11 +117,12 @@ class Resolver:
         alike = [each for each in levels if _lookalike_key(each) == _lookalike_key(level)]
         if unnamed := [each for each in alike if each != level and each not in self._named_levels[name]]:
             spellings = listing(map(spell, dict.fromkeys([level, *alike])))
+            cure = f"correct the file, or write `{spell_name(name)} in ({spellings})`"
             raise mistake(
                 "lookalike-levels",
                 f"{self._place(name, unnamed[0])} has {spell(unnamed[0])} for `{name}`, not {spell(level)}: "
                 "they differ in letter case or spelling",
-                hint=f"correct the file, or write `{spell_name(name)} in ({spellings})`",
+                hint=cure if level in levels else f"did you mean {spell(unnamed[0])}? If not, {cure}",
             )
         if level not in levels and not alike:
             self.findings.warn("absent-level", f"`{name}` is never {spell(level)}", span, did_you_mean(level, levels))
@@ -136,6 +137,15 @@ class Resolver:
                 places = [f"{spell(each)} in {self._place(name, each)}" for each in (other, level)]
                 message = f"`{name}` has levels that differ only in letter case or spelling: {' and '.join(places)}"
                 raise mistake("lookalike-levels", message, hint=f"correct the file, or {cure}")
+
+    def warn_of_merged_codes(self, expr: Expr, span: Span) -> None:
+        """Codes such as 250.1 and 250.10 may differ, though as numbers they do not."""
+        if expr.op != "column" or self.column(name := str(expr.value)).type == "text":
+            return
+        if alike := spellings_of_one_number(self.table, name):
+            message = f"`{name}` holds numbers, so {' and '.join(map(spell, alike))} are one level"
+            hint = "if they are different codes, put a letter before each code in the file"
+            self.findings.warn("merged-levels", message, span, hint)
 
     def _place(self, name: str, level: str) -> str:
         row = int((self.rows.column(name).position((level,)) == 0).argmax())

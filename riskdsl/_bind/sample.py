@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from riskdsl._bind.preparations import Preparations
 from riskdsl._bind.resolve import Resolver
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Findings, counted, listing, mistake
@@ -107,7 +108,8 @@ def require_variation(outcome: Located, y: Floats) -> None:
 
 def resolve_constraint(statement: Constraint, resolver: Resolver) -> Constraint:
     if isinstance(statement, RateLimit | RiskLimit | Fair) and statement.when:
-        statement = replace(statement, when=resolver.condition(statement.when, statement.span))
+        when = Preparations(resolver).wrap(resolver.condition(statement.when, statement.span))
+        statement = replace(statement, when=when)
     if isinstance(statement, Fair):
         statement = replace(statement, across=resolver.resolve(statement.across, statement.span))
         resolver.refuse_lookalikes(statement.across, "group by a condition that lists the spellings")

@@ -16,9 +16,12 @@ _NOISE = 1e-9
 
 
 def _moving_with(feature: Feature, terms: Sequence[Term]) -> dict[int, Term]:
+    """Another feature's `is missing` counts too: `age >= 60 and smoker` can turn missing as age rises."""
     columns = set(feature.expr.columns())
     return {
-        index: term for index, term in enumerate(terms) if term.role == "value" and columns & set(term.expr.columns())
+        index: term
+        for index, term in enumerate(terms)
+        if (term.role == "value" or term.feature != feature.name) and columns & set(term.expr.columns())
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from riskdsl._constraints.context import Expansion, Judgement, Offer
 from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Mask
 from riskdsl._ir.expr import Expr, percent
-from riskdsl._ir.model import SCORE_TOLERANCE, Term, Verdict
+from riskdsl._ir.model import SCORE_TOLERANCE, Model, Term, Verdict
 from riskdsl._ir.problem import ScoreBound
 from riskdsl._ir.spec import RiskLimit
 from riskdsl._scoring.cases import Block, possible_cases
@@ -51,16 +52,23 @@ def expand(statement: RiskLimit, context: Expansion) -> Iterator[ScoreBound]:
     yield ScoreBound(statement, tuple(blocks), side, logit, margin, context.strata.where(statement.when))
 
 
-def holds(statement: RiskLimit, context: Judgement) -> Verdict:
-    model, at_least = context.model, statement.op in (">", ">=")
+def _worst_risk(statement: RiskLimit, model: Model, offer: Offer) -> float:
     worst = 0.0
-    for block, met in _meeting(statement, model.terms, context.offer):
+    for block, met in _meeting(statement, model.terms, offer):
         score = np.zeros(block.rows.size)
         for term in model.terms:
             score += term.points * block.rows.amounts(term.expr) if block.reads(term.expr) else 0
-        worst += score[met].min() if at_least else score[met].max()
-    risk = float(expected(model, np.array(worst)))
+        worst += score[met].min() if statement.op in (">", ">=") else score[met].max()
+    return float(expected(model, np.array(worst)))
+
+
+def holds(statement: RiskLimit, context: Judgement) -> Verdict:
+    model, offer, at_least = context.model, context.offer, statement.op in (">", ">=")
+    risk = _worst_risk(statement, model, offer)
     room = (risk - float(statement.limit)) * (1 if at_least else -1)
     met_by_all = room > 0 if statement.op in ("<", ">") else room >= -SCORE_TOLERANCE / min(model.scale, 1)
     shown = f"{'at least' if at_least else 'at most'} {percent(risk)} in every possible case"
+    with_fractions = {quantity: replace(seen, whole=False) for quantity, seen in offer.observed().items()}
+    if _worst_risk(statement, model, replace(offer, observed=lambda: with_fractions)) != risk:
+        shown += ", if whole numbers stay whole"
     return Verdict(statement.span.line, statement.text, met_by_all, risk, shown)

@@ -21,11 +21,13 @@ def _never_turns(name: str, direction: int, model: Model) -> bool:
         return True
     extra = len(model.feature(name).specials) + 2
     points = np.unique(np.concatenate([representatives(shape.axes[index]) for shape, index in found]))
-    least, size = 0.0, 0.0
+    least = 0.0
     for shape, index in found:
         axis = shape.axes[index]
         table = np.moveaxis(np.reshape(shape.values, [each.size for each in shape.axes]), index, 0)
         lines = table.reshape(axis.size, -1)[: axis.size - extra]
         lines = lines if axis.form == "levels" else slot_weights(axis, len(lines), points) @ lines
-        least, size = least + (direction * np.diff(lines, axis=0)).min(axis=1), size + np.abs(table).max()
+        least = least + (direction * np.diff(lines, axis=0)).min(axis=1)
+    # Shapes that are held flat hold only the rounding noise of the others.
+    size = abs(model.intercept) + sum(np.abs(shape.values).max() for shape in model.shapes)
     return bool(np.all(least >= -_NOISE * size))

@@ -16,6 +16,7 @@ from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS, Values
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _NUMBER_LIKE = r"^[<>≤≥~=(]* ?[-+−]?[$€£¥]? ?[0-9][0-9.,' \x{a0}\x{202f}]*[%$€£)-]?$"
 _INFINITE = r"(?i)^[+-]?inf(inity)?$"
+_PADDED = re.compile(r"(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
 _SPACES = r"[ \x{a0}\x{202f}]"
 # Spellings that an option resolves: the pattern, the cause, and the options to write.
 _SPELLINGS = (
@@ -126,7 +127,17 @@ def read_column(table: Table, name: str, column: Column) -> tuple[Cells, Values]
 
 
 def _level(text: str) -> str:
-    return text.partition(".")[0] if re.fullmatch(r"-?[0-9]+\.0+", text) else text
+    """Without the zeros that one format adds to a whole number or a date, and another does not."""
+    return padded[1] or padded[2] if (padded := _PADDED.fullmatch(text)) else text
+
+
+def spellings_of_one_number(table: Table, name: str) -> tuple[str, str] | None:
+    """Two cells that are the same number, and differ by more than 2 and 2.0 do."""
+    reading, seen = _Reading(table, name, ()), dict[float, str]()
+    for text, number in zip(map(_level, reading.cells.distinct.texts()), reading.numbers.tolist(), strict=True):
+        if np.isfinite(number) and seen.setdefault(number, text) != text:
+            return seen[number], text
+    return None
 
 
 def _first(reading: _Reading, chosen: Mask) -> tuple[str, str]:

@@ -135,7 +135,7 @@ def _frame_columns(frame: Any) -> list[tuple[object, Cells]]:
     # pandas is read column by column, since Arrow refuses its repeated names and mixed columns.
     if isinstance(frame, Mapping) or (hasattr(frame, "iloc") and hasattr(frame, "columns")):
         return [(name, Cells.of(_array(values))) for name, values in frame.items()]
-    if not hasattr(frame, "__arrow_c_stream__"):
+    if hasattr(frame, "dtype") or not hasattr(frame, "__arrow_c_stream__"):
         hint = "pass a path, a pandas, Polars or Arrow table, a dict of columns or a list of dicts"
         raise mistake("unreadable-data", f"a {type(frame).__name__} has no named columns", hint=hint)
     table = pa.table(frame)

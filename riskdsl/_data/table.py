@@ -106,6 +106,8 @@ def _plain(array: Any) -> Any:
         array = array.cast(pa.string()).cast(pa.float64())  # 0.1 stays the 0.1 that a CSV would hold
     if pa.types.is_float64(array.type):
         return array.fill_null(np.nan)
+    if pa.types.is_timestamp(kind):
+        array = pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$", "")
     try:
         return array.cast(pa.string()).fill_null("")
     except pa.ArrowException:

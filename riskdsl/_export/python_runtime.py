@@ -31,7 +31,7 @@ def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] =
     if text.lower() in _MISSING or text in missing or number in codes:
         return None
     if kind == "text":
-        return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
+        return re.sub(r"^(?:(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00)$", r"\1\2", text)
     number = _FLAGS.get(text.lower(), number) if kind == "flag" else number
     if number is None or math.isinf(number):
         raise ValueError(f"{cell!r} is not a number, which {name!r} must be")

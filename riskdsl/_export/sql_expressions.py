@@ -22,6 +22,7 @@ _COMPARISONS: dict[str, Sql] = {
     ">=": exp.GTE,
 }
 _ARITHMETIC: dict[str, Sql] = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
+_PADDINGS = {r"-?[0-9]+": ".0", r"[0-9]{4}-[0-9]{2}-[0-9]{2}": " 00:00:00"}
 _MOST_PARTS = 20_000
 
 
@@ -83,17 +84,11 @@ def cleaned(cell: Sql, column: Column, levels: Iterable[str]) -> Sql:
     if column.type == "text":
         spellings = [spelling for code in codes for spelling in (repr(code), repr(code).removesuffix(".0"))]
         branches += [(among(text, spellings), exp.Null())] * bool(codes)
-        return case(
-            [
-                *branches,
-                *(
-                    (compare(text, "==", f"{level}.0"), literal(level))
-                    for level in levels
-                    if re.fullmatch(r"-?[0-9]+", level)
-                ),
-            ],
-            text,
-        )
+        for level in levels:
+            for pattern, zeros in _PADDINGS.items():
+                if re.fullmatch(pattern, level):
+                    branches.append((compare(text, "==", level + zeros), literal(level)))
+        return case(branches, text)
     if column.type == "flag":
         for value in (1, 0):
             branches.append(

@@ -119,5 +119,5 @@ def _reachable(model: Model, offer: Offer) -> tuple[float, ...]:
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16
     step = next(each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted)
     return tuple(
-        round(float(count * step), 12) for count in range(math.ceil(ends[0] / step), math.floor(ends[1] / step) + 1)
+        round(float(count * step), 12) for count in range(math.floor(ends[0] / step), math.ceil(ends[1] / step) + 1)
     )

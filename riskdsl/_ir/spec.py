@@ -33,7 +33,7 @@ class Name:
 @dataclass(frozen=True)
 class Located:
     expr: Expr
-    span: Span
+    span: Span | None
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _small_plot(model: Model, shape: Shape) -> tuple[str, str]:
         shown = values[np.searchsorted(np.cumsum(mass) / mass.sum(), (np.arange(_PLOT_WIDTH) + 0.5) / _PLOT_WIDTH)]
     heights = (shown - shown.min()) / (np.ptp(shown) + 1e-12) * (len(_BARS) - 1)
     ends = (
-        [str(each) for each in (feature.levels[0], feature.levels[-1])]
+        [each if isinstance(each, str) else number(each) for each in (feature.levels[0], feature.levels[-1])]
         if feature.levels
         else [number(feature.low), number(feature.high)]
     )

@@ -104,6 +104,11 @@ def explanation(model: Model, result: Result) -> str:
     )
 
 
+def _one_answer(name: str, key: str, fits: list[Result]) -> str:
+    which = ", ".join(str(each[key]) for each in fits if each.get("one_answer"))
+    return which and f"For {name} {which}, the card gives every training row the same answer."
+
+
 def cross_validation(result: Result) -> str:
     folds = result["folds"]
     names = _given(_BRIEF, *(each["metrics"] for each in folds))
@@ -123,6 +128,7 @@ def cross_validation(result: Result) -> str:
         if failures
         else aligned(metric_rows(result["metrics"], result["ranges"], ["", "mean", "range"]), "<>"),
         aligned(by_fold, "><>"),
+        _one_answer("fold", "fold", folds),
         aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>")
         if result["terms"]
         else "",
@@ -173,7 +179,9 @@ def sweep(result: Result) -> str:
     cards = [
         [
             str(each["value"]),
-            each.get("error") or ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"]),
+            each.get("error")
+            or ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"])
+            or "no terms",
         ]
         for each in found
         if result["kind"] != "gam" or not each["metrics"]
@@ -182,4 +190,5 @@ def sweep(result: Result) -> str:
         "Figures are on the training rows" + ", and under `cv` on test folds" * bool(tested),
         aligned(rows, "><>"),
         aligned(cards, "><"),
+        _one_answer(result["parameter"], "value", found),
     )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from riskdsl._diagnostics import counted
-from riskdsl._ir.expr import percent, spell, spell_number
+from riskdsl._ir.expr import Expr, percent, spell, spell_number
 from riskdsl._ir.model import SCORE_TOLERANCE, Model, Term
 from riskdsl._report import layout
 from riskdsl._scoring.predict import expected
@@ -43,7 +43,10 @@ def decision(model: Model) -> str | None:
 
 
 def formula(model: Model) -> str:
-    inner = f"SCORE {'-' if model.intercept < 0 else '+'} {abs(model.intercept):.7g}"
+    intercept = round(model.intercept, 9)
+    # Rounded onto a score, the intercept would put that score on the wrong side of 50%.
+    digits = 10 if abs(intercept - round(intercept, 2)) < 1e-5 else 7
+    inner = f"SCORE {'-' if intercept < 0 else '+'} {abs(intercept):.{digits}g}"
     return f"risk = 1 / (1 + exp(-({inner}){'' if model.scale == 1 else f' / {model.scale:.7g}'}))"
 
 
@@ -67,13 +70,13 @@ def footnotes(model: Model) -> list[str]:
     notes, fills = [], dict[str, str]()
     for feature in model.features:
         if (defined := str(feature.expr)).strip("`") != feature.name:
-            notes.append(f"{feature.label} is {defined}.")
+            can_fail = feature.had_missing and any(part.op in ("/", "^", "log", "sqrt") for part in feature.expr.walk())
+            notes.append(f"{feature.label} is {defined}{', or missing where that is undefined' * can_fail}.")
         fills |= {str(part.args[0]): spell(part.args[1].value) for part in feature.expr.walk() if part.op == "fill"}
         if feature.specials:
-            notes.append(
-                f"{feature.label}: {', '.join(map(spell_number, feature.specials))} are "
-                "codes, not amounts, and score only by terms of their own."
-            )
+            notes.append(f"{feature.label}: {_codes(feature.expr)}, which no other term of it counts.")
+        for part in dict.fromkeys(part for part in feature.raw.walk() if part.op == "unless"):
+            notes.append(f"{part}: {_codes(part)}, which {feature.label} takes as missing.")
         if feature.kind == "number" and model.kind != "gam":
             notes.append(
                 f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} "
@@ -90,8 +93,16 @@ def footnotes(model: Model) -> list[str]:
     notes += [f"A missing {name} is taken as {value}." for name, value in fills.items()]
     if model.terms:
         listed = any(term.role == "missing" for term in model.terms)
-        notes.append(f"{'Any other' if fills or listed else 'A'} missing value scores 0 points.")
+        if {"and", "or", "missing"} & {part.op for each in model.features for part in each.expr.walk()}:
+            notes.append("A term that a missing value leaves undecided scores 0 points.")
+        else:
+            notes.append(f"{'Any other' if fills or listed else 'A'} missing value scores 0 points.")
     return notes
+
+
+def _codes(unless: Expr) -> str:
+    codes = ", ".join(map(str, unless.args[1:]))
+    return f"{codes} is a code, not an amount" if len(unless.args) == 2 else f"{codes} are codes, not amounts"
 
 
 def objective_name(model: Model) -> str:

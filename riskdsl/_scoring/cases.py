@@ -13,7 +13,7 @@ import numpy as np
 
 from riskdsl._diagnostics import mistake
 from riskdsl._ir import limits
-from riskdsl._ir.expr import COMPARISONS, CONSTANTS, PREPARATIONS, Expr, Scalar
+from riskdsl._ir.expr import COMPARISONS, CONSTANTS, PREPARATIONS, Expr, Scalar, column
 from riskdsl._ir.model import Column, Feature, Term
 from riskdsl._ir.values import Values
 from riskdsl._scoring.evaluate import Rows
@@ -28,6 +28,7 @@ class Observed:
 
     levels: tuple[Scalar, ...] | None
     had_missing: bool
+    whole: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +63,14 @@ def quantities(expr: Expr, constants: tuple[Scalar, ...] = ()) -> Iterator[tuple
 
 def observe(exprs: Sequence[Expr], rows: Rows, columns: Mapping[str, Column]) -> dict[Expr, Observed]:
     seen = {}
+    flags = {part.args[0].bare for expr in exprs for part in expr.walk() if part.op == "true"}
+    flags |= {column(name) for name, each in columns.items() if each.type == "flag"}
     for quantity in dict.fromkeys(part for expr in exprs for part, _ in quantities(expr)):
         values = rows.values(quantity)
-        is_flag = columns[str(quantity.value)].type == "flag" if quantity.op == "column" else quantity.op in _TESTS
+        is_flag = quantity in flags or quantity.op in _TESTS
         levels = (0.0, 1.0) if is_flag else tuple(values.distinct()) if values.levels is not None else None
-        seen[quantity] = Observed(levels, bool(values.missing.any()))
+        whole = (values.missing | (values.numbers == np.round(values.numbers))).all()
+        seen[quantity] = Observed(levels, bool(values.missing.any()), bool(whole))
     return seen
 
 
@@ -77,7 +81,7 @@ def possible_cases(
     conditions: Sequence[Expr] = (),
     any_input: bool = False,
 ) -> list[Block]:
-    """The blocks of cases. With `any_input`, numbers leave their training range and anything may be missing."""
+    """The blocks of cases. With `any_input`, a number may be any at all, and anything may be missing."""
     probes: dict[Expr, _Probes] = {}
     exprs = [*(term.expr for term in terms), *conditions]
     for expr in exprs:
@@ -98,7 +102,7 @@ def possible_cases(
         _refuse_entangled(inside)
         axes = [
             _axis(probes[each], levels.get(each, observed[each].levels), specials.get(each, ()),
-                  any_input or observed[each].had_missing)
+                  any_input or observed[each].had_missing, observed[each].whole and not any_input)
             for each in inside
         ]  # fmt: skip
         shape = tuple(len(axis.numbers) for axis in axes)
@@ -128,7 +132,9 @@ def _refuse_entangled(inside: list[Expr]) -> None:
                 raise mistake("entangled", message, hint="keep one of the two, or compare the column with constants")
 
 
-def _axis(probes: _Probes, levels: tuple[Scalar, ...] | None, specials: tuple[float, ...], missing: bool) -> Values:
+def _axis(
+    probes: _Probes, levels: tuple[Scalar, ...] | None, specials: tuple[float, ...], missing: bool, whole: bool
+) -> Values:
     """The values to try, in rising order, and last the missing one."""
     last = [np.nan] * missing
     if levels is not None and any(isinstance(level, str) for level in levels):
@@ -136,8 +142,9 @@ def _axis(probes: _Probes, levels: tuple[Scalar, ...] | None, specials: tuple[fl
     if levels is not None:
         return Values(np.array([*levels, *last], dtype=np.float64))
     marks = np.array([each for each in probes.constants if not isinstance(each, str)] or [0.0])
-    beside = [np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf), [marks.min() - 1, marks.max() + 1]]
-    points = np.unique(np.concatenate([marks, *beside]))
+    below, above = np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf)
+    beside = [np.floor(below), np.ceil(above)] if whole else [below, above]
+    points = np.unique(np.concatenate([marks, *beside, [marks.min() - 1, marks.max() + 1]]))
     if probes.range:
         points = points[((points >= probes.range[0]) & (points <= probes.range[1])) | np.isin(points, specials)]
     return Values(np.concatenate([points, last]))

@@ -35,7 +35,8 @@ class Job:
         """A fit that fails is a result too."""
         try:
             compiled = Compiled.of(self.spec, self.table.take(self.train), Findings(), self.columns)
-            model = fit(compiled, request, Findings(), explains=False).model
+            findings = Findings()
+            model = fit(compiled, request, findings, explains=False).model
             trial = Trial.of(model, self.table.take(self.train if self.test is None else self.test), Findings())
             result = {
                 "status": model.result.status,
@@ -46,6 +47,7 @@ class Job:
                 "terms": [{"name": term.name, "points": term.points} for term in model.terms]
                 + [{"name": shape.name, "importance": shape.importance} for shape in model.shapes],
                 "constraints": plain(trial.verdicts()),
+                "one_answer": any(each.code == "one-answer" for each in findings.sorted()),
             }
         except NoModelError as error:
             reason = (
