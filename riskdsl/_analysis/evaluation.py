@@ -123,7 +123,7 @@ def _by_band(trial: Trial, rows: Mask) -> dict[str, Any]:
         np.bincount(band, outcomes.weight * each, len(model.bands)).tolist()
         for each in (1.0, predict.expected(model, score))
     )
-    observed = family_of(model).observed(outcomes, band, len(model.bands)).tolist()
+    observed = family_of(model).observed(outcomes, score, band, len(model.bands)).tolist()
     bands = [
         {
             "band": each.name,
@@ -147,7 +147,7 @@ def _net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, f
     own = [float(each.risk) for each in (decide, *model.bands) if each and each.risk]
 
     def benefit(threshold: float, treated: Mask) -> float:
-        rate = family_of(model).observed(outcomes, treated.astype(np.int64), 2)[1]
+        rate = family_of(model).observed(outcomes, trial.score, treated.astype(np.int64), 2)[1]
         return float(outcomes.mean(treated.astype(np.float64)) * (rate - (1 - rate) * threshold / (1 - threshold)))
 
     return [

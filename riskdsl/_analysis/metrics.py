@@ -99,7 +99,10 @@ def measure(scored: Scored) -> Metrics:
     if scored.family:
         found |= scored.family.measure(rows)
     if scored.cut is not None:
-        known, yes = scored.family.at_horizon(outcomes) if scored.family else outcomes, rows.score >= scored.cut
+        known, yes = (
+            scored.family.at_horizon(outcomes, rows.score) if scored.family else outcomes,
+            rows.score >= scored.cut,
+        )
         found["auc"] = _auc(rows.level, known.y, known.weight)
         found |= _decision_rates(yes, known) | {"positive_rate": _decision_rates(yes, outcomes)["positive_rate"]}
     return found
@@ -114,7 +117,7 @@ def score_bins(scored: Scored, count: int | None = None) -> tuple[ScoreBin, ...]
     columns = (rows.score, rows.predicted if scored.family else np.zeros(len(weight)), rows.outcomes.y)
     score, predicted, observed = (np.bincount(bins, weight * each)[mass > 0] / mass[mass > 0] for each in columns)
     if scored.family:
-        observed = scored.family.observed(rows.outcomes, bins, len(mass))[mass > 0]
+        observed = scored.family.observed(rows.outcomes, rows.score, bins, len(mass))[mass > 0]
     score = np.round(score) if by_score else score
     return tuple(ScoreBin(*row) for row in np.array([score, mass[mass > 0], predicted, observed]).T.tolist())
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from riskdsl._analysis.reasons import JOINED, possible_reasons
 from riskdsl._constraints.context import Evidence
-from riskdsl._families.cox import kaplan_meier, moments_at_risk
+from riskdsl._families.cox import kaplan_meier
+from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.model import Model, Survival
 from riskdsl._ir.outcomes import Outcomes, Ranked
@@ -37,7 +38,7 @@ def _groups(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, Mask]:
 def _changes_with_time(effect: Floats, linear: Floats, outcomes: Outcomes) -> bool:
     """Grambsch and Therneau's test: the effect's Schoenfeld residuals against the share of events so far."""
     x, weights, at_each = effect - effect.mean(), outcomes.weight * outcomes.y, outcomes.follow_up.at_each
-    mean, variance = moments_at_risk(outcomes, linear, x)
+    mean, variance = RiskSets.of(outcomes, linear).moments(x)
     events = at_each(weights)
     if not (information := events * variance).any():
         return False

@@ -11,9 +11,10 @@ import math
 
 import numpy as np
 
-from riskdsl._families import links
+from riskdsl._families import censoring, links
 from riskdsl._families.concordance import concordance
 from riskdsl._families.family import Derivatives, Family
+from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 
@@ -22,15 +23,8 @@ _TINY = np.finfo(float).tiny
 _STRETCHES = 16
 # The loss is flat along a common shift of all rows. Leaving this much curvature there keeps the Hessian invertible.
 _CURVATURE_LEFT = 1e-3
-# Below this, a hazard's inverse could overflow.
-_LEAST_EXPONENT = -600.0
 _MOST_SLOPE_STEPS = 50
 _SETTLED_SLOPE = 1e-9
-
-
-def _relative_hazards(outcomes: Outcomes, linear: Floats) -> Floats:
-    """Each row's w exp(η), with the largest η taken as 0."""
-    return np.asarray(outcomes.weight * np.exp(np.maximum(linear - linear.max(), _LEAST_EXPONENT)))
 
 
 def kaplan_meier(outcomes: Outcomes, times: Floats) -> Floats:
@@ -42,18 +36,7 @@ def kaplan_meier(outcomes: Outcomes, times: Floats) -> Floats:
 
 def log_baseline(outcomes: Outcomes, linear: Floats, times: Floats) -> Floats:
     """The log of Breslow's cumulative hazard at η = 0, by each of these times."""
-    follow_up = outcomes.follow_up
-    hazards = follow_up.hazard(outcomes.weight * outcomes.y, _relative_hazards(outcomes, linear))
-    cumulative = np.append(0.0, hazards.cumsum())[np.searchsorted(follow_up.times, times, side="right")]
-    return np.asarray(np.log(np.maximum(cumulative, _TINY)) - linear.max())
-
-
-def moments_at_risk(outcomes: Outcomes, linear: Floats, x: Floats) -> tuple[Floats, Floats]:
-    """At each time, the mean and the variance of x among the rows at risk, each by its hazard."""
-    hazards, at_risk = _relative_hazards(outcomes, linear), outcomes.follow_up.at_risk
-    total = np.maximum(at_risk(hazards), _TINY)
-    mean = at_risk(hazards * x) / total
-    return mean, np.maximum(at_risk(hazards * x**2) / total - mean**2, 0)
+    return RiskSets.of(outcomes, linear).log_baseline(times)
 
 
 class Cox(Family):
@@ -65,27 +48,21 @@ class Cox(Family):
         self.horizon = horizon
 
     def loss(self, outcomes: Outcomes, linear: Floats) -> float:
-        events, follow_up = outcomes.weight * outcomes.y, outcomes.follow_up
-        at_risk = np.maximum(follow_up.at_risk(_relative_hazards(outcomes, linear)), _TINY)
-        total = follow_up.at_each(events) @ np.log(at_risk) - events @ (linear - linear.max())
+        sets = RiskSets.of(outcomes, linear)
+        total = sets.events @ np.log(sets.total) - (outcomes.weight * outcomes.y) @ sets.shifted
         return float(total / outcomes.weight.sum())
 
     def derivatives(self, outcomes: Outcomes, linear: Floats) -> Derivatives:
-        events, hazards = outcomes.weight * outcomes.y, _relative_hazards(outcomes, linear)
-        expected = hazards * outcomes.follow_up.hazard(events, hazards).cumsum()[outcomes.follow_up.slot]
-        return Derivatives(expected - events, expected)
+        expected = RiskSets.of(outcomes, linear).expected()
+        return Derivatives(expected - outcomes.weight * outcomes.y, expected)
 
     def coupling(self, outcomes: Outcomes, linear: Floats) -> Floats:
-        events, hazards, follow_up = (
-            outcomes.weight * outcomes.y,
-            _relative_hazards(outcomes, linear),
-            outcomes.follow_up,
-        )
-        cumulative, so_far = follow_up.hazard(events, hazards).cumsum(), follow_up.at_each(events).cumsum()
+        sets = RiskSets.of(outcomes, linear)
+        so_far = sets.events.cumsum()
         ends = np.unique(np.searchsorted(so_far, np.linspace(0, so_far[-1], _STRETCHES + 1)[1:]))
-        starts = np.append(0.0, cumulative[ends[:-1]])
-        within = np.clip(cumulative[follow_up.slot, None] - starts, 0, cumulative[ends] - starts)
-        return np.asarray(hazards[:, None] * within * np.sqrt((1 - _CURVATURE_LEFT) / np.diff(so_far[ends], prepend=0)))
+        stretch = np.searchsorted(ends, np.arange(len(so_far)))
+        within = np.column_stack([sets.expected(1.0 * (stretch == each)) for each in range(len(ends))])
+        return np.asarray(within * np.sqrt((1 - _CURVATURE_LEFT) / np.diff(so_far[ends], prepend=0)))
 
     def saturated_loss(self, outcomes: Outcomes) -> float:
         events = outcomes.follow_up.at_each(outcomes.weight * outcomes.y)
@@ -95,41 +72,37 @@ class Cox(Family):
         """Any will do, until the baseline gives the one that the risks need."""
         return -outcomes.mean(score)
 
-    def observed(self, outcomes: Outcomes, groups: Ints, count: int) -> Floats:
+    def observed(self, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
         order = np.argsort(groups, kind="stable")
         members = np.split(order, np.bincount(groups, minlength=count).cumsum()[:-1])
-        return np.array([kaplan_meier(outcomes.take(rows), np.array([self.horizon]))[0] for rows in members])
+        return np.array([censoring.observed_risk(outcomes.take(rows), self.horizon, score[rows]) for rows in members])
 
-    def at_horizon(self, outcomes: Outcomes) -> Outcomes:
-        """Rows whose fate is known stand in for those that left, by the inverse of the chance of staying."""
-        follow_up, weight = outcomes.follow_up, outcomes.weight
-        could_leave = follow_up.at_risk(weight) - follow_up.at_each(weight * outcomes.y)
-        staying = np.cumprod(
-            1 - (follow_up.at_each(weight * (1 - outcomes.y)) / np.maximum(could_leave, _TINY)).clip(max=1)
-        )
-        passed = int(np.searchsorted(follow_up.times, self.horizon, side="right"))
-        chance = np.append(1.0, staying)[np.minimum(follow_up.slot + 1, passed)]
-        is_case = outcomes.positive & (follow_up.slot < passed)
-        is_known = (is_case | (follow_up.slot >= passed)) & (chance > 0)
-        return Outcomes(is_case.astype(np.float64), is_known * weight / np.where(is_known, chance, 1))
+    def is_observed(self, outcomes: Outcomes) -> bool:
+        return censoring.is_followed(outcomes, self.horizon)
+
+    def at_horizon(self, outcomes: Outcomes, score: Floats) -> Outcomes:
+        return censoring.at_horizon(outcomes, self.horizon, score)
 
     def measure(self, rows: Ranked) -> Metrics:
-        outcomes, known = rows.outcomes, self.at_horizon(rows.outcomes)
-        found = {"c_index": concordance(outcomes, rows.level), "calibration_slope": self._calibration_slope(rows)}
-        if outcomes.follow_up.times[-1] < self.horizon:
-            return found
+        found = {"c_index": concordance(rows.outcomes, rows.level), "calibration_slope": self._calibration_slope(rows)}
+        return found | self.measure_at_horizon(rows)
+
+    def measure_at_horizon(self, rows: Ranked) -> Metrics:
+        if not self.is_observed(outcomes := rows.outcomes):
+            return {}
+        known = self.at_horizon(outcomes, rows.score)
+        observed, expected = float(known.weight @ known.y / outcomes.weight.sum()), outcomes.mean(rows.predicted)
         brier = float(known.weight @ (rows.predicted - known.y) ** 2 / outcomes.weight.sum())
-        return found | {
+        return {
             "brier": brier,
             "cal": self.calibration_error(rows),
-            "observed_expected": self.observed_over_expected(rows),
-            "calibration_intercept": self._calibration_intercept(rows),
+            "observed_expected": observed / expected if expected else None,
+            "calibration_intercept": self._calibration_intercept(rows, round(observed, 12)),
         }
 
-    def _calibration_intercept(self, rows: Ranked) -> float | None:
-        """What the log hazard lacks for the mean risk to be Kaplan-Meier's."""
+    def _calibration_intercept(self, rows: Ranked, observed: float) -> float | None:
+        """What the log hazard lacks for the mean risk to be the observed one."""
         outcomes, shift = rows.outcomes, 0.0
-        observed = kaplan_meier(outcomes, np.array([self.horizon]))[0]
         for _ in range(_MOST_SLOPE_STEPS if 0 < observed < 1 else 0):
             hazard = np.exp((rows.linear + shift).clip(-links.HAZARD_REACH, links.HAZARD_REACH))
             excess, slope = outcomes.mean(-np.expm1(-hazard)) - observed, outcomes.mean(hazard * np.exp(-hazard))
@@ -140,10 +113,10 @@ class Cox(Family):
 
     def _calibration_slope(self, rows: Ranked) -> float | None:
         """The coefficient of the linear predictor in a Cox model of its own."""
-        outcomes, x, slope = rows.outcomes, rows.linear - rows.linear.mean(), 1.0
+        outcomes, x, slope = rows.outcomes, rows.linear - np.median(rows.linear), 1.0
         events = outcomes.follow_up.at_each(outcomes.weight * outcomes.y)
         for _ in range(_MOST_SLOPE_STEPS if rows.level[-1] else 0):
-            mean, variance = moments_at_risk(outcomes, slope * x, x)
+            mean, variance = RiskSets.of(outcomes, slope * x).moments(x)
             if not (information := events @ variance):
                 break
             step = float(np.clip((outcomes.weight * outcomes.y @ x - events @ mean) / information, -1, 1))

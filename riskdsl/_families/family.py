@@ -62,7 +62,7 @@ class Family(ABC):
         """A few columns V, by row, such that the Hessian is about diag(curvature) - VV', and no more."""
         return np.zeros((len(linear), 0))
 
-    def observed(self, outcomes: Outcomes, groups: Ints, count: int) -> Floats:
+    def observed(self, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
         """What each group's mean prediction should be. An empty group's is 0."""
         sums, weights = (np.bincount(groups, each, count) for each in (outcomes.weight * outcomes.y, outcomes.weight))
         return np.asarray(sums / np.maximum(weights, np.finfo(float).tiny))
@@ -72,16 +72,20 @@ class Family(ABC):
         groups = rows.level if rows.level[-1] < _FEW_SCORES else rows.quantiles(10)
         mass = np.bincount(groups, rows.outcomes.weight)
         excess = np.bincount(groups, rows.outcomes.weight * rows.predicted) - mass * self.observed(
-            rows.outcomes, groups, len(mass)
+            rows.outcomes, rows.score, groups, len(mass)
         )
         return math.sqrt((excess[mass > 0] ** 2 / mass[mass > 0]).sum() / mass.sum())
 
     def observed_over_expected(self, rows: Ranked) -> float | None:
         expected = rows.outcomes.mean(rows.predicted)
-        return float(self.observed(rows.outcomes, np.zeros_like(rows.level), 1)[0] / expected) if expected else None
+        return rows.outcomes.mean(rows.outcomes.y) / expected if expected else None
 
-    def at_horizon(self, outcomes: Outcomes) -> Outcomes:
-        """The yes-or-no outcomes that a decision is judged by."""
+    def is_observed(self, outcomes: Outcomes) -> bool:
+        """Whether these rows can tell what their mean prediction should be."""
+        return True
+
+    def at_horizon(self, outcomes: Outcomes, score: Floats) -> Outcomes:
+        """The yes-or-no outcomes that a score is judged by."""
         return outcomes
 
     def is_possible(self, y: Floats) -> Mask:

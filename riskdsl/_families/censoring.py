@@ -1,0 +1,76 @@
+"""Who had the event by a horizon, when some rows left before it.
+
+Rows whose fate is known stand in for those that left, by the inverse of the chance G of not having left before. A row
+that leaves at the time of an event has outlasted it, so an event at T has the weight 1 / G(T-), and a row that is
+followed to the horizon, or just to it, has 1 / G(horizon-). The weighted share of events is then Kaplan-Meier's.
+"""
+
+import numpy as np
+
+from riskdsl._ir.arrays import Floats, Ints
+from riskdsl._ir.outcomes import Outcomes
+from riskdsl._ir.weights import as_row_counts
+
+_TINY = np.finfo(float).tiny
+_MOST_STRATA = 10
+# Leaving is taken to depend on the score where chance would give such differences less often than this.
+_PLAIN_DEPENDENCE = 0.01
+
+
+def is_followed(outcomes: Outcomes, horizon: float) -> bool:
+    """Whether the risk by the horizon can be told: some row got that far, or none left."""
+    assert outcomes.time is not None
+    return bool(outcomes.weight @ (outcomes.time >= horizon) or not outcomes.weight @ ~outcomes.positive)
+
+
+def _leaving(outcomes: Outcomes, horizon: float, stratum: Ints) -> tuple[Floats, Floats]:
+    """By stratum and time: the weight that left before the horizon, and the weight that could have."""
+    follow_up = outcomes.follow_up
+    shape = int(stratum.max()) + 1, len(follow_up.times)
+    ended, left = (
+        np.bincount(stratum * shape[1] + follow_up.slot, outcomes.weight * each, shape[0] * shape[1]).reshape(shape)
+        for each in (1.0, ~outcomes.positive)
+    )
+    later = ended[:, ::-1].cumsum(axis=1)[:, ::-1] - ended
+    return left * (follow_up.times < horizon), np.maximum(later + left, _TINY)
+
+
+def _strata(outcomes: Outcomes, horizon: float, score: Floats) -> Ints:
+    """Tenths of the score if they plainly differ in leaving, by the log-rank test. Otherwise all rows are one."""
+    assert outcomes.time is not None
+    weight, level = outcomes.weight, np.unique(score, return_inverse=True)[1]
+    mass = np.bincount(level, weight)
+    tenth = ((mass.cumsum() - mass / 2) / mass.sum() * _MOST_STRATA).astype(np.int64)[level]
+    # A tenth in which nobody got to the horizon has nobody to stand in for its leavers, and joins the one below.
+    reached, lost = (np.bincount(tenth, weight * each) > 0 for each in (outcomes.time >= horizon, ~outcomes.positive))
+    stands_alone = reached | (~lost & (np.bincount(tenth, weight) > 0))
+    stratum: Ints = np.maximum(stands_alone.cumsum() - 1, 0)[tenth]
+    if not stratum.any():
+        return stratum
+    from scipy.special import chdtri  # here, since `predict` needs no SciPy
+
+    left, could_leave = _leaving(outcomes, horizon, stratum)
+    expected = could_leave @ (left.sum(axis=0) / could_leave.sum(axis=0))
+    rows_per_weight = as_row_counts(weight[weight > 0]).sum() / weight.sum()
+    chi_square = rows_per_weight * ((left.sum(axis=1) - expected) ** 2 / np.maximum(expected, _TINY)).sum()
+    return stratum if chi_square > chdtri(stratum.max(), _PLAIN_DEPENDENCE) else np.zeros_like(stratum)
+
+
+def at_horizon(outcomes: Outcomes, horizon: float, score: Floats) -> Outcomes:
+    """Whether each row had the event by the horizon. One that left before it has no weight."""
+    assert outcomes.time is not None
+    stratum, follow_up = _strata(outcomes, horizon, score), outcomes.follow_up
+    left, could_leave = _leaving(outcomes, horizon, stratum)
+    staying = np.cumprod(1 - (left / could_leave).clip(max=1), axis=1)
+    chance = np.where(follow_up.slot > 0, staying[stratum, follow_up.slot - 1], 1.0)
+    is_known = (outcomes.positive | (outcomes.time >= horizon)) & (chance > 0)
+    is_case = outcomes.positive & (outcomes.time <= horizon)
+    return Outcomes(is_case.astype(np.float64), is_known * outcomes.weight / np.where(is_known, chance, 1))
+
+
+def observed_risk(outcomes: Outcomes, horizon: float, score: Floats) -> float:
+    """Kaplan-Meier's risk. Where leaving depends on the score, it is the mean of the strata's. Without rows it is 0."""
+    if not outcomes.weight.any():
+        return 0.0
+    known = at_horizon(outcomes, horizon, score)
+    return min(float(known.weight @ known.y / outcomes.weight.sum()), 1.0)
