@@ -98,3 +98,56 @@ def test_a_strong_predictor_is_no_leak(init):
     assert not left_out(init(pd.read_csv(EXAMPLES / "data" / "biopsy.csv"), "diagnosis"))
     errs_both_ways = FRAME.assign(test=[0] * 97 + [1] * 100 + [0] * 3, y=[0] * 100 + [1] * 100)
     assert not left_out(init(errs_both_ways, "y"))
+
+
+DIED = RANDOM.random(200) < 0.7
+COHORT = FRAME.assign(t=RANDOM.exponential(3, 200).round(2) + 0.01)
+
+
+def training(text):
+    """The rows that the model would learn from, and the events among them."""
+    outcomes = riskdsl.compile(text)._compiled.bound.evidence.outcomes
+    return len(outcomes.y), outcomes.y.sum()
+
+
+@pytest.mark.parametrize(
+    ("event", "other"),
+    [("Dead", "Alive"), ("1:DECEASED", "0:LIVING"), ("stroke", "censored"), ("event", "No event"), (1, -1), (1, 0)],
+)
+@pytest.mark.parametrize("had_it", [DIED, ~DIED, np.ones(200, bool)])
+def test_the_event_is_told_by_its_words_however_common_it_is(init, event, other, had_it):
+    outcome = 'status == "stroke"' if event == "stroke" and had_it.all() else "status"
+    text = init(COHORT.assign(status=np.where(had_it, event, other)), outcome, "--time", "t")
+    assert training(text) == (200, had_it.sum())
+    assert "Warning" not in text
+
+
+@pytest.mark.parametrize(
+    ("values", "hint"),
+    [
+        ((1, 2), '`--predict "status == 1"` or `--predict "status == 2"`'),
+        (("A", "D"), """--predict 'status == "D"'"""),
+        (("alive with disease", "alive without disease"), "say which is the event"),
+        (("alive", "dead", "transplant"), """as in `--predict 'status == "dead"'`;"""),
+        ((0, 1, 2), '--predict "status == 2"'),
+        ((0,), "no row has the event"),
+    ],
+)
+def test_init_asks_for_an_event_that_it_cannot_tell(init, values, hint):
+    assert hint in init(COHORT.assign(status=np.resize(values, 200)), "status", "--time", "t", status=1)
+
+
+@pytest.mark.parametrize("name", ["CNSR", "os_censored", "isAlive"])
+def test_a_column_named_for_censoring_gets_a_warning(init, name):
+    cohort = COHORT.assign(**{name: 1 * ~DIED})
+    assert f"Warning: by its name, {name} may mark" in init(cohort, name, "--time", "t")
+    text = init(cohort, f"{name} != 1", "--time", "t")
+    assert "Warning" not in text
+    assert training(text) == (200, DIED.sum())
+
+
+@pytest.mark.parametrize(("flag", "kept"), [("--time", 198), ("--exposure", 197)])
+def test_rows_without_a_time_or_an_exposure_are_left_out_aloud(init, flag, kept):
+    text = init(COHORT.assign(y=1 * DIED, t=[None, -9, 0, *COHORT.t[3:]]), "y", flag, "t")
+    assert f"leaves out {200 - kept} rows" in text
+    assert training(text)[0] == kept

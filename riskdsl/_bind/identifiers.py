@@ -47,7 +47,7 @@ def unfit_reason(name: str, resolver: Resolver) -> Unfit | None:
     head, count = cells.distinct.take(occurring[:_CELLS_LOOKED_AT]).texts(), len(occurring)
     if _mostly(_DATE, head):
         return Unfit("a date", is_plain=True)
-    words = _words(name)
+    words = words_of(name)
     names_a_case = _NAMES_A_CASE.search(words)
     is_named, may_be_named = _NAMES_A_CODE.search(words), _MAY_NAME_A_CODE.search(words)
     are_many = count >= max(_FEWEST_IDENTIFIERS, (0.2 if is_named or may_be_named else 0.5) * rows)
@@ -65,10 +65,10 @@ def unfit_reason(name: str, resolver: Resolver) -> Unfit | None:
 
 def is_named_as_a_code(name: str) -> bool:
     """Such as `ward_id`, which may be a fair predictor, but not as an amount."""
-    return bool(_NAMES_A_CODE.search(_words(name)))
+    return bool(_NAMES_A_CODE.search(words_of(name)))
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 

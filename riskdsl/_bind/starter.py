@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from riskdsl._bind.cuts import DEFAULT_MOST
+from riskdsl._bind.events import event_among, is_named_for_censoring
 from riskdsl._bind.identifiers import is_named_as_a_code, unfit_reason
 from riskdsl._bind.leaks import gives_away
 from riskdsl._bind.resolve import Resolver
@@ -17,7 +18,7 @@ from riskdsl._checker import check_expression
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, RiskError, Span, counted, listing, mistake, printable
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.expr import CONDITIONS, Expr, Scalar, column, percent, spell, spell_name
+from riskdsl._ir.expr import CONDITIONS, Expr, Scalar, column, constant, percent, spell, spell_name
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Located, Name, ReadOptions, Spec
 from riskdsl._ir.values import Values
@@ -83,6 +84,17 @@ def _shell_word(text: str) -> str:
     return shlex.quote(text) if re.search(r'["`$!\\]', text) else f'"{text}"'
 
 
+def _which_event(expr: Expr, found: list[Scalar], likely: Scalar | None) -> RiskError:
+    choices = found[:3] if likely is None else [likely]
+    flags = (f"`--predict {_shell_word(str(Expr('==', (expr, constant(each)))))}`" for each in choices)
+    hint = f"say which is the event, as in {' or '.join(flags)}; every other value then counts as censored"
+    if found == [1, 2]:
+        hint += ". In R's survival package, the event is 2"
+    return mistake(
+        "outcome", f"`{expr}` has {counted(len(found), 'value')}: {listing(map(spell, found), 6)}", hint=hint
+    )
+
+
 class _Starter:
     def __init__(self, table: Table, outcome: Expr) -> None:
         self.table = table
@@ -105,10 +117,35 @@ class _Starter:
         self.resolver.refuse_lookalikes(column(name), "group them")
         return self.resolver.rows.column(name)
 
-    def outcome(self, expr: Expr, kind: str | None, needs_an_event: bool) -> tuple[list[str], Floats, str]:
+    def values(self, expr: Expr) -> Values:
         for name in expr.columns():
             self.read(name)
-        values = self.resolver.rows.values(self.resolver.resolve(expr))
+        return self.resolver.rows.values(self.resolver.resolve(expr))
+
+    def event(self, expr: Expr) -> tuple[list[str], Floats]:
+        """The outcome under `time`, which every row may have had."""
+        values = self.values(expr)
+        found = [values.scalar(each) for each in np.unique(values.numbers[~values.missing])]
+        if set(found) <= {0}:
+            raise mistake("outcome", f"no row has the event `{expr}`", hint="there is nothing to learn from that")
+        if set(found) <= {0, 1} or set(found) == {-1, 1}:
+            condition, comment = expr, ""
+            if expr.op == "column" and is_named_for_censoring(str(expr.value)):
+                comment = (
+                    f"Warning: by its name, {expr} may mark the rows that did not have the event. "
+                    f"If so, every risk would run the wrong way: write `predict {expr} != 1`."
+                )
+        else:
+            event = event_among(found)
+            if event is None or len(found) > 2:
+                raise _which_event(expr, found, event)
+            condition = Expr("==", (expr, constant(event)))
+            comment = " ".join(f"{spell(each)} counts as censored." for each in found if each != event)
+            values = self.values(condition)
+        return [*_comment(comment), f"predict {condition}"], np.where(values.missing, np.nan, values.numbers == 1)
+
+    def outcome(self, expr: Expr, kind: str | None) -> tuple[list[str], Floats, str]:
+        values = self.values(expr)
         numbers, y = np.unique(values.numbers[~values.missing]), values.numbers
         found = [spell(values.scalar(each)) for each in numbers]
         if len(numbers) < 2:
@@ -126,7 +163,7 @@ class _Starter:
             y = self.resolver.rows.values(self.resolver.resolve(condition)).numbers
             return [*comment, f"predict {condition}"], y, kind or "score"
         flag = f"--predict {_shell_word(str(condition))}"
-        if values.levels is not None or needs_an_event or kind in ("score", "scorecard", "rule"):
+        if values.levels is not None or kind in ("score", "scorecard", "rule"):
             message = f"`{expr}` has {counted(len(numbers), 'value')}: {listing(found, 6)}"
             hint = f"a card needs yes or no, so predict a condition, such as `{flag}`"
             raise mistake("outcome", message, hint=hint if values.levels else f"{hint}; `--kind gam` takes amounts")
@@ -134,21 +171,25 @@ class _Starter:
         comment = _comment(f"This predicts an amount. For a card, run `init` with `{flag}`.") if are_grades else []
         return [*comment, f"predict {expr}"], y, "gam"
 
-    def length(self, name: str, keyword: str, y: Floats) -> list[str]:
-        """The statements for a follow-up or an exposure."""
+    def length(self, name: str, keyword: str, y: Floats) -> tuple[list[str], Floats]:
+        """The statements for a follow-up or an exposure, and the outcome of the rows that have one."""
         self.table.cells(name)
         if self.read(name).levels is not None:
             raise mistake("type", f"`{name}` is text, so it cannot be the {keyword}")
-        values, known = lengths(self.resolver.rows, column(name), keyword, ~np.isnan(y)), ~np.isnan(y)
+        is_sound = Expr(">=" if keyword == "time" else ">", (column(name), constant(0)))
+        known, lines = ~np.isnan(y), []
+        sound = known & self.values(is_sound).true
+        if sound.any() and (lost := int((known & ~sound).sum())):
+            flaw = "missing or negative" if keyword == "time" else "missing, 0 or negative"
+            lines = [f"# This leaves out {counted(lost, 'row')} whose {keyword} is {flaw}.", f"rows where {is_sound}"]
+            known, y = sound, np.where(sound, y, np.nan)
+        values = lengths(self.resolver.rows, column(name), keyword, known)
         if keyword == "exposure":
-            return [f"exposure {spell_name(name)}", "link log"]
+            return [f"exposure {spell_name(name)}", "link log", *lines], y
         outcomes = Outcomes(y[known], np.ones(known.sum()), values[known])
         (horizon,) = horizons(Spec("", {}, time=Located(column(name), None)), outcomes, Findings())
-        return [
-            f"time {spell_name(name)}",
-            "# Risks are given by this time, which is near the median follow-up.",
-            f"horizon {spell(horizon)}",
-        ]
+        advice = "# Risks are given by this time, which is near the median follow-up."
+        return [f"time {spell_name(name)}", *lines, advice, f"horizon {spell(horizon)}"], y
 
     def reason_to_leave_out(self, name: str, y: Floats, would_fill: bool) -> str | None:
         try:
@@ -189,10 +230,14 @@ def starter(
         raise mistake("wrong-kind", "`time` goes with a score or a GAM, and `exposure` with a GAM that has no `time`")
     expr = _outcome_expression(table, outcome)
     draft = _Starter(table, expr)
-    predict, y, kind = draft.outcome(expr, "gam" if exposure else kind, needs_an_event=bool(time))
+    if time:
+        (predict, y), kind = draft.event(expr), kind or "score"
+    else:
+        predict, y, kind = draft.outcome(expr, "gam" if exposure else kind)
     outcome_columns = [table.find(name) or name for name in (*expr.columns(), *filter(None, (time, exposure)))]
     if time or exposure:
-        predict += draft.length(outcome_columns[-1], "time" if time else "exposure", y)
+        statements, y = draft.length(outcome_columns[-1], "time" if time else "exposure", y)
+        predict += statements
     others = (name for name in table.columns if name not in outcome_columns)
     reasons = {name: draft.reason_to_leave_out(name, y, would_fill=kind in ("score", "rule")) for name in others}
     left_out = {name: reason for name, reason in reasons.items() if reason}

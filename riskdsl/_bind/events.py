@@ -1,0 +1,30 @@
+"""Tells which value of a status column is the event, where its words say so. How common a value is says nothing."""
+
+import re
+from collections.abc import Sequence
+
+from riskdsl._bind.identifiers import words_of
+from riskdsl._ir.expr import Scalar
+
+# These are matched against all the words of a level, so "alive with relapse" is neither.
+_EVENT = re.compile(
+    r"dead|died|death|deceased|event|fail(ed|ure)|relapsed?|recurr(ed|ence)|progress(ed|ion)|default(ed)?|churned"
+    r"|(un|not )censored"
+)
+_NO_EVENT = re.compile(r"alive|living|surviv(ed|or)|(right )?censor(ed)?|none|(no|not) \w+|\w+ ?free")
+_NAMES_NO_EVENT = re.compile(r"\b(cnsr|cens|censor(ed|ing)?|alive|living|surviv(ed|or))\d*\b")
+
+
+def event_among(values: Sequence[Scalar]) -> Scalar | None:
+    """Codes say nothing: R's survival data has 2 for a death, and a questionnaire has 1 for yes and 2 for no."""
+    # A level may come with its code, as in "1:DECEASED".
+    words = {each: words_of(each).lstrip("0123456789 ") for each in values if isinstance(each, str)}
+    events = [each for each in words if _EVENT.fullmatch(words[each])]
+    if not events and len(words) == 2:
+        events = [each for each in words if not _NO_EVENT.fullmatch(words[each])]
+    return events[0] if len(events) == 1 else None
+
+
+def is_named_for_censoring(name: str) -> bool:
+    """Such as `CNSR`, whose 1 marks the rows without the event. In some textbooks' `censor`, it marks the others."""
+    return bool(_NAMES_NO_EVENT.search(words_of(name)))
