@@ -3,12 +3,43 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from riskdsl._diagnostics import mistake
+
+# What `kill`, a scheduler and a closed terminal send. Left alone, they end Python without running any `finally`.
+_ENDING_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+_scratch_files: set[Path] = set()
+
+
+def _remove_scratch_and_end(number: int, _frame: object) -> None:
+    for each in list(_scratch_files):
+        with suppress(OSError):
+            each.unlink()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+@contextmanager
+def removed_on_termination(scratch: Path) -> Iterator[None]:
+    """Removes the file if a signal ends the process within the block. A host's own handlers are left as they are."""
+    may_handle = threading.current_thread() is threading.main_thread()
+    taken = [each for each in _ENDING_SIGNALS if may_handle and signal.getsignal(each) == signal.SIG_DFL]
+    _scratch_files.add(scratch)
+    for each in taken:
+        signal.signal(each, _remove_scratch_and_end)
+    try:
+        yield
+    finally:
+        _scratch_files.discard(scratch)
+        with suppress(ValueError):  # a generator may be closed on another thread, which cannot set handlers
+            for each in taken:
+                signal.signal(each, signal.SIG_DFL)
 
 
 @contextmanager
@@ -20,17 +51,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             return
         target = Path(path).resolve()
         scratch = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}{target.suffix}")
-        try:
-            scratch.touch(exist_ok=False)
-            yield scratch
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
-            if target.is_file():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
-        finally:
-            with suppress(OSError):
-                scratch.unlink()
+        with removed_on_termination(scratch):
+            try:
+                scratch.touch(exist_ok=False)
+                yield scratch
+                with scratch.open("rb+") as file:
+                    os.fsync(file.fileno())
+                if target.is_file():
+                    shutil.copymode(target, scratch)
+                scratch.replace(target)
+            finally:
+                with suppress(OSError):
+                    scratch.unlink()
     except BrokenPipeError:
         raise
     except OSError as error:

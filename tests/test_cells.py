@@ -161,3 +161,34 @@ def test_a_frame_of_numbers_and_its_file_give_one_model(tmp_path, features):
 def test_padded_amounts_stay_amounts():
     assert read({"x": ["08", "09", "10"]}) == [8, 9, 10]
     assert means("feature late = x > 8", {"x": ["08", "8", "09"] * 4, "y": [0, 0, 1] * 4})[:3] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["<65", "65-80", ">80"],
+        ["≤ 18.5", "> 18.5"],
+        ["1", "2", "3A", "3B", "4"],
+        ["0", "1", "2", "3+"],
+        ["0", "1-9", ">9"],
+    ],
+)
+def test_bands_and_grades_are_levels(levels):
+    y = [100 * (place % 2) + 5 for place in range(len(levels))] * 200
+    assert read({"x": levels * 200}) == levels * 200
+    assert means("features all", {"x": levels * 200, "y": y}) == pytest.approx(y, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "feature"),
+    [
+        (["<5", "7", "12", "30"] * 2, "x"),
+        (["<0.5", "1", "2"] * 2, "x"),
+        (["$5", "$7", "<$3"] * 2, "x"),
+        (["1", "2", "3", "2", "3a"], "x"),
+        (["0", "1", "2", "3+"] * 2, "many = x > 1"),
+    ],
+)
+def test_text_among_amounts_is_no_level(cells, feature):
+    (error,) = errors(gam(f"feature {feature}"), {"x": cells, "y": range(len(cells))})
+    assert error.code == "bad-cell"

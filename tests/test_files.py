@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +12,10 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from support import EXAMPLES, ROOT, SLEEP, errors, points
+from table_support import read
 
 import riskdsl
 
@@ -24,6 +28,7 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "a byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "empty rows": "\n".join(["", HEADER, "", *ROWS[:5], ",,,,,,,", *ROWS[5:], ",,,,,,,", ""]),
+    "a repeated header": "\n".join([HEADER, *ROWS[:100], HEADER, *ROWS[100:200], "\ufeff" + HEADER, *ROWS[200:]]),
     "a title": "Sleep clinic, 2020\n\n" + CLEAN,
     "padding": CLEAN.replace(",", " , "),
     "upper-case headers": "\n".join([HEADER.upper(), *ROWS]),
@@ -197,6 +202,54 @@ def test_a_full_disk_and_a_closed_pipe_damage_nothing(tmp_path):
     assert "cannot be written" in full.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "earlier")]
     assert subprocess.run(f"{command} | true", shell=True, capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_terminated_writer_leaves_only_the_earlier_file(tmp_path, name):
+    (tmp_path / "out.csv").write_text("earlier")
+    script = f"""
+import signal
+from riskdsl._files import replacing
+signal.signal(signal.{name}, signal.SIG_DFL)
+with replacing("out.csv") as first, replacing("map.csv"):
+    first.write_text("half")
+    signal.raise_signal(signal.{name})
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -getattr(signal, name)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "earlier")]
+
+
+def test_writing_leaves_the_signal_handlers_as_they_were(clean, tmp_path):
+    for handler in (print, signal.SIG_DFL):
+        earlier = signal.signal(signal.SIGTERM, handler)
+        clean.save(tmp_path / "fit.json")
+        assert signal.signal(signal.SIGTERM, earlier) == handler
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "windows-1252", "utf-16"])
+def test_arrow_reads_ahead_without_calling_python(tmp_path, monkeypatch, encoding):
+    """A thread that calls Python while it exits, as after an early error in a long file, aborts the process."""
+    opened, open_csv = [], pyarrow.csv.open_csv
+
+    def spy(file, options, *others):
+        opened.append((type(file), options.encoding))
+        return open_csv(file, options, *others)
+
+    monkeypatch.setattr(pyarrow.csv, "open_csv", spy)
+    (tmp_path / "d.csv").write_text("\n".join([HEADER, *ROWS[:9], "é,2", *ROWS[9:]]), encoding)
+    (error,) = errors(f'{MODEL}data "{(tmp_path / "d.csv").as_posix()}" (encoding = "{encoding}")')
+    assert error.message == "line 11 of d.csv has 2 cells, but the header has 8: `é,2`"
+    assert opened == [(pa.OSFile, "utf8")]
+
+
+def test_a_repeated_header_that_could_be_a_case_is_named(tmp_path):
+    model, rows = 'risk score s\npredict died == "no more"\nfeature male', ["died,male", "no more,f", "lives,m"]
+    (tmp_path / "d.csv").write_text("\n".join(rows * 2))
+    for data in (tmp_path / "d.csv", pd.read_csv(tmp_path / "d.csv")):
+        assert re.fullmatch("row 3 of .* repeats the header", errors(model, data)[0].message)
+    (tmp_path / "d.csv").write_text("\n".join([*rows * 2, "lives,male"]))
+    assert read(tmp_path / "d.csv", "male") == ["f", "m", "male", "f", "m", "male"]
 
 
 def test_kernels_run_where_no_cache_can_be_written():

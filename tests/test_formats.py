@@ -1,6 +1,7 @@
 """The files of statistical programs and spreadsheets, and layouts that need a hint. The tables are simulated."""
 
 import datetime
+import re
 import sys
 import zipfile
 
@@ -92,6 +93,38 @@ def test_stata_floats_and_spss_durations_keep_their_value(tmp_path):
     assert read(tmp_path / "d.sav") == [None, 0.25, 1.5]
 
 
+DAY = (datetime.date(2020, 7, 1) - datetime.date(1960, 1, 1)).days
+SPSS_DAY = (datetime.date(2020, 7, 1) - datetime.date(1582, 10, 14)).days
+SAS_FORMATS = [
+    *((name, DAY, "2020-07-01") for name in ("DATE9.", "MONYY7.", "YYQ6.", "WORDDATE18.", "E8601DA10.", "YYMMDDN8.")),
+    *((name, DAY * 86_400 + 90.5, "2020-07-01 00:01:30.5") for name in ("DATETIME20.1", "DTDATE9.")),
+    *((name, 36 * 3600, 1.5) for name in ("MMSS8.", "HOUR5.", "TIME8.")),
+    *((name, 7, 7) for name in ("BEST12.", "DOLLAR8.2", "YEARGRP.")),
+]
+FORMATS = [
+    *(("dta", name, DAY, "2020-07-01") for name in ("%td", "%tdDD/NN/CCYY", "%-tdMon_CCYY", "%dD_m_Y")),
+    ("dta", "%td", -1, "1959-12-31"),
+    ("dta", "%tm", 60 * 12 + 6, "2020-07-01"),
+    ("dta", "%tq", 60 * 4 + 2, "2020-07-01"),
+    ("dta", "%th", 60 * 2 + 1, "2020-07-01"),
+    ("dta", "%tw", 60 * 52 + 26, "2020-07-01"),
+    ("dta", "%tcDDmonCCYY_HH:MM", DAY * 86_400_000 + 60_000, "2020-07-01 00:01:00"),
+    ("dta", "%tcHH:MM", DAY * 86_400_000 + 60_000, "00:01:00"),
+    ("dta", "%ty", 2020, 2020),
+    ("dta", "%9.0g", 7, 7),
+    *(("sav", name, SPSS_DAY * 86_400, "2020-07-01") for name in ("EDATE10", "MOYR8", "QYR8", "DATETIME20")),
+    ("sav", "MTIME8", 36 * 3600, 1.5),
+    ("sav", "MONTH3", 7, 7),
+    *((suffix, *each) for suffix in ("xpt", "sas7bdat") for each in SAS_FORMATS),
+]
+
+
+@pytest.mark.parametrize(("suffix", "name", "stored", "value"), FORMATS)
+def test_a_display_format_says_what_a_number_counts(tmp_path, suffix, name, stored, value):
+    WRITERS[suffix](pd.DataFrame({"x": [np.nan, stored]}), tmp_path / f"d.{suffix}", variable_format={"x": name})
+    assert read(tmp_path / f"d.{suffix}") == [None, value]
+
+
 def test_a_statistical_file_names_the_extra_that_it_needs(tmp_path, monkeypatch):
     pyreadstat.write_dta(PEOPLE, tmp_path / "d.dta")
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
@@ -135,12 +168,25 @@ def test_an_error_cell_is_no_missing_value(tmp_path):
         assert f'row 3 of {path.name} has "#DIV/0!" for `x`' in errors(gam("feature x"), path)[0].message
 
 
+def with_prefixed_tags(path):
+    """A copy that spells <c> as <x:c>, as the Open XML SDK does."""
+    copy = path.with_stem(f"prefixed_{path.stem}")
+    with zipfile.ZipFile(path) as book, zipfile.ZipFile(copy, "w") as target:
+        for name in book.namelist():
+            part = book.read(name)
+            if name.startswith("xl/worksheets/"):
+                part = re.sub(rb"<(/?)(?=\w+[ />])", rb"<\1x:", part).replace(b"xmlns=", b"xmlns:x=")
+            target.writestr(name, part)
+    return copy
+
+
 def test_formulas_without_values_are_refused_where_they_are_used(tmp_path):
     frame = pd.DataFrame({"x": [2, 3, "=B4*2"], "y": [0, 1, 2]})
     paths = [write_ods(tmp_path / "d.ods", [*NUMBERS, 'table:formula="of:=[.B4]*2"/>'])]
     for engine in ("openpyxl", "xlsxwriter"):
         paths.append(tmp_path / f"{engine}.xlsx")
         frame.to_excel(paths[-1], index=False, engine=engine)
+        paths.append(with_prefixed_tags(paths[-1]))
     for path in paths:
         assert "formulas whose values are not stored, from row 3" in errors(gam("feature x"), path)[0].message
         assert read(path, "y") == [0, 1, 2]
@@ -153,7 +199,7 @@ def test_formulas_with_values_are_read(tmp_path):
         for row, (formula, value) in enumerate([("=2*2", 4), ("=1-1", 0), ('="NA"', "NA")], 1):
             sheet.write_formula(row, 0, formula, None, value)
         book.calc_on_load = False  # as a spreadsheet program saves it
-    assert read(tmp_path / "d.xlsx") == [4, 0, None]
+    assert read(tmp_path / "d.xlsx") == read(with_prefixed_tags(tmp_path / "d.xlsx")) == [4, 0, None]
 
 
 def test_a_duration_in_a_workbook_is_in_days(tmp_path):

@@ -19,6 +19,11 @@ Use = Literal["levels", "amount", "condition"]
 
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _NUMBER_LIKE = r"^[<>≤≥~=(]* ?[-+−]?[$€£¥]? ?[0-9][0-9.,' \x{a0}\x{202f}]*[%$€£)-]?$"
+_BOUND = r"^[<>≤≥]"
+# A level that may stand among small whole numbers: 3A, 3+, 4-9 or >10.
+_GRADE = r"^([0-9][A-Da-d][0-9]?|[0-9]+ ?\+|[0-9]+ ?[-–] ?[0-9]+|[<>≤≥]=? ?[0-9]+)$"
+# Larger numbers are measurements, and `<5` among them is a limit of detection.
+_HIGHEST_GRADE = 10
 _INFINITE = r"(?i)^[+-]?inf(inity)?$"
 _PADDED = re.compile(r"(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
 _SPACES = r"[ \x{a0}\x{202f}]"
@@ -144,12 +149,23 @@ def infer_column(
         found = "number"
         _refuse_doubtful_points(reading)
         _refuse_mixed_percentages(reading)
-    elif not may_be_text:
-        alike = present & (~np.isnan(reading.numbers) | reading.matching(f"{_NUMBER_LIKE}|{_INFINITE}"))
-        rows = np.bincount(reading.cells.codes, minlength=len(present))
-        if 2 * alike.sum() > present.sum() or 2 * rows[alike].sum() > rows[present].sum():
-            raise _bad_cells(reading, present & np.isnan(reading.numbers), training=True)
+    elif not may_be_text and _holds_spoiled_numbers(reading, uses):
+        raise _bad_cells(reading, present & np.isnan(reading.numbers), training=True)
     return Column(found, missing)
+
+
+def _holds_spoiled_numbers(reading: _Reading, uses: Collection[Use]) -> bool:
+    """Whether a column with text is mostly numbers. Bands such as `<65`, and grades such as `3A`, are levels."""
+    present, is_text = reading.present, np.isnan(reading.numbers)
+    alike = present & (~is_text | reading.matching(f"{_NUMBER_LIKE}|{_INFINITE}"))
+    rows = np.bincount(reading.cells.codes, minlength=len(present))
+    if "amount" not in uses and "condition" not in uses:
+        are_bands = reading.matching(_BOUND)[alike].all()
+        is_grade = reading.matching(_GRADE) | np.isin(reading.numbers, np.arange(_HIGHEST_GRADE + 1))
+        # One such cell alone may be a slip of the hand.
+        if are_bands or (is_grade[present].all() and rows[present & is_text].sum() > 1):
+            return False
+    return bool(2 * alike.sum() > present.sum() or 2 * rows[alike].sum() > rows[present].sum())
 
 
 def _type_by_labels(reading: _Reading, uses: Collection[Use]) -> Type | None:

@@ -1,9 +1,14 @@
 """Reads CSV and its relatives, a block at a time."""
 
+import codecs
 import csv
 import io
+import os
 import re
+import shutil
+import tempfile
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +20,7 @@ import pyarrow.csv as arrow_csv
 from riskdsl._data import layout
 from riskdsl._data.table import Cells, to_numpy
 from riskdsl._diagnostics import RiskError, counted, mistake
+from riskdsl._files import removed_on_termination
 from riskdsl._ir.spec import ReadOptions
 
 _SEPARATORS = ",;\t|"
@@ -93,6 +99,24 @@ def _reading(
     return (layout.matches(head.names, wanted), agreeing, width), head
 
 
+@contextmanager
+def _in_utf8(path: Path, encoding: str | None) -> Iterator[Path]:
+    """The file, or a copy of it, that Arrow can read without Python's help.
+
+    Arrow reads ahead on a thread of its own, also after an error. If that thread calls a Python file or codec while
+    Python exits, the process aborts or hangs.
+    """
+    if codecs.lookup(encoding or "utf-8").name in ("utf-8", "utf-8-sig"):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        copy = Path(folder, "table")
+        with removed_on_termination(copy):
+            with path.open(encoding=encoding, newline="") as text, copy.open("w", encoding="utf-8", newline="") as file:
+                shutil.copyfileobj(text, file)
+            yield copy
+
+
 def read_blocks(path: Path, options: ReadOptions, head: Head) -> Iterator[list[Cells]]:
     width = len(head.names)
     ragged: list[Any] = []
@@ -105,15 +129,11 @@ def read_blocks(path: Path, options: ReadOptions, head: Head) -> Iterator[list[C
 
     names = [str(index) for index in range(width)]
     try:
-        with path.open("rb") as file:
+        with _in_utf8(path, options.encoding) as utf8:
             for batch in arrow_csv.open_csv(
-                file,
+                pa.OSFile(os.fsencode(utf8)),
                 arrow_csv.ReadOptions(
-                    use_threads=False,
-                    block_size=_BLOCK_BYTES,
-                    skip_rows=head.lines,
-                    column_names=names,
-                    encoding=options.encoding or "utf8",
+                    use_threads=False, block_size=_BLOCK_BYTES, skip_rows=head.lines, column_names=names
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=head.separator, newlines_in_values=True, invalid_row_handler=on_ragged

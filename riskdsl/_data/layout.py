@@ -1,9 +1,14 @@
-"""Finds the header among the first rows of a sheet or a delimited file."""
+"""Finds the header among the first rows of a sheet or a delimited file, and its copies further down."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 
-from riskdsl._data.table import clean_name, is_numeral
+import numpy as np
+import pyarrow.compute as pc
+
+from riskdsl._data.table import Cells, Table, clean_name, is_numeral, to_numpy
 from riskdsl._diagnostics import listing, mistake
+from riskdsl._ir.arrays import Mask
 from riskdsl._ir.values import MISSING_WORDS
 
 Rows = Sequence[Sequence[str]]
@@ -61,3 +66,36 @@ def refuse_data_as_header(label: str, rows: Rows) -> None:
         hint=f'name its {len(header)} columns: `data "{label}" (columns = ("a", "b", ...))` or `--columns a,b,...`; '
         "if that row is the header, also `skip` it",
     )
+
+
+def _header_copies(columns: Iterable[tuple[str, Cells]]) -> Mask | None:
+    """The rows that spell every column's name, unless a name also stands in another row, as a level would."""
+    named = [(name.split(), cells) for name, cells in columns if name.strip() and not is_numeral(name)]
+    if len(named) < 2 or any(cells.distinct.is_numeric for _, cells in named):
+        return None
+    copies = None
+    for words, cells in named:
+        # Files that are joined end to end keep their byte-order marks, which hide the quotes from a CSV reader.
+        spelling = '^\ufeff?"?' + r"\s+".join(map(re.escape, words)) + '"?$'
+        rows = to_numpy(pc.match_substring_regex(cells.distinct.trimmed, spelling))[cells.codes]
+        if not rows.any() or rows.all() or (copies is not None and not np.array_equal(rows, copies)):
+            return None
+        copies = rows
+    return copies
+
+
+def without_repeated_header(names: Sequence[str], block: list[Cells]) -> list[Cells]:
+    """Joined files and printed pages repeat the header. Beside a column of numbers, that row cannot be a case."""
+    copies = _header_copies(zip(names, block, strict=True))
+    if copies is None:
+        return block
+    rest = [cells.take(~copies) for cells in block]
+    heads = (cells.distinct.take(cells.codes[:HEAD_ROWS]).texts() for cells in rest)
+    has_numbers = any(name.strip() and any(map(is_numeral, head)) for name, head in zip(names, heads, strict=True))
+    return rest if has_numbers else block
+
+
+def refuse_repeated_header(table: Table) -> None:
+    if (copies := _header_copies(table.columns.items())) is not None:
+        message = f"{table.place(int(copies.argmax()))} of {table.label} repeats the header"
+        raise mistake("bad-cell", message, hint="remove that row; if it is a case, rename one of the columns")

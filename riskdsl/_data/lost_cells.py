@@ -10,9 +10,13 @@ from collections.abc import Iterator
 
 UNCALCULATED = "=(a formula without a value)"
 
-_XLSX_ERROR = re.compile(rb'( t=")e("[^<>]*>)')
-_XLSX_FORMULA = re.compile(rb"<c\b([^<>]*)>\s*<f\b[^<>]*(?:/>|>[^<>]*</f>)\s*(?:<v ?/>|<v>([^<>]*)</v>)?\s*</c>")
-_XLSX_TYPE = re.compile(rb' t="\w+"')
+_XLSX_ERROR = re.compile(rb"""(\st=["'])e(["'][^<>]*>)""")
+# Some writers give every tag a namespace prefix, as in <x:c>.
+_XLSX_FORMULA = re.compile(
+    rb"<(\w+:|)c\b([^<>]*)>\s*<\1f\b[^<>]*(?:/>|>[^<>]*</\1f>)\s*(<\1v\s*/>|<\1v>([^<>]*)</\1v>)?\s*</\1c>"
+)
+_XLSX_TYPE = re.compile(rb"""\st=["'](\w+)["']""")
+_XLSX_ASKS_TO_CALCULATE = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 _ODS_CELL = re.compile(rb"<table:table-cell\b([^<>]*?)(/?)>")
 _ODS_VALUE = re.compile(rb' (office|calcext):(value-type|value|string-value)="[^"]*"')
 _ODS_DURATION = re.compile(rb' office:time-value="(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?"')
@@ -24,7 +28,8 @@ def with_lost_cells_as_text(content: bytes) -> io.BytesIO:
     copy = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as book, zipfile.ZipFile(copy, "w") as target:
         # A library that writes formulas stores 0 for each, and asks the spreadsheet to work them out.
-        zeros_are_stale = "xl/workbook.xml" in book.namelist() and b'fullCalcOnLoad="1"' in book.read("xl/workbook.xml")
+        settings = book.read("xl/workbook.xml") if "xl/workbook.xml" in book.namelist() else b""
+        zeros_are_stale = bool(_XLSX_ASKS_TO_CALCULATE.search(settings))
         for name in book.namelist():
             part = book.read(name)
             if name == "content.xml":
@@ -38,11 +43,13 @@ def with_lost_cells_as_text(content: bytes) -> io.BytesIO:
 
 
 def _xlsx_formula(cell: re.Match[bytes], zeros_are_stale: bool) -> bytes:
-    attributes, value = cell.groups()
+    prefix, attributes, value_tag, value = cell.groups()
     is_stale = zeros_are_stale and value == b"0"
-    if b't="str"' in attributes or (value and not is_stale):
+    is_text = value_tag and _XLSX_TYPE.findall(attributes) == [b"str"]  # which may well be empty
+    if is_text or (value and not is_stale):
         return cell[0]
-    return b'<c%b t="str"><v>%b</v></c>' % (_XLSX_TYPE.sub(b"", attributes), UNCALCULATED.encode())
+    text = b"<%bv>%b</%bv>" % (prefix, UNCALCULATED.encode(), prefix)
+    return b'<%bc%b t="str">%b</%bc>' % (prefix, _XLSX_TYPE.sub(b"", attributes), text, prefix)
 
 
 def _ods_cell(cell: re.Match[bytes]) -> bytes:

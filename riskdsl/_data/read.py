@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from riskdsl._data import delimited, statistical
+from riskdsl._data import delimited, layout, statistical
 from riskdsl._data.arrow import DAY
 from riskdsl._data.table import Cells, Table
 from riskdsl._diagnostics import did_you_mean, mistake
@@ -61,7 +61,9 @@ def stream_table(data: object, options: ReadOptions, wanted: Collection[str] = (
         sizes = {len(cells.codes) for _, cells in named}
         if len(sizes) > 1:
             raise mistake("ragged-row", "the data's columns differ in length")
-        yield Table.of("the data", max(sizes, default=0), named, options=options)
+        table = Table.of("the data", max(sizes, default=0), named, options=options)
+        layout.refuse_repeated_header(table)
+        yield table
 
 
 def file_sha256(path: Path) -> str:
@@ -93,9 +95,12 @@ def _file_pieces(path: Path, options: ReadOptions, wanted: Collection[str]) -> I
         )
     rows, any_block = 0, False
     for block in blocks:
-        cells = block if suffix in (*_PARQUET, *statistical.FORMATS) else _without_empty_rows(block)
+        is_laid_out = suffix not in (*_PARQUET, *statistical.FORMATS)
+        cells = layout.without_repeated_header(names, _without_empty_rows(block)) if is_laid_out else block
         size, named = len(cells[0].codes), zip(names, cells, strict=True)
-        yield Table.of(path.name, size, named, options=options, rows_before=rows, semicolons=semicolons)
+        table = Table.of(path.name, size, named, options=options, rows_before=rows, semicolons=semicolons)
+        layout.refuse_repeated_header(table)
+        yield table
         rows, any_block = rows + size, True
     if not any_block:
         yield Table.of(path.name, 0, [(name, Cells.of(pa.array([], pa.string()))) for name in names])
