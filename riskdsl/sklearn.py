@@ -115,6 +115,8 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
             node[0][0].value not in ("logit", "binomial") for node in self._statements("link", "family")
         ):
             raise self._refusal("a classifier needs `link logit`")
+        if self._kind() and self._statements("exposure"):
+            raise self._refusal("a model with `exposure` predicts a count, so it goes in `RiskRegressor`")
         event = self._fit(self.source, columns, y, sample_weight).event
         self._yes = int(event == self.classes_[1])
         return self
@@ -150,14 +152,19 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
 
 
 class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
-    """A GAM, by default under `link identity`. After `fit`, `fit_` is the `riskdsl.Fit`."""
+    """A GAM. After `fit`, `fit_` is the `riskdsl.Fit`.
+
+    Its link is `identity` by default, and `log` where it has an `exposure`.
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fits the source's GAM to `y`."""
         columns, y, kind = self._columns(X, reset=True), _outcome(y, self), self._kind()
         if kind not in (None, "gam"):
             raise self._refusal(f"a regressor needs a `gam`; a {kind} goes in `RiskClassifier`")
-        source = self.source if self._statements("link", "family") else f"{self.source}\nlink identity"
+        if kind and self._statements("time"):
+            raise self._refusal("a regressor predicts an amount; fit a model with `time` through `riskdsl.compile`")
+        source = self.source if self._statements("link", "family", "exposure") else f"{self.source}\nlink identity"
         self._fit(source, columns, y.astype(np.float64), sample_weight)
         return self
 

@@ -83,6 +83,16 @@ def test_estimators_work_in_pipelines_and_searches():
     assert cross_val_score(RiskRegressor("gam g\nfeatures all"), x.drop(columns="age"), x.age, cv=2).min() > 0.1
 
 
+def test_a_regressor_with_an_exposure_predicts_counts():
+    x = pd.DataFrame({"urban": [0, 1] * 200, "years": [1, 1, 4, 4] * 100})
+    counts, source = x.years * (2 + 3 * x.urban), "gam g\nfeature urban\nexposure years\nlearn least_squares"
+    np.testing.assert_allclose(RiskRegressor(source).fit(x, counts).predict(x), counts, rtol=0.02)
+    with pytest.raises(riskdsl.RiskError, match="goes in `RiskRegressor`"):
+        RiskClassifier(source).fit(x, x.urban)
+    with pytest.raises(riskdsl.RiskError, match="a model with `time`"):
+        RiskRegressor("gam g\nfeature urban\ntime years").fit(x, x.urban)
+
+
 def test_a_classifier_says_yes_to_the_class_that_predict_names():
     frame = FRAME.assign(osa=np.where(FRAME.osa, "apnea", "none"))
     x, source = frame.drop(columns="osa"), SIZED + 'predict osa == "apnea"\nsign positive snores'
