@@ -43,7 +43,9 @@ def possible_reasons(model: Model) -> list[Reason]:
     ]
     for feature in sorted(model.features, key=lambda each: each.name) if model.terms else ():
         places = [place for place, term in enumerate(model.terms) if term.feature == feature.name]
-        found.append(Reason([feature], places, float(feature_scores(model, feature, ordinary_only=True).min())))
+        is_code = model.terms[places[0]].role == "shared"  # nobody loses by not having one
+        lowest = 0.0 if is_code else float(feature_scores(model, feature, ordinary_only=True).min())
+        found.append(Reason([feature], places, lowest))
     return found
 
 

@@ -70,13 +70,9 @@ def summary(model: Model, seconds: float | None) -> FitResult:
         ]
     if model.base_points is not None:
         described["base_points"] = model.base_points
-    if neutral := [feature for feature in model.features if feature.neutral]:
-        described["neutral"] = {
-            feature.name: next(
-                model.points_sign * points for each, points in card_bins(model, feature) if each.is_neutral
-            )
-            for feature in neutral
-        }
+    lines = ((each.name, *pair) for each in model.features if each.neutral for pair in card_bins(model, each))
+    if neutral := {name: model.points_sign * points for name, each, points in lines if each.is_neutral}:
+        described["neutral"] = neutral
     return described
 
 

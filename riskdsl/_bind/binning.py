@@ -1,7 +1,6 @@
-"""Bins and pooled levels: the cuts on offer, the groups, and what is too rare to estimate."""
+"""Bins and pooled levels: the cuts on offer, and the groups."""
 
 import math
-from functools import reduce
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from riskdsl._constraints.bins import SHARE_SLACK
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir import limits
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.expr import Expr, Scalar, constant
+from riskdsl._ir.expr import Scalar
 from riskdsl._ir.model import Feature
 from riskdsl._ir.spec import Form
 
@@ -23,8 +22,6 @@ _EVENTS_A_CUT = 100
 # Of this many finer cuts, those are offered too at which the outcome plainly changes.
 _FINE_CUTS = 39
 _PLAIN_CHI_SQUARE = 6.0
-# Fewer rows than the first are too few to estimate, and fewer than the second if they are also so small a share.
-_FEWEST_ROWS, _FEW_ROWS, _SMALL_SHARE = 10, 30, 0.01
 # A level's rate is ranked as if it had this many more rows at the overall rate.
 _PRIOR_ROWS = 20
 
@@ -119,20 +116,3 @@ def _best_runs(rows: Floats, events: Floats, most: int, least_rows: float, price
                 chosen.insert(0, int(starts[chosen[0]]))
             chosen.pop()
     return chosen
-
-
-def neutral_condition(feature: Feature, evidence: Evidence) -> Expr | None:
-    """True for the feature's codes, missing values and levels that training has too few of."""
-    tests = [Expr("missing", (feature.raw,)), *(Expr("==", (feature.raw, constant(each))) for each in feature.specials)]
-    fewest = max(_FEWEST_ROWS, min(_FEW_ROWS, _SMALL_SHARE * evidence.counts.sum()))
-    rare = [test for test in tests if evidence.counts[evidence.where(test)].sum() < fewest]
-    if feature.levels:
-        rare.append(Expr("not", (Expr("in", (feature.expr, *map(constant, feature.levels))),)))
-    return reduce(lambda either, other: Expr("or", (either, other)), rare) if rare else None
-
-
-def alternatives_of(condition: Expr | None) -> list[Expr]:
-    """The tests that a neutral condition joins."""
-    if condition is None:
-        return []
-    return [*alternatives_of(condition.args[0]), condition.args[1]] if condition.op == "or" else [condition]

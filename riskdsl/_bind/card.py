@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from itertools import accumulate, pairwise
@@ -27,12 +27,16 @@ from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Term
 from riskdsl._ir.problem import Block, Primitive, Problem
 from riskdsl._ir.spec import Fair, Points, PointsAcross, RateLimit, RiskLimit
-from riskdsl._ir.stated_points import has_fixed_points
+from riskdsl._ir.stated_points import has_fixed_points, stated_lines
 from riskdsl._ir.values import Values
-from riskdsl._scoring.cases import observe
+from riskdsl._scoring.cases import Observed, observe, quantities
 from riskdsl._scoring.evaluate import Rows
 
 _LARGEST_AMOUNT = 1e12
+
+
+class ScorecardProblem(Problem):
+    """Its points rise with the risk, as any problem's do, and are told with the opposite sign."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,7 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
     is_rule = spec.kind == "decision rule"
     decision = Decision.of(spec)
     yes_cost, base_cost = _objective(bound, strata)
-    problem = Problem(
+    problem = (ScorecardProblem if spec.scaling else Problem)(
         is_rule=is_rule,
         terms=tuple(terms),
         blocks=_blocks(terms, list(offer.features)),
@@ -129,10 +133,19 @@ def offer_of(bound: Bound, terms: list[Term], conditions: list[Expr]) -> Offer:
     evidence = bound.evidence
     features = {each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)}
     exprs = [*(each.expr for each in features.values()), *conditions]
-    observed = cache(lambda: observe(exprs, evidence.rows, bound.columns))
+    observed = cache(lambda: _observed(exprs, bound))
     layouts = {each.feature.name: each.layout for each in bound.learned}
-    shares = cache(lambda term: evidence.outcomes.mean(evidence.rows.amounts(term.expr)))
+    shares = cache(lambda test: evidence.outcomes.mean(evidence.rows.amounts(test)))
     return Offer(terms, features, bound.constraints, observed, bound.spec.default_points, layouts, shares)
+
+
+def _observed(exprs: list[Expr], bound: Bound) -> dict[Expr, Observed]:
+    """A missing value whose points are stated is a possible case, even if training had none."""
+    seen = observe(exprs, bound.evidence.rows, bound.columns)
+    for feature in (each.feature for each in bound.learned):
+        if feature.is_missing in stated_lines(bound.constraints, feature):
+            seen |= {part: replace(seen[part], had_missing=True) for part, _ in quantities(feature.raw)}
+    return seen
 
 
 def _strata(evidence: Evidence, conditions: dict[Expr, Values], merger: _Merger) -> tuple[Ints, Evidence]:
@@ -193,25 +206,28 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
     pinned = {name.value for each in ranges if 0 not in each.values for name in each.features}
     pinned |= {name.value for each in bound.constraints if isinstance(each, PointsAcross) for name in each.features}
     pinned |= {each.feature.name for each in bound.learned if each.feature.cuts and each.layout == "each"}
+    stated = {each.feature.name: stated_lines(bound.constraints, each.feature) for each in bound.learned}
     offered = {
         each: [
             term
             for term in offered_terms(each, bound.evidence)
-            if term.role == "value" or not has_fixed_points(bound.constraints, term.feature)
+            if term.role == "value"
+            or term.expr in stated[term.feature]
+            or not has_fixed_points(bound.constraints, term.feature)
         ]
         for each in sorted(bound.learned, key=lambda each: each.feature.name)
     }
-    if (count := sum(map(len, offered.values()))) > limits.TERMS:
+    if (count := sum(len(terms) + len(each.rare_levels) for each, terms in offered.items())) > limits.TERMS:
         message = f"the features offer {count:,} terms, and a model may have at most {limits.TERMS:,}"
         raise mistake("limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`")
     kept: dict[str, tuple[Term, Array]] = {}
     for learned, terms in offered.items():
-        feature, dropped = learned.feature, [] if terms else [learned.feature.name]
+        feature, dropped = learned.feature, [] if terms or learned.unestimated else [learned.feature.name]
         rows = bound.evidence.rows
         known = Rows(rows.size, {expr: rows.values(expr) for expr in {feature.raw, feature.expr}})
         for term, values in _term_values(terms, known):
             is_needed = term.role == "base" or (feature.name in pinned and term.role == "value")
-            if values.min() == values.max() and not is_needed:
+            if values.min() == values.max() and not (is_needed or term.expr in stated[feature.name]):
                 if term.role != "special" or term.expr.args[1].value not in bound.spec.general_specials:
                     dropped.append(term.name)
             elif term.name in kept:
@@ -222,11 +238,16 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
             else:
                 merger.split(values)
                 kept[term.name] = term, np.packbits(values) if values.dtype == np.bool_ else values
+        if learned.rare_levels:
+            levels, given = listing(map(str, learned.rare_levels), 6), "are neutral" if feature.neutral else "score 0"
+            message = f"levels of `{feature.name}` with too few training rows to estimate {given}: {levels}"
+            findings.note("rare-level", message, learned.span, "`categories(least = 1%)` pools them with others")
         if dropped:
             message = f"dropped as constant in the training rows: {listing(f'`{each}`' for each in dropped)}"
             findings.note("constant-term", message, learned.span)
     if not kept:
-        findings.error("incomplete", "no feature varies in the training rows", bound.spec.header)
+        enough = " enough" * any(each.unestimated for each in bound.learned)
+        findings.error("incomplete", f"no feature varies{enough} in the training rows", bound.spec.header)
     findings.raise_if_failed()
     return [term for term, _ in kept.values()], [values for _, values in kept.values()]
 

@@ -84,7 +84,9 @@ def _spread_cuts(distinct: Floats, mass: Floats, most: int, test: str) -> dict[i
     """Tests by their gap, with about as many rows between each two. Gap i is just below value i."""
     share = mass / mass.sum() if len(mass) else mass
     found: dict[int, tuple[str, float]] = {}
-    for index in sorted(np.flatnonzero(share[:-1] >= _COMMON_SHARE), key=lambda each: -share[each])[:most]:
+    # Where every value is common, none stands out.
+    is_common = (share >= _COMMON_SHARE) & (bool(share[share < _COMMON_SHARE].sum()) or len(distinct) - 1 <= most)
+    for index in sorted(np.flatnonzero(is_common[:-1]), key=lambda each: -share[each])[:most]:
         gap, value = int(index) + 1, float(distinct[index])
         in_gap = _cut_in(distinct, _Window(gap, gap, gap), test)[1]
         counts_up = test in (">=", "<") and distinct[gap] == value + 1 and value.is_integer()
@@ -135,9 +137,8 @@ def _windows(share: Floats, count: int, every_gap: bool) -> list[_Window]:
     if every_gap:
         return [_Window(gap, gap, gap) for gap in range(1, len(share))]
     # A common value would otherwise draw several cuts to itself.
-    spread = np.where(
-        share >= _COMMON_SHARE, np.minimum(share, _COMMON_SHARE * share[share < _COMMON_SHARE].sum()), share
-    )
+    others = share[share < _COMMON_SHARE].sum()
+    spread = np.where(share >= _COMMON_SHARE, np.minimum(share, _COMMON_SHARE * others), share) if others else share
     below = np.round(np.cumsum(spread)[:-1] / spread.sum(), 12)
     targets = np.arange(1, count + 1)[:, None] + np.array([-_LEEWAY, _LEEWAY, 0])
     return [_Window(*(1 + int(np.abs(below - each / (count + 1)).argmin()) for each in row)) for row in targets]

@@ -6,18 +6,20 @@ from typing import cast
 import numpy as np
 from msgspec.structs import replace
 
-from riskdsl._bind.binning import neutral_condition, pooled_levels
+from riskdsl._bind.binning import pooled_levels
 from riskdsl._bind.identifiers import unfit_reason
 from riskdsl._bind.preparations import Preparations, refuse_unfit_fills
+from riskdsl._bind.rare import unestimated
 from riskdsl._bind.resolve import Resolver, as_condition
+from riskdsl._bind.shared_codes import shared_lines, with_shared_codes
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
 from riskdsl._ir import limits
-from riskdsl._ir.expr import Scalar, column, spell, spell_name
+from riskdsl._ir.expr import Expr, Scalar, column, spell, spell_name
 from riskdsl._ir.kinds import refuse_misfits
 from riskdsl._ir.model import Feature, Layout, ValueLabel
-from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, Name, PointsAcross, Shaped, Spec
-from riskdsl._ir.stated_points import has_fixed_points, ruling_range
+from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, LinePoints, Name, PointsAcross, Shaped, Spec
+from riskdsl._ir.stated_points import line_test, ruling_range, stated_lines
 from riskdsl._ir.values import Values
 
 
@@ -27,6 +29,12 @@ class Learned:
     kind: Form
     span: Span
     layout: Layout = "each"
+    unestimated: tuple[Expr, ...] = ()  # the tests of lines that get no term
+    is_shared_code: bool = False
+
+    @property
+    def rare_levels(self) -> list[Expr]:
+        return [level for test in self.unestimated if test.op == "in" for level in test.args[1:]]
 
 
 def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
@@ -45,7 +53,19 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
         with findings.catching(each.name.span):
             learned.append(_learn(each, each.name.value in inferred, preparations, resolver, evidence))
     refuse_misfits(spec, {each.feature.name: each.kind for each in learned}, findings)
+    features = with_shared_codes([each.feature for each in learned], spec, evidence)
+    learned = [
+        _with_rare_values(each, feature, spec, evidence) for each, feature in zip(learned, features, strict=True)
+    ]
+    for line in shared_lines(features) if spec.kind != "gam" else ():
+        span = next(each.span for each in learned if any(code.line == line.name for code in each.feature.shared))
+        learned.append(Learned(line, Form("binary", span), span, is_shared_code=True))
     return learned
+
+
+def _with_rare_values(learned: Learned, feature: Feature, spec: Spec, evidence: Evidence) -> Learned:
+    tests, neutral = unestimated(feature, spec, evidence)
+    return Learned(replace(feature, neutral=neutral), learned.kind, learned.span, learned.layout, tests)
 
 
 def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
@@ -119,20 +139,34 @@ def _learn(
     if spec.scaling and kind.name == "number" and not whole:
         message = f"a scorecard's score is whole, and `{name}` has fractions"
         raise mistake("wrong-feature-kind", message, hint="give it the kind `bins`, or `round` it")
-    feature = replace(_binned(feature, kind, spec, evidence), value_labels=_value_labels(feature, resolver))
+    feature = replace(_binned(feature, kind, evidence), value_labels=_value_labels(feature, resolver))
+    _refuse_absent_lines(feature, spec)
+    if feature.is_missing in stated_lines(spec.constraints, feature):
+        feature = replace(feature, had_missing=True)
     return Learned(feature, kind, span, _layout(name, kind, spec))
 
 
-def _binned(feature: Feature, kind: Form, spec: Spec, evidence: Evidence) -> Feature:
+def _binned(feature: Feature, kind: Form, evidence: Evidence) -> Feature:
     if kind.name == "bins":
-        feature = replace(feature, cuts=tuple(map(float, kind.values)))
-    elif kind.name == "categories" and kind.options:
-        feature = replace(feature, groups=pooled_levels(feature, kind, evidence))
-    elif not (kind.name == "categories" and spec.scaling):
-        return feature
-    if spec.kind == "gam" or has_fixed_points(spec.constraints, feature.name):
-        return feature
-    return replace(feature, neutral=neutral_condition(feature, evidence))
+        return replace(feature, cuts=tuple(map(float, kind.values)))
+    if kind.name == "categories" and kind.options:
+        return replace(feature, groups=pooled_levels(feature, kind, evidence))
+    return feature
+
+
+def _refuse_absent_lines(feature: Feature, spec: Spec) -> None:
+    for statement in (each for each in spec.constraints if isinstance(each, LinePoints)):
+        for name, condition in zip(statement.features, statement.conditions, strict=True):
+            if name.value != feature.name:
+                continue
+            test = line_test(condition, feature)
+            if test == feature.is_missing and feature.unfilled != feature.raw:
+                message = f"`{name.value}` is filled, so a missing value has the points of its fill"
+                raise mistake("conflicting-settings", message, name.span, "remove this line, or the `fill`")
+            if test != feature.is_missing and test not in map(feature.has_code, feature.specials):
+                message = f"{condition.args[1]} is no special code of `{name.value}`"
+                hint = f"list it in `special`, or give a value a feature of its own: `feature NAME = {condition}`"
+                raise mistake("bad-value", message, name.span, hint)
 
 
 def _layout(name: str, kind: Form, spec: Spec) -> Layout:

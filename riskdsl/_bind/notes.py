@@ -8,19 +8,20 @@ import numpy as np
 from riskdsl._bind.uses import EQUALITIES
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir import limits
-from riskdsl._ir.expr import Expr, Scalar, constant, spell
-from riskdsl._ir.model import Axis, Feature, Note
+from riskdsl._ir.expr import Expr, Scalar, constant, joined, spell
+from riskdsl._ir.model import Axis, Feature, Note, sharing
 from riskdsl._scoring.predict import locate
 
 
 def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note, ...]:
     """What to report of rows that are unlike any training row."""
     notes: dict[Expr, str] = {}
-    for feature in features:
+    lines = {each.line for each in sharing(features)}
+    for feature in (each for each in features if each.name not in lines):
         if not feature.had_missing:
             notes.setdefault(Expr("missing", (feature.raw.without_truth,)), f"{feature.name} is missing")
         for code in feature.specials:
-            is_code = Expr("==", (feature.raw, constant(code)))
+            is_code = feature.has_code(code)
             if evidence.rows.size and not evidence.rows.occurring(is_code).true.any():
                 notes.setdefault(is_code, f"{feature.name} has the code {spell(code)}, which training never saw")
         if feature.levels:
@@ -33,9 +34,22 @@ def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note,
                 values = evidence.rows.occurring(part)
                 if values.levels is not None and len(levels := values.distinct()) <= limits.LEVELS and levels:
                     notes.setdefault(_outside(part, tuple(levels)), f"{part.value} has an unseen level")
+    notes |= _partly_shared_codes(features)
     if not evidence.rows.size:
         notes |= _misspellings(features)
     return tuple(Note(when, text) for when, text in notes.items())
+
+
+def _partly_shared_codes(features: list[Feature]) -> dict[Expr, str]:
+    notes = {}
+    for shared, members in sharing(features).items():
+        read = (part for each in features if each.name == shared.line for part in each.expr.walk() if part.op == "==")
+        tests = list(dict.fromkeys([*(each.has_code(shared.code) for each in members), *read]))
+        if len(tests) > 1:
+            lacks = [Expr("or", (Expr("missing", test.args[:1]), Expr("not", (test,)))) for test in tests]
+            text = f"the code {spell(shared.code)} is in only some of the columns that share it"
+            notes[Expr("and", (joined("or", tests), joined("or", lacks)))] = text
+    return notes
 
 
 def _misspellings(features: list[Feature]) -> dict[Expr, str]:

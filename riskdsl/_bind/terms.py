@@ -9,7 +9,7 @@ from typing import Literal, assert_never
 import numpy as np
 
 from riskdsl._bind import cuts
-from riskdsl._bind.binning import alternatives_of, offered_cuts
+from riskdsl._bind.binning import offered_cuts
 from riskdsl._bind.features import Learned
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.expr import Expr, Scalar, column, constant, spell
@@ -89,7 +89,7 @@ def _value_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
     feature, expr = learned.feature, learned.feature.expr
     match feature.kind:
         case "binary" | "number":
-            yield Term(feature.name, feature.label, feature.name, expr)
+            yield Term(feature.name, feature.label, feature.name, expr, "shared" if learned.is_shared_code else "value")
         case "thresholds":
             yield from (_threshold(feature, op, cut) for op, cut in thresholds(learned, evidence))
         case "bins":
@@ -111,15 +111,12 @@ def _value_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
 
 def offered_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
     feature, name = learned.feature, learned.feature.name
-    yield from _value_terms(learned, evidence)
-    others = [
-        Term(*_tested(feature, "==", code), Expr("==", (feature.raw, constant(code))), "special")
-        for code in feature.specials
-    ]
+    terms = list(_value_terms(learned, evidence))
+    terms += [Term(*_tested(feature, "==", code), feature.has_code(code), "special") for code in feature.specials]
     if feature.had_missing:
-        is_missing = Expr("missing", (feature.raw,))
-        others.append(Term(f"{name} is missing", f"{feature.label} is missing", name, is_missing, "missing"))
-    yield from (term for term in others if term.expr not in alternatives_of(feature.neutral))
+        terms.append(Term(f"{name} is missing", f"{feature.label} is missing", name, feature.is_missing, "missing"))
+    unestimated = set(learned.unestimated)
+    yield from (term for term in terms if term.expr not in unestimated)
     if feature.neutral and evidence.where(feature.neutral).any():
         yield neutral_term(feature, "rare")
 

@@ -6,15 +6,22 @@ from riskdsl._bind.cuts import distribution
 from riskdsl._bind.features import Learned
 from riskdsl._bind.leaks import gives_away
 from riskdsl._constraints.context import Evidence
-from riskdsl._diagnostics import Findings
-from riskdsl._ir.expr import spell_name
+from riskdsl._diagnostics import Findings, listing
+from riskdsl._ir.expr import column, percent, spell, spell_name
 from riskdsl._ir.spec import Spec
 
 _ROWS_LOOKED_AT = 10_000
 _SWAMPING_POINTS = 20
+# Where this share of those at risk have their event at one time, Breslow's method shrinks effects by some 5%.
+_HEAVY_TIES = 0.1
+# A column with more values than this holds amounts, not codes.
+_MOST_CODES = 10
 
 
 def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, findings: Findings) -> None:
+    if spec.time:
+        _warn_of_ties(spec, evidence, findings)
+        _warn_of_other_endings(spec, evidence, findings)
     some = np.arange(0, evidence.rows.size, 1 + evidence.rows.size // _ROWS_LOOKED_AT)
     y, weight = evidence.outcomes.y[some], evidence.weight[some]
     for each in learned:
@@ -30,3 +37,34 @@ def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, fin
                 message = f"one point of `{name}` moves the score by about {high - low:,.0f}, which swamps other terms"
                 hint = f"use `thresholds`, or rescale it: `feature scaled = {spell_name(name)} / {unit}: number`"
                 findings.warn("swamping", message, each.span, hint)
+
+
+def _warn_of_ties(spec: Spec, evidence: Evidence, findings: Findings) -> None:
+    """By the share of those at risk whose event is at the same time as another row's, on average over the events."""
+    assert spec.time
+    assert evidence.outcomes.time is not None
+    slot = np.unique(evidence.outcomes.time, return_inverse=True)[1]
+    weight, event_weight = evidence.weight, evidence.weight * evidence.positive
+    at_risk = np.bincount(slot, weight)[::-1].cumsum()[::-1]
+    tied = (np.bincount(slot, event_weight)[slot] - event_weight) / at_risk[slot]
+    if (share := float(np.average(tied, weights=event_weight))) >= _HEAVY_TIES:
+        message = (
+            f"event times are heavily tied: on average {percent(share)} of those at risk have their event at the "
+            "same time, so effects and risks come out too small"
+        )
+        findings.warn("heavy-ties", message, spec.time.span, "give the time in a finer unit, such as days")
+
+
+def _warn_of_other_endings(spec: Spec, evidence: Evidence, findings: Findings) -> None:
+    assert spec.outcome
+    if len(names := spec.outcome.expr.columns()) != 1:
+        return
+    values = evidence.rows.values(column(names[0]))
+    others = values.take(np.flatnonzero(~evidence.positive)).distinct()
+    if len(others) > 1 and (values.levels is not None or len(values.distinct()) <= _MOST_CODES):
+        message = (
+            f"beside the event, `{names[0]}` has {listing(map(spell, others), 6)}, and all count as censored; "
+            "if one is a competing event, such as death from another cause, the risks are too high"
+        )
+        hint = "they are the risks if nothing else could happen first; or predict any of the events"
+        findings.warn("competing-event", message, spec.outcome.span, hint)

@@ -1,10 +1,10 @@
 """Checks constraints, objectives and settings."""
 
-from collections.abc import Iterable
 from fractions import Fraction
 from typing import cast, get_args
 
 from riskdsl._checker import forms
+from riskdsl._checker.lines import read_line
 from riskdsl._checker.scope import Scope, combine, members
 from riskdsl._diagnostics import closest, did_you_mean, mistake
 from riskdsl._ir import limits, spec
@@ -22,18 +22,24 @@ _POINTS_OF = "points "
 
 
 def _points(node: Node, scope: Scope) -> None:
+    if node.children[1] and any(each.kind != "name" for each in node[1].parts):
+        features, conditions = zip(*(read_line(each, scope, "points") for each in node[1].parts), strict=True)
+        values = _point_values(node[0], scope)
+        scope.spec.constraints.append(spec.LinePoints(node.span, node.text, values, features, conditions))
+        return
     features = scope.features(node.children[1])
     for name in features:
         scope.state_once(("points", name.value), f"`points` for `{name.value}`", name.span)
     if not features:
         scope.state_once("points", "the general range of `points`", node.span)
-    values: Iterable[int]
-    if node[0].kind == "range":
-        low, high = _range(node[0], scope, "points", limits.POINTS)
-        values = range(low, high + 1)
-    else:
-        values = {scope.whole(each, "points", -limits.POINTS, limits.POINTS) for each in members(node[0])}
-    scope.spec.constraints.append(spec.Points(node.span, node.text, tuple(sorted(values)), features))
+    scope.spec.constraints.append(spec.Points(node.span, node.text, _point_values(node[0], scope), features))
+
+
+def _point_values(node: Node, scope: Scope) -> tuple[int, ...]:
+    if node.kind == "range":
+        low, high = _range(node, scope, "points", limits.POINTS)
+        return tuple(range(low, high + 1))
+    return tuple(sorted({scope.whole(each, "points", -limits.POINTS, limits.POINTS) for each in members(node)}))
 
 
 def _points_across(node: Node, scope: Scope) -> None:

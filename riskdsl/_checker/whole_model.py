@@ -11,6 +11,7 @@ from riskdsl._ir.spec import (
     Constraint,
     Fair,
     Intercept,
+    LinePoints,
     Points,
     PointsAcross,
     PointsRelation,
@@ -18,7 +19,7 @@ from riskdsl._ir.spec import (
     RiskLimit,
     Size,
 )
-from riskdsl._ir.stated_points import has_fixed_points, needs_no_data
+from riskdsl._ir.stated_points import has_fixed_points, needs_no_data, scoring_lines
 from riskdsl._syntax.tree import Node
 
 
@@ -90,6 +91,9 @@ def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> Non
     spans += [spec.decide.span] if spec.decide and spec.decide.risk is None else []
     for span in dict.fromkeys(spans):
         findings.error("conflicting-settings", "beside `risks` nothing is fitted", span, "remove this line, or `risks`")
+    for line in scoring_lines(spec):
+        hint = f"make it a feature, as in `feature NAME = {line.conditions[0]}`, and fix the points of that"
+        findings.error("conflicting-settings", "beside `risks` a code or missing value scores 0", line.span, hint)
     message, hint = (
         "`risks` is for a card whose points are all fixed",
         "write `points 1 for ...` or `points 0, 2 across ...`",
@@ -120,7 +124,7 @@ def _refuse_under_censoring(scope: Scope, statements: list[Node]) -> None:
 def _rising_with_risk(statement: Constraint) -> Constraint:
     """A scorecard's stated points are those that it tells, where higher is safer."""
     match statement:
-        case Points(values=values):
+        case Points(values=values) | LinePoints(values=values):
             return replace(statement, values=tuple(-each for each in reversed(values)))
         case PointsAcross(values=values):
             return replace(statement, values=tuple(-each for each in values))

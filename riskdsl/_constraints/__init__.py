@@ -27,6 +27,7 @@ class _Kind(NamedTuple):
 _KINDS: dict[type, _Kind] = {
     spec.Points: _Kind(points.expand_range, points.range_holds),
     spec.PointsAcross: _Kind(points.expand_across, points.across_holds),
+    spec.LinePoints: _Kind(points.expand_lines, points.lines_hold),
     spec.BinLimits: _Kind(bins.expand, bins.holds),
     spec.Shaped: _Kind(monotone.expand_turn, monotone.turn_holds, shapes.curve_holds),
     spec.Intercept: _Kind(points.expand_intercept, points.intercept_holds),

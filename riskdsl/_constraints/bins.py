@@ -7,6 +7,7 @@ import numpy as np
 
 from riskdsl._constraints.context import Evidence, Expansion, Judgement, Offer
 from riskdsl._constraints.points import bins_within, range_of
+from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Feature, Model, Verdict
 from riskdsl._ir.problem import LinearRow, SizeLimit
 from riskdsl._ir.spec import BinLimits
@@ -29,7 +30,7 @@ def expand(statement: BinLimits, context: Expansion) -> Iterator[LinearRow]:
             yield SizeLimit(
                 statement, most_terms, used=dict.fromkeys(block, 1.0), unit="term", blocks=frozenset(blocks)
             )
-        above, covered = np.array([offer.share(offer.terms[term]) for term in steps]), 0
+        above, covered = np.array([offer.share(offer.terms[term].expr) for term in steps]), 0
         for first in range(len(steps)):  # of cuts that are too near each other, at most one is used
             end = int((above[first] - above < statement.least_share * SHARE_SLACK).sum())
             if end > max(first + 1, covered):
@@ -59,21 +60,25 @@ def built_in_rows(offer: Offer) -> Iterator[LinearRow]:
             if range_of(term, offer) is None:
                 yield from bins_within(term.feature, offer.default_points, None, offer)
         if term.role == "rare":
-            with_a_value = 1 - sum(
-                offer.share(offer.terms[each]) for each in offer.of_feature(term.feature, "special", "missing", "rare")
-            )
+            with_a_value = offer.share(_has_a_value(offer.features[term.feature]))
             mean = {
-                each: offer.share(offer.terms[each]) / with_a_value
+                each: offer.share(offer.terms[each].expr) / with_a_value
                 for each in offer.of_feature(term.feature, "base", "value")
-                if offer.share(offer.terms[each])
+                if offer.share(offer.terms[each].expr)
             }
             for side in (1, -1):
                 yield LinearRow(None, _HALF_A_POINT, points={index: side, **{t: -side * x for t, x in mean.items()}})
 
 
+def _has_a_value(feature: Feature) -> Expr:
+    """One that is not neutral, as a rare level is."""
+    assert feature.neutral
+    return Expr("not", (Expr("or", (Expr("missing", (feature.expr,)), feature.neutral)),))
+
+
 def _mean_points(feature: Feature, model: Model, evidence: Evidence) -> float:
     """Over the training rows that have a value."""
-    weight = evidence.weight * ~evidence.rows.values(feature.expr).missing
+    weight = evidence.weight * evidence.where(_has_a_value(feature))
     terms = [term for term in model.block(feature) if term.role in ("base", "value")]
     return sum(term.points * float(weight @ evidence.rows.amounts(term.expr)) for term in terms) / (weight.sum() or 1)
 

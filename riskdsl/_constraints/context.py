@@ -64,7 +64,7 @@ class Offer:
     observed: Callable[[], Mapping[Expr, Observed]]
     default_points: tuple[int, ...] = ()
     layouts: Mapping[str, Layout] = field(default_factory=dict)
-    share: Callable[[Term], float] = lambda _: 0.0  # of the training rows that turn a term on
+    share: Callable[[Expr], float] = lambda _: 0.0  # of the training rows that meet a condition
 
     def of_feature(self, name: str, *roles: Role) -> list[int]:
         return [index for index, term in enumerate(self.terms) if term.feature == name and term.role in roles]

@@ -23,7 +23,9 @@ def _moving_with(feature: Feature, terms: Sequence[Term]) -> dict[int, Term]:
     return {
         index: term
         for index, term in enumerate(terms)
-        if (term.role == "value" or term.feature != feature.name) and columns & set(term.expr.columns())
+        if (term.role == "value" or term.feature != feature.name)
+        and term.role != "shared"  # it is off wherever the column holds an amount
+        and columns & set(term.expr.columns())
     }
 
 

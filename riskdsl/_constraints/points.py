@@ -3,18 +3,23 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from riskdsl._constraints.context import COMPARE, SIDES, Expansion, Judgement, Offer
 from riskdsl._ir.expr import spell_number
 from riskdsl._ir.model import Model, Term, Verdict
 from riskdsl._ir.problem import Domain, InterceptRange, LinearRow, common_step
-from riskdsl._ir.spec import Intercept, Points, PointsAcross, PointsRelation, Sign, Statement
-from riskdsl._ir.stated_points import ruling_range
-from riskdsl._scoring.bins import value_bins
+from riskdsl._ir.spec import Intercept, LinePoints, Points, PointsAcross, PointsRelation, Sign, Statement
+from riskdsl._ir.stated_points import ruling_range, stated_lines
+from riskdsl._scoring.bins import MISSING, card_bins, value_bins
 
 
-def range_of(term: Term, offer: Offer) -> Points | PointsAcross | None:
+def range_of(term: Term, offer: Offer) -> Points | PointsAcross | LinePoints | None:
     """The statement that a term answers to. Among bins, codes and missing values are bins too."""
+    if term.role in ("special", "missing") and (
+        line := stated_lines(offer.statements, offer.features[term.feature]).get(term.expr)
+    ):
+        return line
     for each in offer.statements:
         if isinstance(each, PointsAcross) and term.feature in [name.value for name in each.features]:
             return each
@@ -86,13 +91,30 @@ def range_holds(statement: Points, context: Judgement) -> Verdict:
 def expand_across(statement: PointsAcross, context: Expansion) -> Iterator[Domain]:
     otherwise = tuple(sorted({*statement.values, *context.offer.default_points}))
     for name in statement.features:
-        for term, points in zip(context.offer.indices([name]), statement.values, strict=True):
+        for term, points in zip(context.offer.indices([name], values_only=True), statement.values, strict=True):
             yield Domain(statement, (term,), (points,), otherwise)
 
 
 def across_holds(statement: PointsAcross, context: Judgement) -> Verdict:
     given = (value_points(name.value, context.model) or [0] * len(statement.values) for name in statement.features)
     return Verdict(statement.span.line, statement.text, all(tuple(each) == statement.values for each in given))
+
+
+def expand_lines(statement: LinePoints, context: Expansion) -> Iterator[Domain]:
+    offer = context.offer
+    terms = tuple(index for index, term in enumerate(offer.terms) if range_of(term, offer) is statement)
+    yield Domain(statement, terms, statement.values, tuple(sorted({*statement.values, *offer.default_points})))
+
+
+def lines_hold(statement: LinePoints, context: Judgement) -> Verdict:
+    model, given = context.model, []
+    for name, condition in zip(statement.features, statement.conditions, strict=True):
+        lines = [pair for each in model.features if each.name == name.value for pair in card_bins(model, each)]
+        if condition.op == "missing":
+            given.append(sum(points for each, points in lines if replace(each, is_neutral=False) == MISSING))
+        else:
+            given.append(sum(points for each, points in lines if each.level == condition.args[1].value))
+    return Verdict(statement.span.line, statement.text, all(each in statement.values for each in given))
 
 
 def expand_intercept(statement: Intercept, context: Expansion) -> Iterator[InterceptRange]:

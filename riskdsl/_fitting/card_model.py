@@ -1,11 +1,13 @@
 """Turns a solver's card into a verified model, with its status and its table of scores."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 
 from riskdsl._bind.card import BoundCard
+from riskdsl._bind.shared_codes import narrowed_lines
 from riskdsl._bind.terms import neutral_term
 from riskdsl._bind.training import Bound
 from riskdsl._constraints.bins import neutral_points
@@ -28,6 +30,7 @@ def card_model(bound: Bound, lowered: BoundCard, card: Card, solver: str, least:
         for term, points in zip(problem.terms, card.points, strict=True)
         if points
     ]
+    bound, used = _reading_fewest_columns(bound, used)
     domain_sizes = tuple((sum(map(bool, domain)), max(map(abs, domain))) for domain in problem.domains)
     claimed = bound.model(
         {term.feature for term in used},
@@ -46,6 +49,17 @@ def card_model(bound: Bound, lowered: BoundCard, card: Card, solver: str, least:
         else:
             result = msgspec.structs.replace(result, bound=least, gap=relative_gap(objective, least))
     return msgspec.structs.replace(model, result=result, scores=reachable_scores(model, offer))
+
+
+def _reading_fewest_columns(bound: Bound, used: list[Term]) -> tuple[Bound, list[Term]]:
+    """The line of a shared code was offered on all its columns, which the card's user should not have to give."""
+    features = [each.feature for each in bound.learned]
+    lines = narrowed_lines(features, {term.feature for term in used}, bound.evidence)
+    learned = [replace(each, feature=lines.get(each.feature.name, each.feature)) for each in bound.learned]
+    return replace(bound, learned=learned), [
+        msgspec.structs.replace(term, label=line.label, expr=line.expr) if (line := lines.get(term.feature)) else term
+        for term in used
+    ]
 
 
 def _unseen_terms(model: Model, bound: Bound, offer: Offer) -> Iterator[Term]:

@@ -14,7 +14,7 @@ from riskdsl._ir.expr import percent, spell, spell_name
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import SLOPE_RANGE
 from riskdsl._ir.spec import Fair, Monotone, Sign
-from riskdsl._ir.stated_points import has_fixed_points
+from riskdsl._ir.stated_points import has_fixed_points, stated_lines
 from riskdsl._scoring import predict
 
 # In standard errors. Chance seldom gives the first among many features, or the second among a card's few terms.
@@ -153,14 +153,16 @@ def _warn_of_unscored_values(learned: Learned, model: Model, bound: Bound, findi
         against = f", against {rate(alike)} where a value scores 0" if alike.any() else ""
         return f"the event rate there is {rate(rows)}{against}"
 
-    if raw.missing.any() and not any(term.role == "missing" for term in terms):
+    stated = stated_lines(bound.constraints, feature)
+    if raw.missing.any() and feature.is_missing not in stated and not any(term.role == "missing" for term in terms):
         message = f"a missing `{feature.name}` scores 0 points, as if no term were on; {beside_the_rest(raw.missing)}"
         value = "median" if feature.kind in ("thresholds", "bins", "number") else "VALUE"
         hint = f"if that is not what you mean, write `fill {value} for {spell_name(feature.name)}`"
         findings.warn("missing-scores-zero", message, learned.span, hint)
     scored = {term.expr.args[1].value for term in terms if term.role == "special"}
+    scored |= {each.code for each in feature.shared if any(term.feature == each.line for term in model.terms)}
     for code in feature.specials:
-        if code not in scored and (rows := raw.numbers == code).any():
+        if code not in scored and feature.has_code(code) not in stated and (rows := raw.numbers == code).any():
             message = (
                 f"the code {spell(code)} of `{feature.name}` scores 0 points, as if no term were on; "
                 f"{beside_the_rest(rows)}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from riskdsl._bind.card import BoundCard
+from riskdsl._bind.card import BoundCard, ScorecardProblem
 from riskdsl._bind.training import Bound
 from riskdsl._diagnostics import mistake
 from riskdsl._files import replacing
@@ -24,7 +24,20 @@ def lowered_for(problem: Problem, form: str | None) -> Lowered:
         raise mistake("bad-value", f"there is no form `{form}`", hint="choose `milp` or `minlp`")
     lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
     lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
+    if isinstance(problem, ScorecardProblem):
+        _tell_points(lowered)
     return lowered
+
+
+def _tell_points(lowered: Lowered) -> None:
+    """Makes `points` those that a scorecard tells. The ones that rise with the risk become `risk_points`."""
+    model = lowered.structure.model
+    rising = model.points
+    model.del_component(rising)
+    model.risk_points = rising
+    model.points = pyo.Var(model.terms, domain=pyo.Integers, bounds=lambda _, t: (-rising[t].ub, -rising[t].lb))
+    for term in model.terms:
+        lowered.structure.require(model.points[term] + rising[term] == 0)
 
 
 def summary(bound: Bound, lowered: Lowered) -> dict[str, Any]:
@@ -60,10 +73,10 @@ def write_with_map(lowered: Lowered, path: Path) -> None:
             {
                 "name": term.name,
                 "feature": term.feature,
-                "points": labels[id(points)],
+                "points": labels[id(structure.model.points[term.name])],
                 "used": labels[id(used)],
             }
-            for term, points, used in zip(problem.terms, structure.points, structure.used, strict=True)
+            for term, used in zip(problem.terms, structure.used, strict=True)
         ]
         others = {
             name: labels.get(id(structure.model.component(name))) for name in ("intercept", "slope", "offset", "cut")
@@ -93,7 +106,8 @@ def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:
     problem = lowered.problem
     if not hasattr(model, "points") or list(model.points) != [term.name for term in problem.terms]:
         raise mistake("unsolved", "this Pyomo model does not come from this program's `to_pyomo`")
-    points = tuple(_whole(model.points[term.name]) for term in problem.terms)
+    sign = -1 if bound.spec.scaling else 1
+    points = tuple(sign * _whole(model.points[term.name]) for term in problem.terms)
     if problem.time is not None:
         from riskdsl._search.cox import CoxPool
 

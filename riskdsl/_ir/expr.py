@@ -1,7 +1,7 @@
 """Expressions over columns, with every `let` and defined feature written out."""
 
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -89,6 +89,12 @@ def column(name: str) -> Expr:
 
 def constant(value: Scalar) -> Expr:
     return Expr("text", value=value) if isinstance(value, str) else Expr("number", value=float(value))
+
+
+def joined(op: str, parts: Sequence[Expr]) -> Expr:
+    """By halves, which keeps a long chain shallow."""
+    middle = len(parts) // 2
+    return Expr(op, (joined(op, parts[:middle]), joined(op, parts[middle:]))) if middle else parts[0]
 
 
 def exact(number: float) -> Fraction:

@@ -1,12 +1,13 @@
 """The fitted model, for cards and GAMs alike. Its JSON form is these structs, field by field."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar, get_args
 
 import msgspec
 
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.expr import Expr, Scalar, Type, spell_number
+from riskdsl._ir.expr import Expr, Scalar, Type, constant, spell_number
 from riskdsl._ir.spec import FamilyPlan, FeatureKind, Kind, LinkName, ReadOptions
 
 FORMAT_VERSION = 2
@@ -15,7 +16,8 @@ SCORE_TOLERANCE = 1e-9
 
 # A `base` is on for every value, under the steps of automatic bins. Codes and missing values that are too few to
 # estimate share a neutral term: `rare` if training had some, and else `unseen`, which no limit on size counts.
-Role = Literal["base", "value", "special", "missing", "rare", "unseen"]
+# A `shared` term is the one line of a code that several columns have on the same rows.
+Role = Literal["base", "value", "special", "missing", "rare", "unseen", "shared"]
 # How a feature's terms add up to the points of a bin or level. They are `each` one's own; or `steps` from the lowest
 # bin or the commonest level; or steps `on a base` term, so that bins whose cuts are yet to be chosen have a range.
 Layout = Literal["each", "steps", "on a base"]
@@ -39,6 +41,22 @@ class ValueLabel(_Record, frozen=True):
     label: str
 
 
+class SharedCode(_Record, frozen=True):
+    """A code that other columns have on the same rows. A card may score it by the yes/no feature called `line`."""
+
+    code: float
+    line: str
+
+    def label(self, read: Sequence["Feature"], members: Sequence["Feature"], variables: Sequence["Feature"]) -> str:
+        """The label that some member gives the code, or else words for its being in all that are `read`."""
+        is_everywhere = len(read) > 1 and {each.name for each in read} == {
+            each.name for each in variables if each.name != self.line
+        }
+        places = "every variable" if is_everywhere else " and ".join(each.label for each in read)
+        stated = filter(None, (each.label_of(self.code) for each in members))
+        return next(stated, f"Code {spell_number(self.code)} in {places}")
+
+
 class Feature(_Record, frozen=True):
     """`expr` is missing where the value is missing or one of `specials`."""
 
@@ -48,7 +66,7 @@ class Feature(_Record, frozen=True):
     expr: Expr
     levels: tuple[Scalar, ...] = ()
     specials: tuple[float, ...] = ()
-    had_missing: bool = False
+    had_missing: bool = False  # in training, or in a `points` statement
     low: float = 0.0
     high: float = 0.0
     whole: bool = True
@@ -56,6 +74,7 @@ class Feature(_Record, frozen=True):
     groups: tuple[tuple[Scalar, ...], ...] = ()  # of levels that were pooled
     neutral: Expr | None = None  # true where a card gives the mean points of the feature's values
     value_labels: tuple[ValueLabel, ...] = ()
+    shared: tuple[SharedCode, ...] = ()
 
     @property
     def level_groups(self) -> tuple[tuple[Scalar, ...], ...]:
@@ -71,6 +90,13 @@ class Feature(_Record, frozen=True):
         return self.expr.args[0] if self.specials else self.expr
 
     @property
+    def is_missing(self) -> Expr:
+        return Expr("missing", (self.raw,))
+
+    def has_code(self, code: float) -> Expr:
+        return Expr("==", (self.raw, constant(code)))
+
+    @property
     def unfilled(self) -> Expr:
         """The value before a `fill` of the feature itself."""
         value = self.raw.without_truth
@@ -80,6 +106,15 @@ class Feature(_Record, frozen=True):
     def extra_slots(self) -> int:
         """After an axis's regular slots: one for each code, one for a missing value, one for an unseen level."""
         return len(self.specials) + 2
+
+
+def sharing(features: Iterable[Feature]) -> dict[SharedCode, list[Feature]]:
+    """Each shared code, with those of the features that have it."""
+    members: dict[SharedCode, list[Feature]] = {}
+    for feature in features:
+        for each in feature.shared:
+            members.setdefault(each, []).append(feature)
+    return members
 
 
 class Term(_Record, frozen=True):

@@ -122,6 +122,15 @@ class PointsAcross(Statement):
 
 
 @dataclass(frozen=True)
+class LinePoints(Statement):
+    """The points of single lines: for each feature, a condition in which its name stands for its value."""
+
+    values: tuple[int, ...]
+    features: tuple[Name, ...]
+    conditions: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
 class BinLimits(Statement):
     """What a kind such as `bins(max = 6, least = 5%)` asks of a card. Binding states it."""
 
@@ -220,8 +229,8 @@ class RiskLimit(Statement):
 
 
 Constraint = (
-    Points | PointsAcross | BinLimits | Intercept | Size | Use | Sign | Monotone | Shaped | PointsRelation
-    | RateLimit | Fair | RiskLimit
+    Points | PointsAcross | LinePoints | BinLimits | Intercept | Size | Use | Sign | Monotone | Shaped
+    | PointsRelation | RateLimit | Fair | RiskLimit
 )  # fmt: skip
 
 

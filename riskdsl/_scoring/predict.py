@@ -10,7 +10,7 @@ from riskdsl._diagnostics import mistake
 from riskdsl._families import family_of
 from riskdsl._families.links import IDENTITY, SCORE
 from riskdsl._ir.arrays import Array, Floats, Ints
-from riskdsl._ir.expr import Expr, constant
+from riskdsl._ir.expr import Expr, constant, joined
 from riskdsl._ir.model import Axis, Feature, Model, Shape
 from riskdsl._ir.values import Values
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT, Rows, TableRows
@@ -139,19 +139,13 @@ def prediction_of(model: Model) -> Expr:
     """The way from `SCORE` to the risk, or to a GAM's expected outcome. A rule has only its linear predictor."""
     if model.risks:  # the divisor makes it missing for a score that the table lacks
         products = [Expr("*", (Expr("==", (SCORE, constant(each.score))), constant(each.risk))) for each in model.risks]
-        return Expr("/", (_added(products), is_listed(model)))
+        return Expr("/", (joined("+", products), is_listed(model)))
     link = family_of(model).link if model.family else IDENTITY
     return link.prediction(model.intercept, model.scale)
 
 
 def is_listed(model: Model) -> Expr:
     return Expr("in", (SCORE, *(constant(each.score) for each in model.risks)))
-
-
-def _added(parts: list[Expr]) -> Expr:
-    """By halves, which keeps a long sum shallow."""
-    middle = len(parts) // 2
-    return Expr("+", (_added(parts[:middle]), _added(parts[middle:]))) if middle else parts[0]
 
 
 def expected(model: Model, score: Floats) -> Floats:

@@ -29,7 +29,10 @@ STATEMENTS = {
     ),
     "feature": Help("feature age, bmi: thresholds", "Offers columns or an expression to the model."),
     "features": Help("features all except id", "Offers every other column to the model."),
-    "points": Help("points -5..5", "The points that a term or bin may have; `3, 0, 2 across x` fixes each bin's."),
+    "points": Help(
+        "points -5..5",
+        "The points that a term or bin may have. `3, 0, 2 across x` fixes each bin's, and `0 for x is missing` one's.",
+    ),
     "intercept": Help("intercept -20..20", "The whole numbers that the intercept may be, or its one value."),
     "use": Help("use at most 5 terms", "Limits the size, or forces features in."),
     "penalty": Help("penalty 0.002", "The price of one term, in the objective's units."),

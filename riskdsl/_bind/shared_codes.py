@@ -1,0 +1,83 @@
+"""A code that several columns have on the same rows, such as "no record": one fact, and so one line of a card."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Set
+
+import numpy as np
+from msgspec.structs import replace
+
+from riskdsl._bind.rare import rare_below
+from riskdsl._constraints.context import Evidence
+from riskdsl._ir.arrays import Mask
+from riskdsl._ir.expr import Expr, joined, spell
+from riskdsl._ir.model import Feature, SharedCode, sharing
+from riskdsl._ir.spec import RiskLimit, Spec
+from riskdsl._ir.stated_points import has_fixed_points, stated_lines
+
+# Columns still share a code if it is in only some of them on rare rows, which are at most this share of its own.
+_STRAY_SHARE = 0.05
+
+
+def with_shared_codes(features: list[Feature], spec: Spec, evidence: Evidence) -> list[Feature]:
+    """The same features, each with the codes that it shares."""
+    if any(isinstance(each, RiskLimit) for each in spec.constraints):  # it goes through all mixes of a line's columns
+        return features
+    by_code: dict[float, list[Feature]] = defaultdict(list)
+    for feature in sorted(features, key=lambda each: each.name):
+        if feature.raw.bare.op == "column" and not has_fixed_points(spec.constraints, feature.name):
+            stated = stated_lines(spec.constraints, feature)
+            for code in (code for code in feature.specials if feature.has_code(code) not in stated):
+                by_code[code].append(feature)
+    shared = defaultdict(list)
+    for code, holders in sorted(by_code.items()):
+        for members in _on_the_same_rows(holders, code, evidence):
+            for each in members:
+                shared[each.name].append(SharedCode(code, f"code {spell(code)} of {members[0].name} and others"))
+    return [replace(each, shared=tuple(shared[each.name])) for each in features]
+
+
+def _on_the_same_rows(features: list[Feature], code: float, evidence: Evidence) -> Iterator[list[Feature]]:
+    rows_of = {each.name: evidence.where(each.has_code(code)) for each in features}
+    counts, fewest = evidence.counts, rare_below(evidence)
+
+    def are_alike(rows: Mask, others: Mask) -> bool:
+        strays, common = counts[rows ^ others].sum(), counts[rows & others].sum()
+        return bool(common >= fewest and strays < min(fewest, _STRAY_SHARE * common))
+
+    left = sorted(features, key=lambda each: counts[rows_of[each.name]].sum())
+    while left:
+        first, *left = left
+        members = [first, *(each for each in left if are_alike(rows_of[first.name], rows_of[each.name]))]
+        left = [each for each in left if each not in members]
+        if len({each.raw.bare for each in members}) > 1:
+            yield members
+
+
+def shared_lines(features: list[Feature]) -> list[Feature]:
+    """For each shared code, a yes/no feature that is on where all its columns have it."""
+    return [_line(shared, members, members, features) for shared, members in sharing(features).items()]
+
+
+def narrowed_lines(features: list[Feature], used: Set[str], evidence: Evidence) -> dict[str, Feature]:
+    """The lines on a card, reading its own variables and as few others as leave them on in the same training rows."""
+    lines, variables = {}, [each for each in features if each.name in used]
+    for shared, members in sharing(features).items():
+        if shared.line in used:
+            rows_of = {each.name: evidence.where(each.has_code(shared.code)) for each in members}
+            read = [each for each in members if each.name in used]
+            for other in sorted(members, key=lambda each: rows_of[each.name].sum()):
+                if not read or (np.all([rows_of[each.name] for each in read], axis=0) & ~rows_of[other.name]).any():
+                    read.append(other)
+            lines[shared.line] = _line(shared, read, members, variables)
+    return lines
+
+
+def _line(shared: SharedCode, read: list[Feature], members: list[Feature], variables: list[Feature]) -> Feature:
+    tests = dict.fromkeys(each.has_code(shared.code) for each in read)
+    label = shared.label(read, members, variables)
+    # A missing value is no code, and gets its own variable's note.
+    return Feature(shared.line, label, "binary", joined("and", [_known_and(each) for each in tests]), high=1.0)
+
+
+def _known_and(test: Expr) -> Expr:
+    return Expr("and", (Expr("not", (Expr("missing", test.args[:1]),)), test))
