@@ -128,7 +128,7 @@ class CalibrationBin(TypedDict):
     score: float
     weight: float
     predicted: float | None
-    observed: float  # Kaplan-Meier's, under `time`
+    observed: float | None  # under `time`, Kaplan-Meier's, or none if the follow-up is too short
     actual: NotRequired[float]  # totals, under `link log`
     expected: NotRequired[float]
 
@@ -142,6 +142,17 @@ class BandRate(TypedDict):
     observed: float | None
 
 
+class _AtHorizon(TypedDict):
+    """A group has no `calibration` or `net_benefit`."""
+
+    time: float
+    metrics: Metrics
+    intervals: _Intervals
+    bands: NotRequired[list[BandRate]]
+    calibration: NotRequired[list[CalibrationBin]]
+    net_benefit: NotRequired[list[dict[str, float | None]]]
+
+
 class GroupMetrics(TypedDict):
     group: str
     rows: int
@@ -150,6 +161,7 @@ class GroupMetrics(TypedDict):
     metrics: Metrics
     intervals: _Intervals
     bands: NotRequired[list[BandRate]]
+    horizons: NotRequired[list[_AtHorizon]]
 
 
 class Against(TypedDict):
@@ -161,6 +173,7 @@ class Against(TypedDict):
     rows: int
     intervals: _Intervals
     expression: NotRequired[str]
+    reversed: NotRequired[bool]  # a higher value is safer, so the figure is that of its negative
     metric: NotRequired[Literal["auc", "c_index", "rmse"]]
     auc: NotRequired[float | None]
     c_index: NotRequired[float | None]
@@ -194,7 +207,8 @@ class Evaluation(TypedDict):
     bands: NotRequired[list[BandRate]]
     groups: NotRequired[list[GroupMetrics]]
     events: float | None
-    net_benefit: list[dict[str, float]]  # each with `threshold`, `model` and `treat_all`
+    net_benefit: list[dict[str, float | None]]  # each with `threshold`, `model` and `treat_all`
+    horizons: NotRequired[list[_AtHorizon]]  # the figures above are the last one's
     against: NotRequired[Against]
     diagnostics: list[_Warning]
 
@@ -254,6 +268,8 @@ class StudiedFit(TypedDict):
     objective: NotRequired[float | None]
     gap: NotRequired[float | None]
     rows: NotRequired[int]
+    weight: NotRequired[float]
+    groups: NotRequired[list[str]]  # those that a fold tests
     terms: NotRequired[list[_Chosen]]
     constraints: NotRequired[list[ConstraintResult]]
     one_answer: NotRequired[bool]
@@ -279,7 +295,16 @@ class _ConstraintCount(TypedDict):
     shown: list[str]
 
 
+class _PooledAtHorizon(TypedDict):
+    time: float
+    pooled: Metrics
+
+
 class CrossValidation(_Means):
+    """`metrics` are the folds' means, by their weights. `pooled` judges all out-of-fold predictions as one table."""
+
+    pooled: Metrics
+    horizons: NotRequired[list[_PooledAtHorizon]]
     failed: int
     terms: list[_TermCount]
     constraints: list[_ConstraintCount]

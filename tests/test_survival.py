@@ -149,8 +149,10 @@ def test_every_learner_finds_the_hazard_with_pairs_and_directions(learner):
 @pytest.mark.parametrize(
     "model", [f"gam g\n{NUMBERS}learn least_squares", "risk score s\nfeature a, d\nuse at most 3 terms"]
 )
-def test_the_metrics_equal_scikit_survivals(model):
+def test_the_metrics_equal_scikit_survivals(model, few_resamples):
+    """No row leaves at the time of an event or at the horizon, where scikit-survival's weights are biased."""
     fit, test = riskdsl.compile(f'{model}\n{HEAD}bands "low" < 50%, "high"', cohort()).fit(), cohort(1, 300)
+    test = test.assign(t=test.t + 0.1 * (1 - test.y))
     result, said, outcome = fit.evaluate(test, against="a"), fit.predict(test), Surv.from_arrays(test.y, test.t)
     found = result["metrics"]
     assert found["c_index"] == pytest.approx(metrics.concordance_index_censored(test.y == 1, test.t, said.risk, 0)[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from riskdsl._analysis import metrics
 from riskdsl._analysis.evaluation import Trial
-from riskdsl._analysis.metrics import Scored
+from riskdsl._analysis.metrics import NAMES, Scored
 from riskdsl._diagnostics import mistake
 from riskdsl._families.concordance import concordance
 from riskdsl._ir.arrays import Array, Floats
@@ -20,6 +20,7 @@ from riskdsl._scoring.evaluate import TableRows
 
 # Under a metric's own name, an interval would be held to that metric's range.
 _OF = "difference of "
+_CHANCE = 0.5
 
 
 def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] | None]) -> dict[str, Any]:
@@ -41,6 +42,12 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
             return metrics.auc_of(score, y)
         return lambda weights: math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
 
+    as_given = judge(theirs, outcomes)(weight)
+    if is_reversed := bool(model.is_classifier and as_given is not None and as_given < _CHANCE):
+        theirs = -theirs
+        message = f"`{text}` runs the other way: a higher value goes with a lower risk, so it is compared in reverse"
+        trial.resolver.findings.warn("reversed-score", message, hint=f"as given, its {NAMES[name]} is {as_given:.3f}")
+
     def statistic(some: Array) -> Callable[[Floats], Metrics]:
         judges = judge(theirs[some], outcomes.take(some)), judge(ours[some], outcomes.take(some))
 
@@ -55,10 +62,19 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
         return compare
 
     found = statistic(np.arange(len(weight)))(weight)
-    intervals = metrics.bootstrap(statistic, outcomes.weighted(weight))
+    intervals = metrics.resampled(statistic, outcomes.weighted(weight))
     if known.all():  # one figure has one interval, whichever resamples it came from
         intervals["model"] = own_intervals[name]
-    return {"expression": text, "rows": len(weight), "metric": name, **found, "intervals": intervals}
+    elif ends := intervals["model"]:
+        intervals["model"] = np.clip(ends, 0, 1 if model.is_classifier else None).tolist()
+    return {
+        "expression": text,
+        "reversed": is_reversed,
+        "rows": len(weight),
+        "metric": name,
+        **found,
+        "intervals": intervals,
+    }
 
 
 def against_model(trial: Trial, other: Model) -> dict[str, Any]:
@@ -83,8 +99,12 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
 
     everything = np.arange(len(outcomes))
     found = judge(other, scores[1], everything)(outcomes.weight)
+    if (ranking := found["c_index" if model.horizons else "auc"]) is not None and ranking < _CHANCE:
+        message = f"`{other.name}` runs the other way: its higher risks go with fewer events here"
+        hint = f"it predicts `{other.outcome}`, and is judged by `{model.outcome}`"
+        trial.resolver.findings.warn("reversed-score", message, hint=hint)
     differences = {name.removeprefix(_OF): value for name, value in statistic(everything)(outcomes.weight).items()}
-    intervals = {name.removeprefix(_OF): ends for name, ends in metrics.bootstrap(statistic, outcomes).items()}
+    intervals = {name.removeprefix(_OF): ends for name, ends in metrics.resampled(statistic, outcomes).items()}
     return {
         "name": other.name,
         "rows": len(outcomes),

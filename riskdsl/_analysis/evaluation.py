@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import msgspec
 import numpy as np
 
-from riskdsl._analysis import metrics
+from riskdsl._analysis import exact, metrics
 from riskdsl._analysis.metrics import Scored
 from riskdsl._bind import sample
 from riskdsl._bind.resolve import Resolver
@@ -16,13 +17,13 @@ from riskdsl._checker import check_expression, check_model
 from riskdsl._constraints import fairness, holds_on_rows
 from riskdsl._constraints.context import Evidence
 from riskdsl._data.table import Table
-from riskdsl._diagnostics import Findings, counted, mistake
+from riskdsl._diagnostics import Findings, counted, listing, mistake
 from riskdsl._families import family_of
 from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.expr import Expr, column
 from riskdsl._ir.model import Model, ScoreBin, Verdict
 from riskdsl._ir.outcomes import Metrics, Outcomes
-from riskdsl._ir.spec import Fair, Located, RateLimit
+from riskdsl._ir.spec import CALIBRATION, COUNTS, Fair, Located, RateLimit
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import RangeCheck
 from riskdsl._scoring.evaluate import Rows
@@ -63,7 +64,9 @@ class Trial:
         if model.family:
             sample.require_possible(resolver, model.family, evidence.outcomes.y, picked)
         if model.horizons and (longest := evidence.outcomes.follow_up.times[-1]) < model.horizons[-1].time:
-            message = f"nobody here is followed beyond {longest:g}, so risks at the horizon cannot be judged"
+            late = listing(f"{each.time:g}" for each in model.horizons if each.time > longest)
+            message = f"nobody here is followed beyond {longest:g}"
+            message += f", so risks by {late} cannot be judged" * (not family_of(model).is_observed(evidence.outcomes))
             findings.warn("beyond-range", message, hint=f"is `{model.time}` in another unit here?")
         codes, texts = predict.notes(model, evidence.rows)
         if noted := int(np.array(list(map(bool, texts)))[codes].sum()):
@@ -106,7 +109,7 @@ class Trial:
 
 
 def plain(value: object) -> Any:
-    """As JSON would give it back."""
+    """As JSON would give it back, with `None` for NaN."""
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
@@ -123,7 +126,7 @@ def _by_band(trial: Trial, rows: Mask) -> dict[str, Any]:
         np.bincount(band, outcomes.weight * each, len(model.bands)).tolist()
         for each in (1.0, predict.expected(model, score))
     )
-    observed = family_of(model).observed(outcomes, score, band, len(model.bands)).tolist()
+    observed = plain(metrics.observed(family_of(model), outcomes, score, band, len(model.bands)).tolist())
     bands = [
         {
             "band": each.name,
@@ -136,7 +139,7 @@ def _by_band(trial: Trial, rows: Mask) -> dict[str, Any]:
     return {"bands": bands}
 
 
-def _net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, float]]:
+def _net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, float | None]]:
     """True positives less false ones, at the odds of the threshold, for each row. Under `time`, by Kaplan-Meier."""
     model, outcomes = trial.model, trial.evidence.outcomes
     if not all(0 < each < 1 for each in thresholds) or (thresholds and not model.gives_risk):
@@ -146,8 +149,10 @@ def _net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, f
     decide, risk = trial.resolver.spec.decide, predict.expected(model, trial.score)
     own = [float(each.risk) for each in (decide, *model.bands) if each and each.risk]
 
-    def benefit(threshold: float, treated: Mask) -> float:
-        rate = family_of(model).observed(outcomes, trial.score, treated.astype(np.int64), 2)[1]
+    def benefit(threshold: float, treated: Mask) -> float | None:
+        rate = metrics.observed(family_of(model), outcomes, trial.score, treated.astype(np.int64), 2)[1]
+        if math.isnan(rate):
+            return None
         return float(outcomes.mean(treated.astype(np.float64)) * (rate - (1 - rate) * threshold / (1 - threshold)))
 
     return [
@@ -179,40 +184,79 @@ def _with_intervals(trial: Trial) -> list[dict[str, Any]]:
 
         return judged
 
-    ends = metrics.bootstrap(statistic, outcomes) if statements else {}
-    return [plain(each) | {"interval": ends.get(str(each.line))} for each in trial.verdicts()]
+    ends, verdicts = metrics.resampled(statistic, outcomes) if statements else {}, trial.verdicts()
+    defined = {each.line for each in verdicts if each.value is not None}
+    for each in statements:
+        if (line := each.span.line) in defined:
+            ends[str(line)] = _possible(each, exact.of_statement(each, evidence, yes, ends[str(line)]))
+    return [plain(each) | {"interval": ends.get(str(each.line))} for each in verdicts]
 
 
-def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> dict[str, Any]:
-    model, evidence, scored = trial.model, trial.evidence, trial.scored()
-    bins = told_bins(model, metrics.score_bins(scored, 10))
+def _possible(statement: RateLimit | Fair, ends: list[float] | None) -> list[float] | None:
+    """The ends, held to the values that the statement can have."""
+    if isinstance(statement, Fair):
+        is_share = statement.by_ratio or not {*statement.measures} & {*COUNTS, CALIBRATION}
+        low, high = 0.0, 1.0 if is_share else math.inf
+    else:
+        most = [float(factor) * (math.inf if name in COUNTS else 1) for name, factor in statement.factors.items()]
+        low, high = sum(each for each in most if each < 0), sum(each for each in most if each > 0)
+    return ends and [float(min(max(end, low), high)) for end in ends]
+
+
+def _calibration(trial: Trial) -> list[dict[str, Any]]:
+    model = trial.model
+    bins = told_bins(model, metrics.score_bins(trial.scored(), 10, strict=True))
     if model.link == "log":
-        bins = [
+        return [
             each | {"actual": each["weight"] * each["observed"], "expected": each["weight"] * each["predicted"]}
             for each in bins
         ]
+    return bins if model.family else [each | {"predicted": None} for each in bins]
+
+
+def _by_horizon(trial: Trial, figures: Callable[[Trial], dict[str, Any]]) -> dict[str, Any]:
+    """The figures at the last horizon, and under `horizons` those at each."""
+    found = [figures(replace(trial, model=each)) for each in metrics.at_each_horizon(trial.model)]
+    horizons = [{"time": each.time, **at} for each, at in zip(trial.model.horizons, found, strict=False)]
+    return found[-1] | ({"horizons": horizons} if horizons else {})
+
+
+def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> dict[str, Any]:
+    evidence, everyone = trial.evidence, trial.evidence.where(None)
+
+    def figures(at: Trial) -> dict[str, Any]:
+        return _measured(at, everyone) | {"calibration": _calibration(at), "net_benefit": _net_benefits(at, thresholds)}
+
     result: dict[str, Any] = {
         "data": trial.resolver.table.label,
-        **_measured(trial, evidence.where(None)),
-        "calibration": bins if model.family else [each | {"predicted": None} for each in bins],
-        "net_benefit": _net_benefits(trial, thresholds),
+        **_sizes(trial, everyone),
+        **_by_horizon(trial, figures),
         "constraints": _with_intervals(trial),
     }
     if by is not None:
         across = trial.expression(by)
-        members = fairness.groups([across], evidence, evidence.where(None))
+        members = fairness.groups([across], evidence, everyone)
         members["(missing)"] = evidence.rows.values(across).missing
-        result["groups"] = [{"group": name, **_measured(trial, rows)} for name, rows in members.items() if rows.any()]
+        result["groups"] = [
+            {"group": name, **_sizes(trial, rows), **_by_horizon(trial, partial(_measured, rows=rows))}
+            for name, rows in members.items()
+            if rows.any()
+        ]
     return result
 
 
-def _measured(trial: Trial, rows: Mask) -> dict[str, Any]:
+def _sizes(trial: Trial, rows: Mask) -> dict[str, Any]:
     outcomes = trial.evidence.outcomes.take(rows)
     return {
         "rows": len(outcomes),
         "weight": float(outcomes.weight.sum()),
         "events": float(outcomes.weight @ outcomes.y) if trial.model.is_classifier else None,
+    }
+
+
+def _measured(trial: Trial, rows: Mask) -> dict[str, Any]:
+    return {
         "metrics": metrics.measure(trial.scored(rows)),
-        "intervals": metrics.intervals(trial.model, trial.score[rows], outcomes),
+        "intervals": metrics.intervals(trial.model, trial.score[rows], trial.evidence.outcomes.take(rows)),
         **_by_band(trial, rows),
     }

@@ -1,11 +1,14 @@
-"""Weighted metrics, and their bootstrap intervals. An undefined metric is `None`."""
+"""Weighted metrics, and their intervals. An undefined metric is `None`."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
+import msgspec
 import numpy as np
 
+from riskdsl._analysis import exact
 from riskdsl._blas import one_blas_thread
 from riskdsl._families import Family, family_of
 from riskdsl._ir.arrays import Array, Floats, Ints, Mask
@@ -38,6 +41,10 @@ _RESAMPLES = 400
 _RESAMPLED_ROWS = 20_000
 _RESAMPLED_CENSORED_ROWS = 4_000
 _FEWEST_CLUSTERS = 200
+# Resamples of so few clusters vary too little, so each is left out in turn instead.
+_FEW_CLUSTERS = 100
+_WITHIN_ONE = (*SHARES, "auc", "c_index", "brier")
+_NEVER_NEGATIVE = (*_WITHIN_ONE, "log_loss", "observed_expected", "rmse", "deviance")
 _MOST_BINS = 100
 
 
@@ -64,8 +71,32 @@ class Scored:
         return Scored(rows, family_of(model) if model.family else None, model.cut, whole)
 
 
+def at_each_horizon(model: Model) -> list[Model]:
+    """The model as if each horizon were its last, with the same decision and bands. Without horizons, itself."""
+    plan = model.family
+    return [
+        msgspec.structs.replace(
+            model,
+            horizons=model.horizons[:count],
+            intercept=each.intercept,
+            family=plan and replace(plan, options=plan.options | {"horizon": each.time}),
+        )
+        for count, each in enumerate(model.horizons, 1)
+    ] or [model]
+
+
+def observed(family: Family, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
+    """Each group's mean outcome, or NaN where its follow-up ends too soon to tell."""
+    found = family.observed(outcomes, score, groups, count)
+    if outcomes.time is None:
+        return found
+    found = found.round(12)
+    is_followed = np.array([family.is_observed(outcomes.take(groups == each)) for each in range(count)])
+    return np.where(family.is_observed(outcomes) & (is_followed | (found == 1)), found, np.nan)
+
+
 def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole > 0 else None
+    return float(part / whole) if whole > 0 and not math.isnan(part) else None
 
 
 def _auc(level: Ints, y: Floats, weight: Floats) -> float | None:
@@ -79,56 +110,101 @@ def auc_of(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
     return lambda weight: _auc(level, y, weight)
 
 
-def _decision_rates(yes: Mask, outcomes: Outcomes) -> Metrics:
+def _decision_rates(scored: Scored, yes: Mask) -> Metrics:
+    outcomes = scored.rows.outcomes
     tn, fn, fp, tp = np.bincount(2 * yes + outcomes.positive, outcomes.weight, 4)
+    told_no, told_yes = tn + fn, fp + tp
+    if scored.family and outcomes.time is not None:  # so that PPV is the risk that a band of the same rows shows
+        fn, tp = observed(scored.family, outcomes, scored.rows.score, yes.astype(np.int64), 2) * [told_no, told_yes]
+        tn, fp = told_no - fn, told_yes - tp
     return {
         "tpr": _ratio(tp, tp + fn),
         "fpr": _ratio(fp, fp + tn),
         "ppv": _ratio(tp, tp + fp),
         "npv": _ratio(tn, tn + fn),
         "error": _ratio(fp + fn, tn + fn + fp + tp),
-        "positive_rate": _ratio(tp + fp, tn + fn + fp + tp),
+        "positive_rate": _ratio(told_yes, told_no + told_yes),
     }
 
 
-def measure(scored: Scored) -> Metrics:
+def _at_horizon(scored: Scored) -> Outcomes:
+    rows = scored.rows
+    return scored.family.at_horizon(rows.outcomes, rows.score) if scored.family else rows.outcomes
+
+
+def measure(scored: Scored, yes: Mask | None = None) -> Metrics:
+    """`yes` is for ranked rows whose decisions follow from no one cut."""
     found: Metrics = dict.fromkeys(NAMES)
     rows, outcomes = scored.rows, scored.rows.outcomes
     if not outcomes.weight.any():
         return found
     if scored.family:
         found |= scored.family.measure(rows)
-    if scored.cut is not None:
-        known, yes = (
-            scored.family.at_horizon(outcomes, rows.score) if scored.family else outcomes,
-            rows.score >= scored.cut,
-        )
-        found["auc"] = _auc(rows.level, known.y, known.weight)
-        found |= _decision_rates(yes, known) | {"positive_rate": _decision_rates(yes, outcomes)["positive_rate"]}
+    if (yes := yes if scored.cut is None else rows.score >= scored.cut) is not None:
+        known = _at_horizon(scored)
+        found |= _decision_rates(scored, yes) | {"auc": _auc(rows.level, known.y, known.weight)}
     return found
 
 
-def score_bins(scored: Scored, count: int | None = None) -> tuple[ScoreBin, ...]:
-    """A bin for each whole score, or else `count` bins. By default as many as hold ten rows each."""
-    rows, weight = scored.rows, scored.rows.outcomes.weight
+def score_bins(scored: Scored, count: int | None = None, strict: bool = False) -> tuple[ScoreBin, ...]:
+    """A bin for each whole score, or else `count` bins. By default as many as hold ten rows each.
+
+    Under `strict`, a bin whose follow-up ends too soon has NaN observed. Otherwise it has the risk as far as it is
+    followed, and there are no bins if no row at all is followed far enough.
+    """
+    rows, weight, family = scored.rows, scored.rows.outcomes.weight, scored.family
+    if family and not strict and not family.is_observed(rows.outcomes):
+        return ()
     by_score = scored.whole and rows.level[-1] < _MOST_BINS
     bins = rows.level if by_score else rows.quantiles(count or min(_MOST_BINS, max(2, len(weight) // 10)))
     mass = np.bincount(bins, weight)
-    columns = (rows.score, rows.predicted if scored.family else np.zeros(len(weight)), rows.outcomes.y)
-    score, predicted, observed = (np.bincount(bins, weight * each)[mass > 0] / mass[mass > 0] for each in columns)
-    if scored.family:
-        observed = scored.family.observed(rows.outcomes, rows.score, bins, len(mass))[mass > 0]
+    columns = (rows.score, rows.predicted if family else np.zeros(len(weight)), rows.outcomes.y)
+    score, predicted, seen = (np.bincount(bins, weight * each)[mass > 0] / mass[mass > 0] for each in columns)
+    if family:
+        of_groups = partial(observed, family) if strict else family.observed
+        seen = of_groups(rows.outcomes, rows.score, bins, len(mass))[mass > 0]
     score = np.round(score) if by_score else score
-    return tuple(ScoreBin(*row) for row in np.array([score, mass[mass > 0], predicted, observed]).T.tolist())
+    return tuple(ScoreBin(*row) for row in np.array([score, mass[mass > 0], predicted, seen]).T.tolist())
 
 
-def bootstrap(
+def resampled(
     statistic: Callable[[Array], Callable[[Floats], Metrics]], outcomes: Outcomes
 ) -> dict[str, list[float] | None]:
-    """95% percentile intervals. `statistic` takes some rows, and gives the metrics as a function of their weights.
+    """95% intervals. `statistic` takes some rows, and gives the metrics as a function of their weights."""
+    with one_blas_thread():  # threads only wait for each other on sums this short
+        if outcomes.cluster is not None and len(np.unique(outcomes.cluster)) <= _FEW_CLUSTERS:
+            return _jackknife(statistic(np.arange(len(outcomes))), outcomes.weight, outcomes.cluster)
+        return _bootstrap(statistic, outcomes)
 
-    A long table is resampled in part, and the intervals are narrowed by the square root of that share.
-    """
+
+def _jackknife(judge: Callable[[Floats], Metrics], weight: Floats, cluster: Ints) -> dict[str, list[float] | None]:
+    """Student's intervals, from the estimates without each cluster. The others take on its weight, to keep counts."""
+    from scipy.special import stdtrit
+
+    estimate, clusters = judge(weight), np.unique(cluster)
+    intervals: dict[str, list[float] | None] = dict.fromkeys(estimate)
+    if not (freedom := len(clusters) - 1):
+        return intervals
+    kept = (weight * (cluster != each) for each in clusters)
+    draws = [judge(each * (weight.sum() / each.sum())) for each in kept]
+    for name, value in estimate.items():
+        values = np.array([draw[name] for draw in draws], dtype=np.float64)
+        if value is None or np.isnan(values).any():
+            continue
+        power = 2 if name == "cal" else 1
+        reach = stdtrit(freedom, 1 - exact.TAIL) * math.sqrt(freedom * (values**power).var())
+        if name == "cal":  # noise only ever adds to a sum of squares
+            noise = freedom * max((values**2).mean() - value**2, 0)
+            intervals[name] = _held(name, value, np.sqrt(np.maximum(value**2 + np.array([-noise - reach, reach]), 0)))
+        else:
+            intervals[name] = _held(name, value, value + np.array([-reach, reach]))
+    return intervals
+
+
+def _bootstrap(
+    statistic: Callable[[Array], Callable[[Floats], Metrics]], outcomes: Outcomes
+) -> dict[str, list[float] | None]:
+    """Percentiles. A long table is resampled in part, and they are narrowed by the square root of that share."""
     random, weight, everything = np.random.default_rng(0), outcomes.weight, np.arange(len(outcomes))
     estimate = statistic(everything)(weight)
     unit = everything if outcomes.cluster is None else np.unique(outcomes.cluster, return_inverse=True)[1]
@@ -137,10 +213,8 @@ def bootstrap(
     some = np.flatnonzero(np.isin(unit, drawn))
     on_some, weight, unit = statistic(some), weight[some], np.searchsorted(np.sort(drawn), unit[some])
     centre, narrowing = on_some(weight), math.sqrt(len(drawn) / units)
-    # Whole weights are counts of rows. Others are sampling weights, and each row is one draw, as each cluster is.
-    counts = weight if outcomes.cluster is None and (weight == np.round(weight)).all() else np.ones(len(drawn))
-    with one_blas_thread():  # threads only wait for each other on sums this short
-        draws = [on_some(random.poisson(counts)[unit] * weight / counts[unit]) for _ in range(_RESAMPLES)]
+    counts = weight if exact.are_counted(outcomes) else np.ones(len(drawn))
+    draws = [on_some(random.poisson(counts)[unit] * weight / counts[unit]) for _ in range(_RESAMPLES)]
     intervals: dict[str, list[float] | None] = dict.fromkeys(estimate)
     for name, value in estimate.items():
         values, middle = [each for draw in draws if (each := draw[name]) is not None], centre[name]
@@ -156,8 +230,12 @@ def _interval(name: str, value: float, percentiles: Floats, middle: float, narro
         ends = np.sqrt(np.maximum(value**2 - (percentiles[::-1] ** 2 - middle**2) * narrowing, 0))
     else:
         ends = value + (percentiles - middle) * narrowing
-    if name in (*SHARES, "auc", "c_index"):
-        ends = ends.clip(0, 1)
+    return _held(name, value, ends)
+
+
+def _held(name: str, value: float, ends: Floats) -> list[float]:
+    """Within the metric's range, and around its estimate."""
+    ends = ends.clip(0 if name in _NEVER_NEGATIVE else -np.inf, 1 if name in _WITHIN_ONE else np.inf)
     return [min(float(ends[0]), value), max(float(ends[1]), value)]
 
 
@@ -169,4 +247,24 @@ def intervals(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, list
         part = scored.rows.take(some)
         return lambda weight: measure(replace(scored, rows=part.weighted(weight)))
 
-    return bootstrap(statistic, scored.rows.outcomes)
+    found = resampled(statistic, scored.rows.outcomes)
+    return found if scored.cut is None else found | _where_scarce(scored, scored.rows.score >= scored.cut, found)
+
+
+def _where_scarce(scored: Scored, yes: Mask, found: dict[str, list[float] | None]) -> dict[str, list[float] | None]:
+    """The intervals that resamples get wrong: of rates on few rows, and of a ranking without a fault."""
+    values, outcomes, known = measure(scored), scored.rows.outcomes, _at_horizon(scored)
+    mended: dict[str, list[float] | None] = {}
+    for name, (_, whole) in exact.parts_of_rates(yes, known.positive).items():
+        if (value := values.get(name)) is not None:
+            rate = exact.rate(value, outcomes, (outcomes if name == "positive_rate" else known).weight * whole)
+            if rate.is_scarce:
+                mended[name] = exact.instead_of(found[name], rate.low, rate.high, outcomes)
+    if (auc := values["auc"]) is not None and round(auc, 12) in (0, 1):
+        # So many pairs of an event and a non-event share no row, and all of them are in one order.
+        pairs = min(exact.independent_rows(outcomes, known.weight * each) for each in (known.y, 1 - known.y))
+        least = exact.TAIL ** (1 / pairs)
+        mended["auc"] = [least, 1.0] if round(auc) else [0.0, 1 - least]
+    if (concordance := values["c_index"]) is not None and round(concordance, 12) in (0, 1):
+        mended["c_index"] = None
+    return mended

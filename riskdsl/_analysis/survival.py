@@ -15,6 +15,7 @@ _CURVE_POINTS = 61
 _GROUPS = 4
 # With one degree of freedom, chance passes this once in a thousand times.
 _PLAIN_CHI_SQUARE = 10.83
+_PLAIN_CHANCE = 0.001
 # On many rows a trifle is significant too, so the effect must also change by this share over the follow-up.
 _PLAIN_CHANGE = 0.25
 
@@ -38,14 +39,31 @@ def _groups(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, Mask]:
 def _changes_with_time(effect: Floats, linear: Floats, outcomes: Outcomes) -> bool:
     """Grambsch and Therneau's test: the effect's Schoenfeld residuals against the share of events so far."""
     x, weights, at_each = effect - effect.mean(), outcomes.weight * outcomes.y, outcomes.follow_up.at_each
-    mean, variance = RiskSets.of(outcomes, linear).moments(x)
+    sets = RiskSets.of(outcomes, linear)
+    mean, variance = sets.moments(x)
     events = at_each(weights)
     if not (information := events * variance).any():
         return False
     when = (events.cumsum() - events / 2) / events.sum()
     when -= information @ when / information.sum()
     trend, spread = when @ (at_each(weights * x) - events * mean), information @ when**2
-    return bool(trend**2 > _PLAIN_CHI_SQUARE * spread and abs(trend) > _PLAIN_CHANGE * spread > 0)
+    is_plain = bool(trend**2 > _PLAIN_CHI_SQUARE * spread and abs(trend) > _PLAIN_CHANGE * spread > 0)
+    if not is_plain or outcomes.cluster is None:
+        return is_plain
+    slot = outcomes.follow_up.slot
+    by_row = weights * when[slot] * (x - mean[slot]) - x * sets.expected(when) + sets.expected(when * mean)
+    cluster = np.unique(outcomes.cluster, return_inverse=True)[1]
+    return _is_plainly_not_zero(np.bincount(cluster, by_row).astype(np.float64))
+
+
+def _is_plainly_not_zero(by_cluster: Floats) -> bool:
+    """Student's test of the clusters' shares in the trend."""
+    from scipy.special import stdtrit
+
+    freedom = len(by_cluster) - 1
+    return freedom > 0 and bool(
+        abs(by_cluster.mean()) > stdtrit(freedom, 1 - _PLAIN_CHANCE / 2) * np.sqrt(by_cluster.var() / freedom)
+    )
 
 
 def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None:
@@ -61,4 +79,6 @@ def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None
         for each in possible_reasons(model)
         if _changes_with_time(np.sum([added[part] for part in each.parts], axis=0) / model.scale, linear, outcomes)
     )
-    return Survival(tuple(times.tolist()), risks, tuple(changing))
+    # New rows may be too few to show again what the training rows showed.
+    known = model.training.survival.nonproportional if model.training.survival else ()
+    return Survival(tuple(times.tolist()), risks, tuple(dict.fromkeys([*known, *changing])))

@@ -123,7 +123,7 @@ class Program:
         progress: ProgressCallback | None = None,
     ) -> CrossValidation:  # fmt: skip
         """Cross-validates, as `riskdsl cv --json`. `cluster` is the address of a Dask scheduler."""
-        from riskdsl._bind.folds import assign_folds
+        from riskdsl._bind.folds import Folds
         from riskdsl._studies.folds import fold_jobs, summarise
         from riskdsl._studies.jobs import run_all
 
@@ -134,9 +134,9 @@ class Program:
             with needing_extra("sklearn"):
                 import sklearn  # noqa: F401
         bound, request = self._compiled.bound, self._request(solver, time_limit, threads, seed, progress)
-        fold_of = assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed)
+        dealt = Folds.of(bound, folds, group, bound.spec.seed if seed is None else seed)
         return cast(
-            CrossValidation, summarise(run_all(fold_jobs(bound.spec, bound, fold_of, baselines), request, cluster))
+            CrossValidation, summarise(run_all(fold_jobs(bound.spec, bound, dealt, baselines), request, cluster), dealt)
         )
 
     def validate(
@@ -160,7 +160,7 @@ class Program:
         progress: ProgressCallback | None = None,
     ) -> Sweep:  # fmt: skip
         """One fit for each size in `terms`, or each value of the constant in `vary`, as `riskdsl sweep --json`."""
-        from riskdsl._bind.folds import assign_folds
+        from riskdsl._bind.folds import Folds
         from riskdsl._studies.sweep import sweep, with_size, with_value
 
         bound, request = self._compiled.bound, self._request(solver, time_limit, threads, seed, progress)
@@ -174,11 +174,11 @@ class Program:
                 raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
-        fold_of = assign_folds(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
+        dealt = Folds.of(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
         return {
             "kind": bound.spec.kind,
             "parameter": name,
-            "rows": cast(Any, sweep(bound, specs, fold_of, request, cluster)),
+            "rows": cast(Any, sweep(bound, specs, dealt, request, cluster)),
         }
 
     def _request(

@@ -1,13 +1,42 @@
 """Deals the training rows into folds."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.sample import is_two_valued
 from riskdsl._bind.training import Bound
 from riskdsl._diagnostics import Findings, counted, mistake
-from riskdsl._ir.arrays import Ints
+from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.model import Column
+from riskdsl._ir.values import Values
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    of_row: Ints
+    weights: Floats  # by fold, as are the groups
+    groups: list[list[str]] | None
+
+    @staticmethod
+    def of(bound: Bound, count: int, group: str | None, seed: int) -> "Folds":
+        of_row, names = assign_folds(bound, count, group, seed), None
+        if group is not None:
+            values = _groups(bound, group)
+            found = (np.unique(values.numbers[of_row == fold]) for fold in range(count))
+            names = [[str(values.scalar(each)) for each in numbers] for numbers in found]
+        return Folds(of_row, np.bincount(of_row, bound.evidence.weight).astype(np.float64), names)
+
+
+def _groups(bound: Bound, group: str) -> Values:
+    values = (
+        Resolver(bound.spec, bound.table, Findings(), {group: Column("text")}).rows.column(group).take(bound.picked)
+    )
+    if values.missing.any():
+        place = bound.table.place(int(bound.picked[values.missing.argmax()]))
+        raise mistake("bad-cell", f"`{group}` is missing in {place}, which then belongs to no fold")
+    return values
 
 
 def assign_folds(bound: Bound, count: int, group: str | None, seed: int) -> Ints:
@@ -19,12 +48,7 @@ def assign_folds(bound: Bound, count: int, group: str | None, seed: int) -> Ints
     is_grouped = group is not None or units is not None
     units = np.arange(len(y)) if units is None else units
     if group is not None:
-        rows = Resolver(bound.spec, bound.table, Findings(), {group: Column("text")}).rows
-        values = rows.column(group).take(bound.picked)
-        if values.missing.any():
-            place = bound.table.place(int(bound.picked[values.missing.argmax()]))
-            raise mistake("bad-cell", f"`{group}` is missing in {place}, which then belongs to no fold")
-        units = np.unique(values.numbers, return_inverse=True)[1]
+        units = np.unique(_groups(bound, group).numbers, return_inverse=True)[1]
     sizes = np.bincount(units)
     if not 2 <= count <= len(sizes):
         raise mistake(

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from riskdsl._bind.card import BoundCard, build_problem
 from riskdsl._bind.gam import build_plan
@@ -10,6 +12,7 @@ from riskdsl._bind.training import Bound, bind, bind_without_data
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.published import Published, as_published
+from riskdsl._ir.arrays import Ints
 from riskdsl._ir.model import Column, Model
 from riskdsl._ir.plan import Plan
 from riskdsl._ir.spec import Spec
@@ -32,6 +35,14 @@ class Compiled:
     def without_data(spec: Spec, findings: Findings) -> "Compiled":
         bound = bind_without_data(spec, findings)
         return Compiled(bound, as_published(bound))
+
+    def keeping_together(self, cluster: Ints | None) -> "Compiled":
+        """With clusters that no statement names, such as the copies of a row in a resample. One for each table row."""
+        if cluster is None:
+            return self
+        evidence, numbered = self.bound.evidence, np.unique(cluster[self.bound.picked], return_inverse=True)[1]
+        evidence = replace(evidence, outcomes=replace(evidence.outcomes, cluster=numbered))
+        return replace(self, bound=replace(self.bound, evidence=evidence))
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def _fit_on_all_rows(compiled: Compiled, request: Request, watch: Watch, finding
     if spec.shrink:
         from riskdsl._fitting.shrinking import shrunk
 
-        fitted = shrunk(fitted, compiled.bound, spec.shrink, spec.seed if request.seed is None else request.seed, watch)
+        fitted = shrunk(fitted, compiled, spec.shrink, spec.seed if request.seed is None else request.seed, watch)
     if fitted.model.training.rows:
         warn_of_doubts(fitted.model, compiled.bound, findings)
     return fitted

@@ -57,7 +57,7 @@ def certified(bound: Bound, seed: int, fit_half: Callable[[Compiled], Fitted]) -
     ]
     half = Compiled.of(
         replace(bound.spec, constraints=statements), bound.table.take(chosen_rows), Findings(), bound.columns
-    )
+    ).keeping_together(choosing.outcomes.cluster)
     try:
         fitted = fit_half(half)
     except NoModelError as error:

@@ -1,5 +1,6 @@
 """`scale auto(shrink = true)`: the slope that a card's scores have on rows that did not choose it."""
 
+import math
 from dataclasses import replace
 
 import msgspec
@@ -13,6 +14,7 @@ from riskdsl._families import family_for
 from riskdsl._fitting.card import fit_card
 from riskdsl._fitting.compiled import Compiled, Fitted, Request
 from riskdsl._fitting.recalibration import calibration_slope, rescaled
+from riskdsl._fitting.verify import Claim, verified
 from riskdsl._ir.model import Model
 from riskdsl._ir.spec import Form, Statement
 from riskdsl._ir.watch import Watch
@@ -45,12 +47,17 @@ def _held_out_slope(bound: Bound, statement: Statement, seed: int, watch: Watch)
     return 1 - (1 - slope) * (1 - 1 / (int(fold_of.max()) + 1))
 
 
-def shrunk(fitted: Fitted, bound: Bound, statement: Statement, seed: int, watch: Watch) -> Fitted:
+def shrunk(fitted: Fitted, compiled: Compiled, statement: Statement, seed: int, watch: Watch) -> Fitted:
+    assert isinstance(compiled.lowered, BoundCard)
+    bound, offer = compiled.bound, compiled.lowered.expansion.offer
     watch.stage = "shrinking"
     slope = min(_held_out_slope(bound, statement, seed, watch), 1.0)
 
     def shrink(model: Model) -> Model:
-        marked = msgspec.structs.replace(model, result=msgspec.structs.replace(model.result, shrinkage=slope))
-        return rescaled(marked, slope, bound.spec, bound.evidence)
+        """The objective stays the one that the solver reached, which its bound and status speak of."""
+        drawn_in = rescaled(model, slope, bound.spec, bound.evidence)
+        found = verified(Claim(drawn_in, math.nan, model.cut), bound, offer)
+        result = msgspec.structs.replace(found.result, objective=model.result.objective, shrinkage=slope)
+        return msgspec.structs.replace(found, result=result)
 
     return Fitted(shrink(fitted.model), watch.seconds, list(map(shrink, fitted.alternatives)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from riskdsl._analysis.metrics import NAMES
-from riskdsl._diagnostics import counted
+from riskdsl._diagnostics import counted, listing
 from riskdsl._ir.expr import percent, spell
 from riskdsl._report import wording
 from riskdsl._report.layout import Grid, aligned, metric, number, paragraphs, risk, span
@@ -16,6 +16,7 @@ Result = Mapping[str, Any]
 _BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
 _BY_GROUP = ("c_index", "auc", "cal", "tpr", "fpr", "ppv", "npv", "positive_rate")
 _MOST_CARDS = 5
+_MOST_GROUPS = 4
 _SOME_SHIFT, _LARGE_SHIFT = 0.1, 0.25
 # Sample sizes for prediction models are planned for a slope of 0.9. This is plainly less.
 _OVERFITTED_SLOPE = 0.8
@@ -42,6 +43,17 @@ def metric_rows(metrics: Result, ends: Result, headings: list[str]) -> Grid:
     ]
 
 
+def horizon_rows(result: Result) -> Grid:
+    """Each metric with its interval, at each horizon."""
+    horizons = result["horizons"]
+    names = [name for name in NAMES if any(name in _shown(each["metrics"]) for each in horizons)]
+    rows = [["", *(cell for each in horizons for cell in (f"by {each['time']:g}", "95% interval"))]]
+    for name in names:
+        pairs = ((metric(name, each["metrics"][name]), span(name, each["intervals"][name])) for each in horizons)
+        rows.append([NAMES[name], *(cell for pair in pairs for cell in pair)])
+    return rows
+
+
 def calibration_rows(model: Described, bins: Sequence[Result]) -> Grid:
     if bins and "actual" in bins[0]:
         totals = (
@@ -60,7 +72,7 @@ def calibration_rows(model: Described, bins: Sequence[Result]) -> Grid:
             number(each["score"]),
             number(each["weight"], 7),
             shown(each["predicted"] or 0),
-            shown(each["observed"]),
+            "-" if each["observed"] is None else shown(each["observed"]),
         ]
         for each in bins
     ]
@@ -101,7 +113,14 @@ def band_rows(result: Result) -> Grid:
 
 
 def benefit_rows(benefits: Sequence[Result]) -> Grid:
-    rows = [[percent(each["threshold"]), f"{each['model']:.4f}", f"{each['treat_all']:.4f}"] for each in benefits]
+    rows = [
+        [
+            percent(each["threshold"]),
+            *("-" if each[key] is None else f"{each[key]:z.4f}" for key in ("model", "treat_all")),
+        ]
+        for each in benefits
+        if each["treat_all"] is not None
+    ]
     return [["threshold", "net benefit", "of yes to all"], *rows] if rows else []
 
 
@@ -129,16 +148,33 @@ def drift(model: Described, result: Result) -> str:
     )
 
 
-def evaluation(model: Described, result: Result) -> str:
-    parts = [
-        f"{wording.title(model)}\nOn {counted(result['rows'], 'row')} of {result['data']}"
-        + ("" if result["events"] is None else f", with {counted(result['events'], 'event')}"),
-        aligned(metric_rows(result["metrics"], result["intervals"], ["", "value", "95% interval"]), "<>"),
+def _tables(model: Described, result: Result) -> list[str]:
+    return [
         aligned(calibration_rows(model, result["calibration"]), ">"),
         aligned(group_rows(result["groups"]), "<>") if "groups" in result else "",
         aligned(band_rows(result), "<<>" if "groups" in result else "<>") if "bands" in result else "",
         aligned(benefit_rows(result["net_benefit"]), ">"),
     ]
+
+
+def _by_horizon(model: Described, result: Result) -> list[str]:
+    parts = [aligned(horizon_rows(result), "<>")]
+    for place, at in enumerate(result["horizons"]):
+        groups = [{**each, **each["horizons"][place]} for each in result.get("groups", ())]
+        parts += [f"By {at['time']:g}:", *_tables(model, at | ({"groups": groups} if groups else {}))]
+    return parts
+
+
+def evaluation(model: Described, result: Result) -> str:
+    parts = [
+        f"{wording.title(model)}\nOn {counted(result['rows'], 'row')} of {result['data']}"
+        + ("" if result["events"] is None else f", with {counted(result['events'], 'event')}"),
+    ]
+    if len(result.get("horizons", ())) > 1:
+        parts += _by_horizon(model, result)
+    else:
+        overall = metric_rows(result["metrics"], result["intervals"], ["", "value", "95% interval"])
+        parts += [aligned(overall, "<>"), *_tables(model, result)]
     if (other := result.get("against")) and "differences" in other:
         rows = [
             [
@@ -152,7 +188,11 @@ def evaluation(model: Described, result: Result) -> str:
     elif other:
         name, labels = (
             other["metric"],
-            {"model": model.name, other["metric"]: other["expression"], "difference": "difference"},
+            {
+                "model": model.name,
+                other["metric"]: other["expression"] + ", reversed" * other["reversed"],
+                "difference": "difference",
+            },
         )
         rows = [[label, metric(name, other[key]), span(name, other["intervals"][key])] for key, label in labels.items()]
         parts.append(
@@ -221,26 +261,51 @@ def _overfitting(metrics: Result) -> str:
     )
 
 
+def _mean_rows(result: Result) -> Grid:
+    pooled = {"pooled": result["pooled"]}
+    if len(horizons := result.get("horizons", ())) > 1:
+        pooled = {f"pooled by {each['time']:g}": each["pooled"] for each in horizons}
+    means, folds = result["metrics"], result["folds"]
+
+    def extent(name: str) -> str:
+        count = sum(each["metrics"][name] is not None for each in folds)
+        return f"in {count} of {len(folds)} folds" * (count < len(folds))
+
+    rows = (
+        [
+            NAMES[name],
+            metric(name, means[name]),
+            span(name, result["ranges"][name]),
+            *(metric(name, each[name]) for each in pooled.values()),
+            extent(name),
+        ]
+        for name in NAMES
+        if name in _shown(means) or name in _shown(result["pooled"])
+    )
+    return [["", "mean", "range", *pooled, ""], *rows]
+
+
 def cross_validation(result: Result) -> str:
     folds = result["folds"]
     names = _given(_BRIEF, *(each["metrics"] for each in folds))
-    by_fold = [["fold", "status", *(NAMES[name] for name in names)]]
+    by_fold = [["fold", "status", "rows", *(NAMES[name] for name in names), "groups" * ("groups" in folds[0])]]
     by_fold += [
         [
             str(each["fold"]),
             each["status"],
+            number(each["weight"], 7),
             *(metric(name, (each["metrics"] or {}).get(name)) for name in names),
+            listing(each.get("groups", ()), _MOST_GROUPS),
         ]
         for each in folds
     ]
     failures = [f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]]
     parts = [
         f"{len(folds)}-fold cross-validation, on the test folds",
-        "\n".join([*failures, "So no means are given."])
-        if failures
-        else aligned(metric_rows(result["metrics"], result["ranges"], ["", "mean", "range"]), "<>"),
+        "\n".join([*failures, "So no means are given."]) if failures else aligned(_mean_rows(result), "<>"),
+        "" if failures else "The mean counts each fold by its rows. Pooled figures judge all test rows as one table.",
         "" if failures else _overfitting(result["metrics"]),
-        aligned(by_fold, "><>"),
+        aligned(by_fold, f"><>{'>' * len(names)}<"),
         _one_answer("fold", "fold", folds),
         aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>")
         if result["terms"]

@@ -6,43 +6,66 @@ from typing import Any
 import numpy as np
 
 from riskdsl._analysis.metrics import NAMES
+from riskdsl._bind.folds import Folds
 from riskdsl._bind.training import Bound
-from riskdsl._ir.arrays import Ints
+from riskdsl._ir.arrays import Floats
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import Spec
-from riskdsl._studies.jobs import Job
+from riskdsl._studies.jobs import Job, with_horizons
+from riskdsl._studies.pooling import HeldOut
 
 
-def fold_jobs(spec: Spec, bound: Bound, fold_of: Ints, baselines: bool = False) -> list[Job]:
+def fold_jobs(spec: Spec, bound: Bound, folds: Folds, baselines: bool = False) -> list[Job]:
     return [
         Job(
-            spec,
+            with_horizons(spec, bound),
             bound.table,
             bound.columns,
-            bound.picked[fold_of != fold],
-            bound.picked[fold_of == fold],
+            bound.picked[folds.of_row != fold],
+            bound.picked[folds.of_row == fold],
             baselines,
         )
-        for fold in range(fold_of.max() + 1)
+        for fold in range(len(folds.weights))
     ]
 
 
-def _across(folds: list[Metrics | None]) -> dict[str, Any]:
-    """A mean is given only where every fold has the metric, so that no failure is averaged away."""
+def _across(folds: list[Metrics | None], weights: Floats) -> dict[str, Any]:
+    """Each fold counts by its size, where it has the metric. No mean is given if one failed, lest that be hidden."""
     means: Metrics = dict.fromkeys(NAMES)
     ranges: dict[str, list[float] | None] = dict.fromkeys(NAMES)
-    for name in NAMES:
-        values = [value for each in folds if each and (value := each[name]) is not None]
-        if len(values) == len(folds):
-            means[name], ranges[name] = float(np.mean(values)), [min(values), max(values)]
+    for name in NAMES if all(folds) else ():
+        values = np.array([each and each[name] for each in folds], dtype=np.float64)
+        if (has := ~np.isnan(values)).any():
+            means[name] = float(np.average(values[has], weights=weights[has]))
+            ranges[name] = [float(values[has].min()), float(values[has].max())]
     return {"metrics": means, "ranges": ranges}
 
 
-def summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
+def _pooled(results: list[dict[str, Any]]) -> dict[str, Any]:
+    if not all(each["metrics"] for each in results):
+        return {"pooled": dict.fromkeys(NAMES)}
+    held_out = HeldOut.pooled([each["held_out"] for each in results])
+    found = [held_out.metrics(place) for place in range(len(held_out.families))]
+    horizons = [
+        {"time": plan.options["horizon"], "pooled": metrics}
+        for plan, metrics in zip(held_out.families, found, strict=True)
+        if plan and "horizon" in plan.options
+    ]
+    return {"pooled": found[-1]} | ({"horizons": horizons} if horizons else {})
+
+
+def _described(result: dict[str, Any], fold: int, folds: Folds) -> dict[str, Any]:
+    size = {"rows": int((folds.of_row == fold).sum()), "weight": float(folds.weights[fold])}
+    groups = {"groups": folds.groups[fold]} if folds.groups else {}
+    return {"fold": fold + 1, **groups, **size} | {key: value for key, value in result.items() if key != "held_out"}
+
+
+def summarise(results: list[dict[str, Any]], folds: Folds) -> dict[str, Any]:
     fitted = [each for each in results if each["metrics"]]
     chosen = Counter(term["name"] for each in fitted for term in each["terms"])
     summary = {
-        **_across([each["metrics"] for each in results]),
+        **_across([each["metrics"] for each in results], folds.weights),
+        **_pooled(results),
         "failed": len(results) - len(fitted),
         "terms": [{"name": name, "folds": count} for name, count in chosen.most_common()],
         "constraints": [
@@ -50,10 +73,11 @@ def summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
              "holds_in": sum(verdict["holds"] for verdict in each), "shown": [verdict["shown"] for verdict in each]}
             for each in zip(*(fold["constraints"] for fold in fitted), strict=True)
         ],
-        "folds": [{"fold": number, **each} for number, each in enumerate(results, 1)],
+        "folds": [_described(each, fold, folds) for fold, each in enumerate(results)],
     }  # fmt: skip
     if fitted and "baselines" in fitted[0]:
         summary["baselines"] = {
-            name: _across([each.get("baselines", {}).get(name) for each in results]) for name in fitted[0]["baselines"]
+            name: _across([each.get("baselines", {}).get(name) for each in results], folds.weights)
+            for name in fitted[0]["baselines"]
         }
     return summary

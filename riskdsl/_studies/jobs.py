@@ -10,20 +10,30 @@ import joblib
 import numpy as np
 
 from riskdsl._analysis.evaluation import Trial, plain
-from riskdsl._analysis.metrics import measure
+from riskdsl._analysis.metrics import Scored, measure
+from riskdsl._bind.training import Bound
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, NoModelError, RiskError, mistake, needing_extra
 from riskdsl._fitting.compiled import Compiled, Request
 from riskdsl._fitting.fit import fit, watch_for
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.model import Column
-from riskdsl._ir.spec import Spec
+from riskdsl._ir.spec import Horizons, Spec
 from riskdsl._ir.watch import Progress, all_cores, says_stop
+from riskdsl._scoring import predict
+from riskdsl._studies.pooling import HeldOut
+
+
+def with_horizons(spec: Spec, bound: Bound) -> Spec:
+    """A default horizon is that of all the rows, so that every fit of a study speaks of the same time."""
+    if spec.horizons or not spec.time or not spec.time.span:
+        return spec
+    return replace(spec, horizons=Horizons(spec.time.span, "horizon", bound.horizons))
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Without `test` rows, the model is judged on its training rows."""
+    """Without `test` rows, the model is judged on its training rows. A fold's result has them as `held_out`."""
 
     spec: Spec
     table: Table
@@ -31,13 +41,14 @@ class Job:
     train: Ints
     test: Ints | None = None
     baselines: bool = False
-    is_resample: bool = False  # the result then has the training metrics, and each test row's prediction
+    is_resample: bool = False  # the result then has the metrics on `train`, and each test row's prediction
+    copy_of: Ints | None = None  # by row of `train`, so that no holdout inside the fit has a copy of a training row
 
     def run(self, request: Request) -> dict[str, Any]:
         """A fit that fails is a result too."""
         try:
             compiled = Compiled.of(self.spec, self.table.take(self.train), Findings(), self.columns)
-            findings = Findings()
+            compiled, findings = compiled.keeping_together(self.copy_of), Findings()
             watch = watch_for(compiled, request)
             try:
                 model = fit(compiled, request, watch, findings, explains=False).model
@@ -70,7 +81,11 @@ class Job:
                 "metrics": None,
             }
         if self.is_resample:
-            result |= {"apparent": model.training.metrics, "predicted": trial.predicted.astype(np.float32)}
+            drawn = compiled.bound.evidence  # under `with confidence`, the training figures are of only half of it
+            apparent = measure(Scored.of(model, predict.scores(model, drawn.rows), drawn.outcomes))
+            result |= {"apparent": apparent, "predicted": trial.predicted.astype(np.float32)}
+        elif self.test is not None:
+            result["held_out"] = HeldOut.of(trial, self.test)
         if self.baselines:
             from riskdsl._studies.baselines import baselines
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from riskdsl._bind.folds import Folds
 from riskdsl._bind.training import Bound
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import LINE_BREAK, Findings, mistake
 from riskdsl._fitting.compiled import Request
-from riskdsl._ir.arrays import Ints
 from riskdsl._ir.spec import Size, Spec
 from riskdsl._studies.folds import fold_jobs, summarise
 from riskdsl._studies.jobs import Job, run_all
@@ -38,7 +38,7 @@ def with_value(spec: Spec, name: str, value: str) -> Spec:
 def sweep(
     bound: Bound,
     specs: Sequence[tuple[object, Spec]],
-    fold_of: Ints | None,
+    folds: Folds | None,
     request: Request,
     cluster: str | None,
 ) -> list[dict[str, Any]]:
@@ -46,13 +46,13 @@ def sweep(
     plans = [
         [
             Job(spec, bound.table, {}, everything),
-            *([] if fold_of is None else fold_jobs(spec, bound, fold_of)),
+            *([] if folds is None else fold_jobs(spec, bound, folds)),
         ]
         for _, spec in specs
     ]
     results = iter(run_all([job for jobs in plans for job in jobs], request, cluster))
     rows = []
     for (value, _), jobs in zip(specs, plans, strict=True):
-        whole, *folds = (next(results) for _ in jobs)
-        rows.append({"value": value, **whole, **({"cv": summarise(folds)} if folds else {})})
+        whole, *tested = (next(results) for _ in jobs)
+        rows.append({"value": value, **whole, **({"cv": summarise(tested, folds)} if folds else {})})
     return rows

@@ -13,7 +13,7 @@ from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.compiled import Request
 from riskdsl._ir.model import Model
 from riskdsl._ir.spec import Name, Spec
-from riskdsl._studies.jobs import Job, run_all
+from riskdsl._studies.jobs import Job, run_all, with_horizons
 
 # Whole weights that add up to more than this are not written out as rows.
 _MOST_COUNTED_ROWS = 2_000_000
@@ -21,17 +21,19 @@ _MOST_COUNTED_ROWS = 2_000_000
 
 def _resample(bound: Bound, random: np.random.Generator) -> Job:
     """Draws clusters, or else rows. A row with a whole weight is that many rows."""
-    spec, outcomes = bound.spec, bound.evidence.outcomes
+    spec, outcomes = with_horizons(bound.spec, bound), bound.evidence.outcomes
     rows, weight = np.arange(len(outcomes)), outcomes.weight
     if outcomes.cluster is not None:
         count = int(outcomes.cluster.max()) + 1
         drawn = rows.repeat(np.bincount(random.integers(count, size=count), minlength=count)[outcomes.cluster])
+        copy_of = None  # the copies of a cluster keep its name
     else:
         if (weight == np.round(weight)).all() and weight.sum() <= _MOST_COUNTED_ROWS:
             spec, rows = replace(spec, weight=None), rows.repeat(weight.astype(np.int64))
             spec = _without_its_weight(spec, bound)
-        drawn = rows[random.integers(len(rows), size=len(rows))]
-    return Job(spec, bound.table, bound.columns, bound.picked[drawn], bound.picked, is_resample=True)
+        copy_of = random.integers(len(rows), size=len(rows))
+        drawn = rows[copy_of]
+    return Job(spec, bound.table, bound.columns, bound.picked[drawn], bound.picked, is_resample=True, copy_of=copy_of)
 
 
 def _without_its_weight(spec: Spec, bound: Bound) -> Spec:
