@@ -80,6 +80,14 @@ def test_tsql_keeps_unicode_and_compares_it_by_code_point(mixed):
     assert not any(each.is_string for each in sqlglot.parse_one(query, "tsql").find_all(exp.Literal))
 
 
+@pytest.mark.parametrize("dialect", ["spark", "databricks"])
+def test_spark_gets_no_escape_that_it_would_read_as_a_letter(mixed, dialect):
+    """To Spark, \\v and \\f are v and f, which TRIM would then take off a level."""
+    query = mixed.export("sql", dialect=dialect)
+    assert "TRIM(" in query
+    assert set(re.findall(r"\\(.)", query)) <= set("0bnrtZuU\\%_'\"")
+
+
 def test_redshift_casts_no_flag_to_text(mixed):
     query = sqlglot.parse_one(mixed.export("sql", dialect="redshift"), "redshift")
     uses = [each.parent for each in query.find_all(exp.Column) if each.name == "smoker"]

@@ -50,6 +50,10 @@ def test_a_slip_in_the_outcome_is_named(init, outcome, cause):
     assert cause in init(FRAME, outcome, status=1)
 
 
+def test_a_header_alone_is_named_as_the_cause(init):
+    assert "d.csv has no rows" in init(FRAME[:0], "num", status=1)
+
+
 def test_a_value_given_as_the_outcome_does_not_make_its_row_the_header(init):
     assert "its columns are `age`" in init(FRAME.assign(state=["ill", "well"] * 100), "ill", status=1)
 

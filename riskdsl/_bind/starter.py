@@ -228,6 +228,8 @@ def starter(
 ) -> str:
     if (time and (exposure or kind in ("rule", "scorecard"))) or (exposure and kind not in (None, "gam")):
         raise mistake("wrong-kind", "`time` goes with a score or a GAM, and `exposure` with a GAM that has no `time`")
+    if not table.size:
+        raise mistake("empty-data", f"{table.label} has no rows")
     expr = _outcome_expression(table, outcome)
     draft = _Starter(table, expr)
     if time:
