@@ -1,10 +1,13 @@
 """The calculator, in a browser, against `predict`."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from browser import PHONE, choose, question, result, type_in
 from exported import MODELS, fitted, table
+from random_cards import random_card
 from support import EXAMPLES, ROOT
 
 import riskdsl
@@ -26,6 +29,7 @@ ANSWER = """people => people.map(person => {
   return {
     values: Object.fromEntries(outputs.map(each => [each.id, each.dataset.value])),
     shown: Object.fromEntries(outputs.map(each => [each.id, each.textContent])),
+    obstacle: document.getElementById("obstacle").textContent,
     notes: document.getElementById("notes").textContent,
     adds: [...document.querySelectorAll("#contributions td:last-child")].map(each => Number(each.textContent)),
   };
@@ -35,9 +39,13 @@ ANSWER = """people => people.map(person => {
 def assert_as_predicted(page, fit, frame, answers):
     assert page.title() != "broken"
     expected = pd.DataFrame(fit.predict(frame)).to_dict("records")
-    for said, found in zip(expected, page.evaluate(ANSWER, answers), strict=True):
+    for said, person, found in zip(expected, answers, page.evaluate(ANSWER, answers), strict=True):
+        if found["obstacle"] == "No result: nothing was measured.":
+            assert {person[name] for name in fit._model.needed_columns} <= {"not measured", "", "-9.0"}
+            continue
         assert {"score", "prediction", "risk"} & set(found["values"])
-        assert set(said) & {"score", "risk", "band", "decision"} <= set(found["values"])
+        assert set(said) & {"score", "risk", "band"} <= set(found["values"])
+        assert ("decision" in found["values"]) == bool(re.search(r"(?m)^(decide|decision rule) ", fit._model.source))
         for name, value in found["values"].items():
             if name == "band":
                 assert found["shown"][name] == said[name]
@@ -71,6 +79,12 @@ def test_random_people_get_what_predict_gives(visit, name):
     assert_as_predicted(visit(fit.export("form")), fit, frame, answers)
 
 
+@pytest.mark.parametrize("seed", range(6, 12))
+def test_a_random_card_gives_what_predict_gives(visit, seed):
+    fit, frame = random_card(seed)
+    assert_as_predicted(visit(fit.export("form")), fit, frame, as_answers(frame))
+
+
 @pytest.mark.parametrize("name", ["score", "rule", "gam"])
 def test_a_model_of_the_first_format_has_a_calculator(visit, name):
     fit = riskdsl.load(ROOT / "tests" / "saved" / f"{name}.v1.json")
@@ -97,7 +111,7 @@ def ward():
         "risk score ward\npredict y\nfeature age: thresholds(50, 70)\nfeature lactate: number\nfill 4 for lactate\n"
         'feature icu = ward == "icu"\nfeature months: thresholds(3)\nspecial -7 for months\nmissing -9 for months\n'
         'feature stage: ordered(1, 2, 3)\nlabel months == -7 "Never"\nlabel ward "Where?"\n'
-        "points 1..2 for age, lactate, icu, months, stage\nscale auto"
+        "points 1..2 for age, lactate, icu, months, stage\nscale auto\ndecide risk >= 50%"
     )
     return riskdsl.compile(text, frame).fit()
 
@@ -172,6 +186,30 @@ def test_what_cannot_be_read_gives_no_result_and_what_is_beyond_the_range_a_note
     assert 0 <= box["y"] <= PHONE["height"] - box["height"]
 
 
+def test_a_fraction_gets_a_note_where_training_had_none(answered, ward):
+    assert not answered.inner_text("#notes")
+    type_in(answered, months=2.5)
+    assert result(answered) == predicted(ward, months=2.5)
+    assert "months: 2.5 is not a whole number" in answered.inner_text("#notes")
+
+
+@pytest.mark.parametrize("height", [844, 560, 330], ids=["whole screen", "keyboard", "on its side"])
+def test_the_result_never_covers_the_field_that_has_the_focus(answered, height):
+    is_in_sight = """async () => {
+      await new Promise(requestAnimationFrame);
+      const { x, y, width, bottom } = document.activeElement.getBoundingClientRect();
+      return [y + 2, bottom - 2].every(at => document.elementFromPoint(x + width / 2, at) === document.activeElement);
+    }"""
+    answered.set_viewport_size(PHONE | {"height": height})
+    choose(answered, ward="any other", stage="not measured")
+    for name in ("age", "lactate", "months"):
+        answered.evaluate("scrollTo(0, 0)")
+        question(answered, name).get_by_role("textbox").focus()
+        assert answered.evaluate(is_in_sight), name
+        answered.keyboard.type("00")  # its note makes the result taller
+        assert answered.evaluate(is_in_sight), name
+
+
 def test_next_patient_clears_everything_and_enter_clears_nothing(answered, ward):
     question(answered, "age").get_by_role("textbox").press("Enter")
     assert result(answered) == predicted(ward)
@@ -186,6 +224,21 @@ def test_a_published_score_gives_its_own_risks(visit):
     type_in(page, urea=9, respiratory_rate=30, systolic=85, age=64)
     choose(page, confusion="yes", diastolic="not measured")
     assert result(page) == {"score": "4", "risk": "41.5%", "band": "high", "decision": "yes"}
+
+
+def test_what_was_not_measured_is_not_passed_off_as_a_low_risk(visit):
+    page = visit(riskdsl.compile_file(EXAMPLES / "curb65.risk").fit().export("form"))
+    choose(
+        page, **dict.fromkeys(("confusion", "urea", "respiratory_rate", "systolic", "diastolic", "age"), "not measured")
+    )
+    assert (result(page), page.inner_text("#obstacle")) == ({}, "No result: nothing was measured.")
+    type_in(page, age=70)
+    assert result(page)["score"] == "1" and "The full score may be 1 to 5." in page.inner_text("#incomplete")
+    assert page.locator("#risk").evaluate("each => getComputedStyle(each).fontWeight") == "400"
+    type_in(page, age=-70, urea=5, respiratory_rate=20, systolic=80)
+    choose(page, confusion="no")
+    assert not page.inner_text("#incomplete")  # a low systolic pressure settles its line
+    assert page.locator("#notes li").all_inner_texts()[-1] == "age is negative"
 
 
 def test_a_score_that_the_table_lacks_and_an_exposure_of_nothing_give_no_result(visit):

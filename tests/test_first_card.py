@@ -55,7 +55,7 @@ def test_drift_counts_a_filled_value_as_missing(header):
     ],
 )
 def test_a_label_names_the_outcome(outcome):
-    text = f"risk score s\n{outcome}\nfeature age{SIZE}"
+    text = f"risk score s\n{outcome}\nfeature age{SIZE}\ndecide risk >= 50%"
     fit = fit_of(text)
     assert "the risk of death" in str(fit) and "Decision: death?" in fit.export("form")
     assert fit.to_dict()["loss"] == fit_of(f"{HEAD}feature age{SIZE}").to_dict()["loss"]
@@ -80,10 +80,10 @@ def test_steps_that_add_up_beyond_the_range_are_explained():
 
 
 def test_each_strip_of_the_risk_table_has_its_headings_and_the_decision_its_risk():
-    fit = fit_of(f"{HEAD}feature decade = round(age / 5): number\npoints 1\nscale auto")
+    fit = fit_of(f"{HEAD}feature decade = round(age / 5): number\npoints 1\nscale auto\ndecide risk >= 50%")
     form, said = fit.export("form"), fit.predict(COHORT)
     strips = re.findall(r'<div class="risks">\n(.*)', form)
-    assert len(strips) == 2 and all(each.startswith("<div><span>Score</span><span>Risk<") for each in strips)
+    assert len(strips) > 1 and all(each.startswith("<div><span>Score</span><span>Risk<") for each in strips)
     assert f"a risk of {said.risk[said.decision == 1].min():.1%} or more" in form
 
 

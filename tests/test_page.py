@@ -114,6 +114,59 @@ def test_plots_keep_long_labels_and_missing_cells_and_tell_of_levels_left_out():
     assert "missing" in pair
 
 
+def test_wide_characters_stay_inside_their_plots(visit):
+    random, names = (
+        np.random.default_rng(0),
+        ["社区获得性细菌性肺炎伴呼吸衰竭及脓毒症休克", "医院获得性肺炎" * 9, "其他"],
+    )
+    frame = pd.DataFrame({"kind": random.choice(names, 300), "x": random.normal(size=300)})
+    frame["y"] = frame.x * (1 + (frame.kind == "其他")) + frame.kind.str.len() / 9 + random.normal(size=300)
+    text = f'gam g\npredict y\nfeatures all\npair kind, x\nlearn least_squares\nlabel x "{"入院时血清肌酐浓度" * 4}"'
+    page = visit(riskdsl.compile(text, frame).fit().report())
+    cut_off = """texts => texts.filter(text => {
+      const [inner, outer] = [text, text.closest("svg")].map(each => each.getBoundingClientRect());
+      return inner.left < outer.left || inner.right > outer.right
+        || inner.top < outer.top || inner.bottom > outer.bottom;
+    }).map(text => text.textContent)"""
+    assert page.locator("svg text").evaluate_all(cut_off) == []
+    # A browser without a Chinese font draws narrow boxes, so the lines are measured as well.
+    lines = [each for each in page.locator("svg text").all_text_contents() if "肌" in each]
+    assert lines and max(map(len, lines)) <= 19
+    assert all(name in "".join(page.locator("figure").first.text_content().split()) for name in names)
+
+
+def test_a_report_on_new_rows_repeats_that_hazards_were_not_proportional(few_resamples):
+    def cohort(rows, shapes):
+        random = np.random.default_rng(0)
+        x = random.integers(0, 2, rows)
+        return pd.DataFrame({"x": x, "t": random.weibull(np.array(shapes)[x]), "y": 1 * (random.random(rows) < 0.9)})
+
+    text = "risk score s\npredict y\ntime t\nhorizon 1\nfeature x\npoints 1"
+    crossing, proportional = cohort(600, (3, 0.6)), cohort(80, (1, 1))
+    for training, new, rows in ((crossing, proportional, "the training"), (proportional, crossing, "these")):
+        page = text_of(riskdsl.compile(text, training).fit().report(new))
+        assert re.findall(r"In ([a-z ]*) rows, hazards are plainly not proportional", page) == [rows]
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_asked"),
+    [
+        ("", False),
+        ('bands "approve" < 20%, "decline"', False),
+        ("fair calibration across sex within 90%", False),
+        ("decide risk >= 50%", True),
+        ("require fpr <= 99%", True),
+        ("fair tpr across sex within 90%", True),
+    ],
+)
+def test_a_decision_is_shown_only_where_the_model_asks_for_one(statement, is_asked):
+    text = f"risk score s\npredict osa\nfeature snores\nfeature old = age > 50\npoints 1\n{statement}"
+    fit = riskdsl.compile(text, SLEEP).fit()
+    for shown in (str(fit), fit.export("markdown"), fit._repr_html_(), fit.export("form"), fit.report()):
+        assert bool(re.search("[Tt]he decision|Decision:", text_of(shown))) == is_asked
+    assert "decision" in fit.predict(SLEEP)
+
+
 def test_the_rows_of_a_flattened_range_are_spread_over_it():
     shares = row_shares(Axis("x", "steps", 5, (1.0, 9.0)), np.array([0.1, 0.8, 0.1, 0, 0]), np.arange(11.0))
     assert shares == pytest.approx([0.1] * 10)

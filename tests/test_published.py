@@ -77,6 +77,20 @@ def test_a_score_that_the_table_lacks_is_an_error_everywhere():
     assert row == (None, None, None, "the table of risks does not list this score")
 
 
+def test_without_data_a_negative_value_gets_a_note_unless_the_card_expects_one():
+    fit = riskdsl.compile(
+        "risk score s\nfeature old = age >= 65\nfeature dose: number\nfeature months: thresholds(3)\n"
+        "feature acid = excess < -2\nfeature trend: bins(-1, 1)\nspecial -7 for months\nmissing -9 for age\n"
+        "points 1 for old, dose, months, acid\npoints 1, 0, 1 across trend\nintercept -3"
+    ).fit()
+    columns = {"age": [-70, -9, 0], "dose": [1, 1, -0.5], "months": [-7, -1, 2], "excess": [-5] * 3, "trend": [-5] * 3}
+    notes = ["age is negative", "old is missing; months is negative", "dose is negative"]
+    assert fit.predict(columns)["notes"].tolist() == notes
+    assert_as_predicted(fit, columns, python_rows(fit.export("python"), columns))
+    with database("sqlite") as opened:
+        assert_as_predicted(fit, columns, opened.run(fit.export("sql", keep=["id"]), columns))
+
+
 def test_a_published_formula_needs_no_data(tmp_path):
     source = (
         'risk score s\nfeature age: number\nfeature male = sex == "M"\nfeature stage: ordered("I", "II")\n'
@@ -88,7 +102,7 @@ def test_a_published_formula_needs_no_data(tmp_path):
     said = fit.predict({"age": [50.5, 80, 60], "sex": ["M", "F", "m"], "stage": ["I", "II", "I"]})
     assert said["risk"] == pytest.approx(expit((np.array([57.5, 92, 60]) - 90.3) / 20))
     assert said["notes"].tolist() == ["", "", "sex differs in letter case from the level that the model names"]
-    assert "50.0%" not in str(fit) and "49.6%" not in str(fit) and " 100 " in str(fit)
+    assert " 0.1%" in str(fit) and " 99." in str(fit)  # the table runs over all risks
 
 
 @pytest.mark.parametrize("solver", ["search", "highs"])

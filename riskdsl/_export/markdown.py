@@ -10,6 +10,7 @@ from riskdsl._ir.model import Axis, Feature, Model, Shape
 from riskdsl._report import wording
 from riskdsl._report.card_lines import Line, variables
 from riskdsl._report.layout import Grid, number, paragraphs
+from riskdsl._report.risk_table import risk_table
 from riskdsl._scoring.bins import slot_bins
 
 
@@ -62,12 +63,13 @@ def to_markdown(model: Model) -> str:
             "Take the one line of each variable that is true. SCORE is the sum of the points.",
         ]
         if model.link:
-            body += [_table(wording.risk_grid(model)), wording.formula(model)]
+            table = risk_table(model)
+            body += [_table(table.rows), table.note, wording.formula(model)]
     verdicts = [[each.text, each.shown or "holds"] for each in model.result.constraints]
     return paragraphs(
         f"# {_text(wording.title(model))}",
         *body,
-        f"The decision is yes if {wording.decision(model)}." if model.cut is not None else "",
+        f"The decision is yes if {decision}." if (decision := wording.decision(model)) else "",
         _table(wording.band_table(model)) if model.bands else "",
         "\n".join(f"- {_text(note)}" for note in wording.footnotes(model)),
         _table([["Constraint", "On the training rows"], *verdicts]) if verdicts else "",

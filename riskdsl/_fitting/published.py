@@ -1,6 +1,7 @@
 """A card whose every number is stated. Nothing is fitted, and any data only judge it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -14,8 +15,8 @@ from riskdsl._diagnostics import NoModelError, diagnose, listing, mistake
 from riskdsl._fitting.card_model import reachable_scores
 from riskdsl._fitting.finishing import with_decision
 from riskdsl._fitting.verify import Claim, judged, verified
-from riskdsl._ir.expr import spell_number
-from riskdsl._ir.model import Model, Result, ScoreRisk, Term
+from riskdsl._ir.expr import PREPARATIONS, Expr, column, constant, spell_number
+from riskdsl._ir.model import Model, Note, Result, ScoreRisk, Term
 from riskdsl._ir.spec import PointsAcross, RiskLimit
 from riskdsl._ir.stated_points import ruling_range
 from riskdsl._scoring import predict
@@ -40,6 +41,24 @@ def _terms(bound: Bound) -> list[Term]:
     return found
 
 
+def _suggests_a_sign(expr: Expr) -> bool:
+    """Whether it has `abs`, a negation, or a number that is not above 0. Codes and fills say nothing of amounts."""
+    if expr.op in ("abs", "neg") or (expr.op == "number" and float(expr.value) <= 0):
+        return True
+    return any(map(_suggests_a_sign, expr.args[:1] if expr.op in PREPARATIONS else expr.args))
+
+
+def _notes_on_negatives(model: Model) -> Iterator[Note]:
+    """Without data a column has no range, but a negative value is suspect where the card names none."""
+    for name in (each for each in model.needed_columns if model.columns[each].type == "number"):
+        readers = [each for each in model.features if name in each.expr.columns()]
+        exprs = [*(each.expr for each in readers), *(term.expr for each in readers for term in model.block(each))]
+        if any(each.levels for each in readers) or any(map(_suggests_a_sign, exprs)):
+            continue
+        coded = (part for expr in exprs for part in expr.walk() if part.op == "unless" and part.bare == column(name))
+        yield Note(Expr("<", (next(coded, column(name)), constant(0))), f"{name} is negative")
+
+
 def as_published(bound: Bound) -> Published:
     spec, terms = bound.spec, _terms(bound)
     used = sorted((term for term in terms if term.points), key=lambda term: -term.points)
@@ -54,6 +73,8 @@ def as_published(bound: Bound) -> Published:
         scale=spec.scale,
         risks=tuple(ScoreRisk(float(score), risk) for score, risk in spec.risks.by_score.items()) if spec.risks else (),
     )
+    if not model.training.rows:
+        model = replace(model, notes=(*model.notes, *_notes_on_negatives(model)))
     scores = reachable_scores(model, offer)
     if spec.risks:
         lacking = [spell_number(score) for score in scores if score not in spec.risks.by_score]

@@ -9,7 +9,7 @@ from riskdsl._ir.expr import spell_number
 from riskdsl._ir.model import Axis, Feature, Model, Shape
 from riskdsl._report import wording
 from riskdsl._report.questions import Question
-from riskdsl._scoring.bins import levels_bin
+from riskdsl._scoring.bins import levels_bin, value_bins
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import predictions_of, span
 
@@ -22,16 +22,26 @@ def results(model: Model) -> list[tuple[str, str]]:
         headings["risk"] = f"Risk by {spell_number(model.horizons[-1].time)}"
     else:
         headings |= {"risk": "Risk"} if model.gives_risk else {"prediction": "Prediction"}
-    headings |= {"band": "Band", "decision": f"Decision: {wording.outcome(model)}?"}
+    headings |= {"band": "Band"}
+    headings |= {"decision": f"Decision: {wording.outcome(model)}?"} if wording.decision(model) else {}
     return [(name, heading) for name, heading in headings.items() if name in model.outputs]
 
 
-def _feature(feature: Feature) -> dict[str, Any]:
-    """`names` are those of its levels and codes."""
+def _feature(model: Model, feature: Feature) -> dict[str, Any]:
+    """`names` are those of its levels and codes, and `points` the fewest and the most that a value can get."""
     named = [(level, levels_bin(feature, (level,)).label) for level in feature.levels]
     named += [(0.0, "no"), (1.0, "yes")] if feature.kind == "binary" else []
     named += [(code, feature.label_of(code) or f"code {spell_number(code)}") for code in feature.specials]
-    return {"label": feature.label, "raw": feature.raw, "names": named, "hasLevels": bool(feature.levels)}
+    has_lines = model.kind != "gam" and feature.kind != "number"
+    points = [each for _, each in value_bins(model, feature)] if has_lines else []
+    return {
+        "label": feature.label,
+        "raw": feature.raw,
+        "names": named,
+        "hasLevels": bool(feature.levels),
+        "points": (min(points), max(points)) if points else None,
+        "hasLearnedMissing": feature.had_missing and model.result.status != "published",
+    }
 
 
 def _axis(model: Model, shape: Shape, axis: Axis) -> dict[str, Any]:
@@ -53,7 +63,7 @@ def calculator(model: Model, asked: list[Question]) -> Any:
     return msgspec.to_builtins(
         {
             "questions": asked,
-            "features": list(map(_feature, model.features)),
+            "features": [_feature(model, each) for each in model.features],
             "terms": [
                 {"feature": place[each.feature], "expr": each.expr, "points": each.points} for each in model.terms
             ],
@@ -70,6 +80,7 @@ def calculator(model: Model, asked: list[Question]) -> Any:
             "cut": model.cut,
             "bands": model.bands,
             "notes": model.notes,
+            "hasTraining": bool(model.training.rows),
             "largestAmount": LARGEST_AMOUNT,
             "largestExposure": limits.MAGNITUDE,
         }

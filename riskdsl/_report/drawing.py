@@ -2,7 +2,6 @@
 
 import io
 import re
-import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +9,10 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+from rich.cells import set_cell_size
 
 from riskdsl._diagnostics import printable
+from riskdsl._report.layout import wrap
 
 INK, GREY, ACCENT = "#1f4e79", "#9aa3ab", "#b3452b"
 # In inches.
@@ -30,7 +31,7 @@ class Plot(NamedTuple):
 
 
 def wrapped(text: str, width: int) -> str:
-    return textwrap.fill(printable(text), width)
+    return "\n".join(wrap(text, width))
 
 
 class Caption:
@@ -47,7 +48,7 @@ class Caption:
         self._numbered += 1
         numbered = f"[{self._numbered}] {printable(text)}"
         self.notes.append(numbered)
-        return f"{numbered[: width - 1]}…"
+        return f"{set_cell_size(numbered, width - 1).rstrip()}…"
 
 
 @contextmanager

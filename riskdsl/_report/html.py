@@ -9,6 +9,7 @@ from riskdsl._report import layout, wording
 from riskdsl._report.calculator import calculator, results
 from riskdsl._report.card_lines import variables
 from riskdsl._report.questions import questions
+from riskdsl._report.risk_table import risk_table
 
 if TYPE_CHECKING:
     from riskdsl._report.drawing import Plot
@@ -22,7 +23,13 @@ def _render(template: str, model: Model, **parts: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {"wording": wording, "layout": layout, "variables": variables}
+    helpers = {
+        "wording": wording,
+        "layout": layout,
+        "variables": variables,
+        "risk_table": risk_table,
+        "decision": wording.decision(model),
+    }
     return environment.get_template(template).render(model=model, **helpers, **parts)
 
 

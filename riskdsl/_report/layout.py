@@ -1,5 +1,6 @@
 """Plain-text tables and numbers."""
 
+import textwrap
 from collections.abc import Sequence
 
 from rich.cells import cell_len
@@ -23,6 +24,12 @@ def aligned(rows: Grid, sides: str = "<", indent: str = "  ") -> str:
     return "\n".join(
         (indent + "  ".join(padded(cell, index) for index, cell in enumerate(row))).rstrip() for row in cells
     )
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """A wide character, as in Chinese, takes the room of two."""
+    padded = "".join("\0" * (cell_len(each) == 2) + each for each in printable(text))
+    return [line.replace("\0", "") for line in textwrap.wrap(padded, width)]
 
 
 def paragraphs(*parts: str) -> str:

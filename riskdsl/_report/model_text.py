@@ -14,7 +14,8 @@ from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model, Shape
 from riskdsl._report import wording
 from riskdsl._report.card_lines import Line, variables
-from riskdsl._report.layout import aligned, number, paragraphs
+from riskdsl._report.layout import aligned, number, paragraphs, wrap
+from riskdsl._report.risk_table import risk_table
 from riskdsl._scoring.bins import value_bins
 from riskdsl._scoring.predict import representatives
 
@@ -68,26 +69,20 @@ def _card(model: Model) -> str:
         cells = [
             [part, line.shown if not count else ""]
             for line in lines
-            for count, part in enumerate(textwrap.wrap(line.label, _LABEL_WIDTH) or [""])
+            for count, part in enumerate(wrap(line.label, _LABEL_WIDTH) or [""])
         ]
         rows.append([f"{place}.", feature.label, *cells[0], "+ ..." if rows else "  ..."])
         rows += [["", "", *each, ""] for each in cells[1:]]
     terms = aligned([*(rows or [["", "(no terms)", "", "", "  0"]]), ["", "", "", "SCORE", "= ..."]], "><<><")
     if model.kind == "decision rule":
         return f"  PREDICT YES IF {wording.decision(model)}\n\n{terms}"
-    parts = [
-        aligned(list(zip(map(str.upper, headings), *columns, strict=True)), "<>")
-        for headings, *columns in wording.risk_strips(model)
+    table, decision = risk_table(model), wording.decision(model)
+    strips = [
+        aligned(list(zip(map(str.upper, headings), *columns, strict=True)), "<>") for headings, *columns in table.strips
     ]
-    return "\n\n".join(
-        [
-            terms,
-            *parts,
-            textwrap.fill(f"{wording.formula(model)}. ", 120, initial_indent="  ", subsequent_indent="  ")
-            + "\n " * bool(model.horizons)
-            + f" The decision is yes if {wording.decision(model)}.",
-        ]
-    )
+    sentences = [table.note, f"{wording.formula(model)}.", decision and f"The decision is yes if {decision}."]
+    filled = (textwrap.fill(each, 120, initial_indent="  ", subsequent_indent="  ") for each in sentences if each)
+    return "\n\n".join([terms, *strips, "\n".join(filled)])
 
 
 def _small_plot(model: Model, shape: Shape) -> tuple[str, str]:

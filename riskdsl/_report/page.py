@@ -68,7 +68,7 @@ def _figures(model: Model, bins: tuple[ScoreBin, ...], found: Metrics, curves: S
     figures = {}
     # Under `time`, a ROC curve drawn from groups of rows would differ from the AUC beside it.
     if bins and model.is_classifier and not model.horizons:
-        figures["ROC curve: the two rates at every cut of the score"] = inline(plots.roc, bins, found)
+        figures["ROC curve: the two rates at every cut of the score"] = inline(plots.roc, bins, found, model)
         figures["Calibration, with 95% Wilson intervals"] = inline(plots.calibration, _tenths(bins), model)
     elif bins:
         figures["Calibration"] = inline(plots.calibration, _tenths(bins), model)
@@ -77,6 +77,12 @@ def _figures(model: Model, bins: tuple[ScoreBin, ...], found: Metrics, curves: S
     if curves:
         figures["Kaplan-Meier curves"] = inline(plots.kaplan_meier, curves, model)
     return figures
+
+
+def _changing_effects(model: Model, new: Survival | None) -> dict[str, tuple[str, ...]]:
+    """By the rows that show them. What training showed stands, since new rows may be too few to show it again."""
+    found = {"the training rows": model.training.survival, "these rows": new}
+    return {rows: curves.nonproportional for rows, curves in found.items() if curves}
 
 
 def _bin_rows(model: Model) -> Grid:
@@ -144,7 +150,7 @@ def page(model: Model, table: Table | None, where: str | None, by: str | None) -
         warnings=[each.message for each in findings.sorted()],
         shapes=html.plotted_shapes(model),
         faded=[model.label(each) for each in model.shapes if not any(each.values)],
-        changing=curves.nonproportional if curves else (),
+        changing=_changing_effects(model, curves if trial else None),
         verdicts=result["constraints"],
         figures=_figures(model, bins, result["metrics"], curves),
         metric_rows=[row[: 3 if trial else 2] for row in rows],

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model, ScoreBin, Survival
+from riskdsl._report import wording
 from riskdsl._report.drawing import ACCENT, GREY, INK, Caption, wrapped
 
 # In characters.
@@ -25,12 +26,12 @@ def _in_percent(axes: Any, x: str, y: str) -> None:
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def roc(axes: Any, bins: Sequence[ScoreBin], metrics: dict[str, Any]) -> None:
+def roc(axes: Any, bins: Sequence[ScoreBin], metrics: dict[str, Any], model: Model) -> None:
     _, weight, _, observed = _columns(bins)[:, ::-1]
     false, true = (np.cumsum([0, *each]) / (each.sum() or 1) for each in (weight * (1 - observed), weight * observed))
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.plot(false, true, "o-" if len(bins) <= 30 else "-", color=INK, clip_on=False)
-    if metrics["fpr"] is not None and metrics["tpr"] is not None:
+    if metrics["fpr"] is not None and metrics["tpr"] is not None and wording.decision(model):
         axes.plot(
             metrics["fpr"],
             metrics["tpr"],

@@ -33,6 +33,7 @@ class Question:
     range: tuple[float, float] | None  # in training
     fill: str | None  # what a missing value is taken as
     used_in: list[str]  # the features that are worked out from it
+    is_whole: bool  # in every training row
     is_count: bool  # so a phone may offer digits alone
 
 
@@ -65,6 +66,7 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         choices += [] if read.type == "flag" else [Choice(_ANY_OTHER, _another(name, levels))]
     # A file of the first format has no ranges of columns.
     span = model.training.ranges.get(name) or next(((each.low, each.high) for each in own if model.training.rows), None)
+    is_whole = bool(own and span and all(each.whole for each in own))
     return Question(
         column=name,
         label=labels.get(name, own[0].label if own else name),
@@ -74,7 +76,8 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         range=span if takes_a_number else None,
         fill=next(map(spelled, _constants(exprs, subject, ("fill",))), None),
         used_in=[each.label for each in readers if each not in own],
-        is_count=bool(own and span and span[0] >= 0 and all(each.whole for each in own)),
+        is_whole=is_whole,
+        is_count=bool(is_whole and span and span[0] >= 0),
     )
 
 

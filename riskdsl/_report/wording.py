@@ -6,18 +6,16 @@ from typing import Protocol, assert_never
 
 import numpy as np
 
-from riskdsl._diagnostics import counted
+from riskdsl._checker import check_model
+from riskdsl._diagnostics import Findings, counted
 from riskdsl._families import family_of
 from riskdsl._ir.expr import Expr, percent, spell, spell_number
 from riskdsl._ir.model import SCORE_TOLERANCE, Model
-from riskdsl._ir.spec import CALIBRATION, Kind
+from riskdsl._ir.spec import CALIBRATION, Fair, Kind, RateLimit
 from riskdsl._report import layout
 from riskdsl._scoring.bins import levels_bin
-from riskdsl._scoring.predict import expected, from_scores, predictions_of
+from riskdsl._scoring.predict import expected
 from riskdsl._series import EXPONENT_LIMIT
-
-_MOST_COLUMNS = 60
-_COLUMNS_A_STRIP = 10
 
 
 class Described(Protocol):
@@ -56,9 +54,19 @@ def sum_of_effects(model: Model) -> str:
     return family_of(model).link.sum_is
 
 
+def _asks_for_a_decision(model: Model) -> bool:
+    """A limit on the rates of a decision asks for one too: it holds of nothing else."""
+    spec = check_model(model.source, Findings(), model.overrides)
+    limits_rates = any(
+        isinstance(each, RateLimit) or (isinstance(each, Fair) and each.measures != (CALIBRATION,))
+        for each in spec.constraints
+    )
+    return model.kind == "decision rule" or spec.decide is not None or limits_rates
+
+
 def decision(model: Model) -> str | None:
-    """The test that says yes, to the last digit."""
-    if model.cut is None:
+    """The test that says yes, to the last digit, if the model asks for a decision."""
+    if model.cut is None or not _asks_for_a_decision(model):
         return None
     if model.kind == "gam":
         return f"risk ≥ {100 * float(expected(model, np.array(model.cut))):.6g}%"
@@ -68,11 +76,11 @@ def decision(model: Model) -> str | None:
 
 
 def risk_at_decision(model: Model) -> str | None:
-    """The least risk in a card's table that is told yes."""
-    if model.kind != "risk score" or model.cut is None or model.risks or not model.has_whole_scores:
+    """That of the safest score that is told yes."""
+    if model.kind != "risk score" or model.cut is None or model.risks:
         return None
-    risks = expected(model, np.array([score for score in model.scores if score >= model.cut]))
-    return percent(float(risks.min())) if len(risks) else None
+    cut = math.ceil(model.cut) if model.has_whole_scores else model.cut
+    return percent(float(expected(model, np.array(float(cut)))))
 
 
 def _from_score(model: Model, cut: float) -> str:
@@ -126,51 +134,14 @@ def stated_risk(risk: float) -> str:
     return f"{100 * risk:.{1 if round(risk, 3) == risk else 2}f}%" if round(risk, 4) == risk else layout.risk(risk)
 
 
-def risk_table(model: Model) -> list[tuple[str, str]]:
-    """Scores with their risks. Tails that all print alike are one column each."""
-    if model.risks:
-        return [(spell_number(each.score), stated_risk(each.risk)) for each in model.risks]
-    table = [
-        (spell_number(model.told(score)), layout.risk(each))
-        for score, each in zip(model.scores, expected(model, np.array(model.scores)), strict=True)
-    ]
-    low, high = ([pair for pair in table if pair[1].startswith(sign)] for sign in "<>")
-    middle = table[len(low) : len(table) - len(high)]
-    safer, riskier = ("≤", "≥")[:: model.points_sign]
-    return [
-        *([(f"{safer}{low[-1][0]}", low[-1][1])] if len(low) > 1 else low),
-        *middle[:: 1 + len(middle) // _MOST_COLUMNS],
-        *([(f"{riskier}{high[0][0]}", high[0][1])] if len(high) > 1 else high),
-    ][:: model.points_sign]
-
-
-def risk_grid(model: Model) -> list[tuple[str, ...]]:
-    """`risk_table` under its headings, with a risk for each horizon."""
-    table = risk_table(model)
-    if not model.horizons:
-        return [("Score", "Risk"), *table]
-    scores, by_name = np.array([float(score.lstrip("≤≥")) for score, _ in table]), predictions_of(model)
-    columns = [map(layout.risk, from_scores(by_name[each.column], scores)) for each in model.horizons]
-    rows = [
-        (score, *(f"≥{risk}" if score[0] == "≥" and risk[0] != ">" else risk for risk in risks))
-        for (score, _), *risks in zip(table, *columns, strict=True)
-    ]
-    return [("Score", *(f"Risk by {spell_number(each.time)}" for each in model.horizons)), *rows]
-
-
-def risk_strips(model: Model) -> list[list[tuple[str, ...]]]:
-    """`risk_grid` in parts of about equal length, each with the headings."""
-    headings, *table = risk_grid(model)
-    width = math.ceil(len(table) / math.ceil(len(table) / _COLUMNS_A_STRIP)) if table else 1
-    return [[headings, *table[start : start + width]] for start in range(0, len(table), width)]
-
-
 def footnotes(model: Model) -> list[str]:
     """What a reader needs to score any row as `predict` does."""
     notes, fills = [], dict[str, str]()
     if model.horizons:
         last = spell_number(model.horizons[-1].time)
-        notes.append(f"Times are in the unit of {model.time}. The decision and any bands are for the risk by {last}.")
+        notes.append(f"Times are in the unit of {model.time}.")
+        notes += [f"The decision is for the risk by {last}."] * bool(decision(model))
+        notes += [f"The bands are for the risk by {last}."] * bool(model.bands)
     if model.kind == "gam":
         notes += [
             f"For the risk by {spell_number(each.time)}, the intercept is {each.intercept:.9g}."

@@ -8,6 +8,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Feature, Model
 from riskdsl._ir.values import Values
+from riskdsl._scoring.bins import card_bins
 from riskdsl._scoring.evaluate import Rows
 
 _MOST_WHOLE_VALUES = 2_000
@@ -46,14 +47,30 @@ def feature_scores(model: Model, feature: Feature, ordinary_only: bool = False) 
     return term_patterns(model, feature, ordinary_only) @ np.array(points, dtype=np.float64)
 
 
+def _sums(parts: list[Floats]) -> Floats:
+    scores = np.zeros(1)
+    for part in parts:
+        scores = np.unique(np.add.outer(scores, np.unique(part)))
+    return scores + 0.0
+
+
+def _can_be_listed(model: Model, parts: list[Floats]) -> bool:
+    return model.has_whole_scores and model.base_points is None and sum(map(np.ptp, parts)) <= _MOST_SCORES
+
+
+def every_score(model: Model) -> Floats:
+    """Of a card without amounts, those included that need a missing value or a level that training never had."""
+    parts = [feature_scores(model, each) for each in model.features]
+    sums = _sums([np.array([points for _, points in card_bins(model, each)], np.float64) for each in model.features])
+    # Where it is a full list, `model.scores` leaves out the sums of lines that cannot be true together.
+    return np.union1d(model.scores, np.setdiff1d(sums, _sums(parts))) if _can_be_listed(model, parts) else sums
+
+
 def listed_scores(model: Model, parts: list[Floats]) -> tuple[float, ...]:
     """Every sum of one score from each part or, where those are too many to list, round ones across their range."""
+    if _can_be_listed(model, parts):
+        return tuple(_sums(parts).tolist())
     low, high = sum(part.min() for part in parts), sum(part.max() for part in parts)
-    if model.has_whole_scores and model.base_points is None and high - low <= _MOST_SCORES:
-        scores = np.zeros(1)
-        for part in parts:
-            scores = np.unique(np.add.outer(scores, np.unique(part)))
-        return tuple((scores + 0.0).tolist())
     # Beyond these, the risk prints as 0% or 100%.
     ends = np.clip(np.array([-6, 6]) * model.scale - model.intercept, low, high)
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16

@@ -2,10 +2,14 @@
 
 const model = JSON.parse(document.getElementById("model").textContent);
 const form = document.getElementById("calculator");
+const pointsSign = model.basePoints === null ? 1 : -1;
 const fields = [...form.querySelectorAll("[data-column]")];
 // No comma, unit or percent sign: each could mean more than one number.
 const NUMBER = /^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$/;
 const MOST_NAMED = 3;
+const panel = document.getElementById("result");
+// Of the screen that a keyboard leaves. A taller result stays below the questions.
+const MOST_COVERED = 0.5;
 
 const plain = (number, digits = 12) => String(Number(number.toPrecision(digits)));
 const signed = (number, digits) => (number > 0 ? "+" : "") + plain(number, digits);
@@ -25,8 +29,13 @@ function typedAnswer(question, text) {
   const code = question.choices.find(choice => choice.value === value);
   if (code) return { value, warning: `taken as ${code.label}, not as an amount` };
   const [low, high] = question.range ?? [-Infinity, Infinity];
-  if (value >= low && value <= high) return { value };
-  return { value, warning: `${text} is beyond the training range, ${plain(low, 7)} to ${plain(high, 7)}` };
+  if (value < low || value > high) {
+    return { value, warning: `${text} is beyond the training range, ${plain(low, 7)} to ${plain(high, 7)}` };
+  }
+  if (question.is_whole && !Number.isInteger(value)) {
+    return { value, warning: `${text} is not a whole number, as every value in training was` };
+  }
+  return { value };
 }
 
 // A `value`, perhaps with a `warning`; or a `problem`; or nothing yet.
@@ -59,6 +68,8 @@ function element(tag, ...children) {
   return made;
 }
 
+const addedBy = (parts, index) => parts.reduce((sum, part) => sum + (part.features[0] === index ? part.adds : 0), 0);
+
 function contributions({ parts, values }) {
   const describe = index => {
     const [value, { names, hasLevels }] = [values[index], model.features[index]];
@@ -71,12 +82,25 @@ function contributions({ parts, values }) {
     const ranked = [...parts].sort((a, b) => b.adds - a.adds);
     return [["Intercept", "", plain(model.intercept, 4)], ...ranked.map(part => row(part.features, signed(part.adds, 4)))];
   }
-  const sign = model.basePoints === null ? 1 : -1;
-  const points = index => parts.reduce((sum, part) => sum + (part.features[0] === index ? part.adds : 0), 0);
   return [
     ...(model.basePoints === null ? [] : [["Base points", "", plain(model.basePoints)]]),
-    ...model.features.map((_, index) => row([index], signed(sign * points(index)))),
+    ...model.features.map((_, index) => row([index], signed(pointsSign * addedBy(parts, index)))),
   ];
+}
+
+// The features that are missing, where no training row says what that means for the risk.
+const unknownFeatures = values => [...values.keys()].filter(
+  index => values[index] === null && !model.features[index].hasLearnedMissing);
+
+function incompleteness({ columns, parts, values }) {
+  const unknown = unknownFeatures(values);
+  if (!unknown.length) return "";
+  const lead = `Incomplete: no value for ${unknown.length} of ${values.length} features.`;
+  if (!unknown.every(index => model.features[index].points)) return `${lead} The result may be far off.`;
+  const scoreAt = end => unknown.reduce(
+    (sum, index) => sum + pointsSign * (model.features[index].points[end] - addedBy(parts, index)), columns.get("score"));
+  const [low, high] = [scoreAt(0), scoreAt(1)].sort((a, b) => a - b);
+  return `${lead} The full score may be ${plain(low)}${high > low ? ` to ${plain(high)}` : ""}.`;
 }
 
 function outcome(answers, isUntouched) {
@@ -86,7 +110,20 @@ function outcome(answers, isUntouched) {
   if (unreadable.length) return { obstacle: `No result: ${listing(unreadable)} cannot be read.` };
   if (isUntouched) return { obstacle: "Answer each question to see the result." };
   if (open.length) return { obstacle: `Still to answer: ${listing(open)}.` };
-  return predict(model, new Map(model.questions.map((question, index) => [question.column, answers[index].value])));
+  const result = predict(model, new Map(model.questions.map((question, index) => [question.column, answers[index].value])));
+  const isEmpty = answers.every(answer => answer.value === null) && unknownFeatures(result.values ?? []).length;
+  return isEmpty ? { obstacle: "No result: nothing was measured." } : result;
+}
+
+// The result sticks to the foot of the screen, and its height changes with each answer.
+function keepFocusInSight() {
+  panel.classList.toggle("tall", panel.offsetHeight > MOST_COVERED * visualViewport.height);
+  if (!document.activeElement.closest("[data-column]")) return;
+  const control = (document.activeElement.closest("label") ?? document.activeElement).getBoundingClientRect();
+  const { top } = panel.getBoundingClientRect();
+  if (!panel.classList.contains("tall") && control.bottom > top && control.top < innerHeight) {
+    scrollBy(0, Math.ceil(control.bottom - top + control.height / 2));
+  }
 }
 
 function update() {
@@ -104,13 +141,18 @@ function update() {
     output.dataset.value = value ?? "";
   }
   const warnings = answers.flatMap(({ warning }, index) => warning ? [`${model.questions[index].label}: ${warning}`] : []);
-  const notes = result.obstacle ? [] : [...warnings, ...result.notes.map(note => `Unlike in training, ${note}`)];
+  const lead = model.hasTraining ? "Unlike in training, " : "";
+  const notes = result.obstacle ? [] : [...warnings, ...result.notes.map(note => lead + note)];
+  const incomplete = result.obstacle ? "" : incompleteness(result);
   const rows = result.obstacle ? [] : contributions(result);
   document.getElementById("obstacle").textContent = result.obstacle ?? "";
+  document.getElementById("incomplete").textContent = incomplete;
   document.getElementById("notes").replaceChildren(...notes.map(note => element("li", note)));
   document.getElementById("contributions").replaceChildren(
     ...rows.map(row => element("tr", ...row.map(cell => element("td", cell)))));
   form.classList.toggle("answered", !result.obstacle);
+  form.classList.toggle("incomplete", Boolean(incomplete));
+  keepFocusInSight();
 }
 
 form.addEventListener("input", ({ target }) => {
@@ -120,6 +162,9 @@ form.addEventListener("input", ({ target }) => {
   else field.querySelectorAll("input[type=text]").forEach(number => { number.value = ""; });
   update();
 });
+// A frame later, the browser has done its own scrolling.
+form.addEventListener("focusin", () => requestAnimationFrame(keepFocusInSight));
+visualViewport.addEventListener("resize", keepFocusInSight);
 form.addEventListener("submit", event => event.preventDefault());
 document.getElementById("next").addEventListener("click", () => {
   form.reset();

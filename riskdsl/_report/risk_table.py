@@ -1,0 +1,125 @@
+"""The table in which a card's score is looked up, as the terminal, the page and Markdown all show it."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.expr import spell_number
+from riskdsl._ir.model import Model
+from riskdsl._report import layout, wording
+from riskdsl._scoring.predict import band_of, from_scores, prediction_of, predictions_of
+from riskdsl._scoring.ranges import every_score
+
+# More scores than this are put in ranges.
+_MOST_LISTED = 60
+# The risks of a range are this far apart at most, so their middle, as it is printed, is within 1% of each.
+_WIDEST_SPREAD = 0.018
+# Small risks matter in proportion, down to the last digit that is printed.
+_RELATIVE_SPREAD, _NARROWEST_SPREAD = 0.5, 0.0009
+# Past this linear predictor, a risk is within 0.04% of 0 or 1.
+_FAR_ENOUGH = 8
+# With this many steps to a unit of the linear predictor, one step moves a risk by under 0.8%.
+_STEPS_A_UNIT = 50
+_COLUMNS_A_STRIP, _CHARACTERS_A_STRIP = 10, 100
+_RANGES_NOTE = "The risk of a range is within one percentage point of that of each score in it."
+
+
+class _Steps(NamedTuple):
+    """Rising scores that the table never divides. Each step runs from its `low` to its `high`."""
+
+    low: Floats
+    high: Floats
+    has_open_ends: bool = False
+    is_whole: bool = True  # otherwise each `high` is the next `low`
+
+
+class RiskTable(NamedTuple):
+    rows: list[tuple[str, ...]]  # the headings, then a score or a range of them with its risk by each horizon
+    note: str = ""
+
+    @property
+    def strips(self) -> list[list[tuple[str, ...]]]:
+        """Parts of about equal length, each with the headings."""
+        headings, *rows = self.rows
+        widest = max(len(f"  {cell}") for row in rows for cell in row)
+        count = math.ceil(len(rows) / max(1, min(_COLUMNS_A_STRIP, _CHARACTERS_A_STRIP // widest)))
+        length = math.ceil(len(rows) / count)
+        return [[headings, *rows[start : start + length]] for start in range(0, len(rows), length)]
+
+
+def risk_table(model: Model) -> RiskTable:
+    headings = ("Score", *([f"Risk by {spell_number(each.time)}" for each in model.horizons] or ["Risk"]))
+    if model.risks:
+        stated = ((spell_number(each.score), wording.stated_risk(each.risk)) for each in model.risks)
+        return RiskTable([headings, *stated])
+    steps = _steps(model)
+    lows, highs = _risks(model, steps.low), _risks(model, steps.high)
+    starts = _starts_of_a_list(lows)
+    is_listed = len(starts) <= _MOST_LISTED and (steps.low == steps.high).all()
+    starts = starts if is_listed else list(_starts_of_ranges(model, steps, lows, highs))
+    rows = [
+        (_label(model, steps, first, end - 1), *map(layout.risk, (lows[first] + highs[end - 1]) / 2))
+        for first, end in pairwise([*starts, len(lows)])
+    ]
+    return RiskTable([headings, *rows[:: model.points_sign]], "" if is_listed else _RANGES_NOTE)
+
+
+def _risks(model: Model, scores: Floats) -> Floats:
+    """A row for each score, and a column for each horizon."""
+    by_name = predictions_of(model)
+    exprs = [by_name[each.column] for each in model.horizons] or [prediction_of(model)]
+    return np.column_stack([from_scores(expr, scores) for expr in exprs])
+
+
+def _steps(model: Model) -> _Steps:
+    if not any(map(model.is_amount, model.terms)):
+        scores = every_score(model)
+        return _Steps(scores, scores)
+    # An amount may take the score anywhere, so the steps cover every risk.
+    is_whole = model.has_whole_scores
+    step = max(10.0 ** math.floor(math.log10(model.scale / _STEPS_A_UNIT)), float(is_whole))
+    intercepts, reach = [each.intercept for each in model.horizons] or [model.intercept], _FAR_ENOUGH * model.scale
+    origin = model.base_points or 0  # it is the told scores that are round
+    first, last = (-reach - max(intercepts) - origin) / step, (reach - min(intercepts) - origin) / step
+    edges = origin + step * np.arange(math.floor(first) - 1, math.ceil(last) + 2)
+    return _Steps(edges[:-1], edges[1:] - is_whole, has_open_ends=True, is_whole=is_whole)
+
+
+def _starts_of_a_list(risks: Floats) -> list[int]:
+    """Each score stands alone, but for the tails that all print alike."""
+    shown = [tuple(map(layout.risk, row)) for row in risks]
+    return [
+        place
+        for place, row in enumerate(shown)
+        if not place or row != shown[place - 1] or any(cell[0] not in "<>" for cell in row)
+    ]
+
+
+def _starts_of_ranges(model: Model, steps: _Steps, lows: Floats, highs: Floats) -> Iterator[int]:
+    """Each range is as long as its risks allow, and ends where a band or the decision changes."""
+    cut = model.cut if wording.decision(model) else None
+    verdict = band_of(model, steps.low) + (0 if cut is None else steps.low >= cut)
+    start = 0
+    while start < len(lows):
+        yield start
+        allowed = lows[start] + np.clip(_RELATIVE_SPREAD * lows[start], _NARROWEST_SPREAD, _WIDEST_SPREAD)
+        fits = (highs[start:] <= allowed).all(axis=1) & (verdict[start:] == verdict[start])
+        start += max(1, int(fits.sum()))
+
+
+def _label(model: Model, steps: _Steps, first: int, last: int) -> str:
+    low, high = (spell_number(float(f"{model.told(each):.14g}")) for each in (steps.low[first], steps.high[last]))
+    safer, riskier = ("≤", "≥")[:: model.points_sign]
+    if low == high and not (steps.has_open_ends and (first == 0 or last == len(steps.low) - 1)):
+        return low
+    if first == 0:
+        return f"{safer if steps.is_whole else '<'}{high}"
+    if last == len(steps.low) - 1:
+        return f"{riskier}{low}"
+    if not steps.is_whole:
+        return f"{low} to <{high}"
+    return (" to " if "-" in low + high else "–").join((low, high)[:: model.points_sign])
