@@ -259,7 +259,7 @@ def test_a_shape_that_monotone_holds_flat_passes_verification(seed):
 
 
 def test_features_and_pairs_of_noise_fade_and_a_real_pair_stays(monkeypatch):
-    from riskdsl._gam import learn
+    from riskdsl._gam import bagging
 
     random = np.random.default_rng(5)
     frame = pd.DataFrame(random.normal(size=(24_000, 8)).round(1), columns=list("abcdefgh"))
@@ -274,7 +274,7 @@ def test_features_and_pairs_of_noise_fade_and_a_real_pair_stays(monkeypatch):
         return importance["b × c"], noise, -np.log(np.where(test.y, risk, 1 - risk)).mean()
 
     real, noise, loss = outcome()
-    monkeypatch.setattr(learn, "faded", lambda fits, *_: fits)
+    monkeypatch.setattr(bagging, "faded", lambda fits, *_: fits)
     unfaded_real, unfaded_noise, unfaded_loss = outcome()
     assert real > 0.8 * unfaded_real
     assert noise < unfaded_noise
@@ -286,7 +286,7 @@ def test_one_bag_holds_out_too_few_rows_to_fade_by(monkeypatch):
     frame = pd.DataFrame(random.normal(size=(300, 3)), columns=[*"aby"]).eval("y = y + a")
     program = riskdsl.compile("gam g\npredict y\nfeatures all: trees(bags = 1)", frame)
     shapes = program.fit().shapes
-    monkeypatch.setattr("riskdsl._gam.learn.faded", lambda fits, *_: fits)
+    monkeypatch.setattr("riskdsl._gam.bagging.faded", lambda fits, *_: fits)
     assert program.fit().shapes == shapes
 
 

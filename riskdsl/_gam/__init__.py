@@ -1,19 +1,21 @@
 """Runs a GAM's plan. It reads only the plan and the data."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from riskdsl._blas import one_blas_thread
 from riskdsl._gam import tidy
+from riskdsl._gam.clusters import band_widening
+from riskdsl._gam.curves import curved
 from riskdsl._gam.learn import Training
 from riskdsl._gam.sample import Fitted, Sample, total_score
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Repaired, Shape
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.plan import Plan
-from riskdsl._ir.watch import Watch
-from riskdsl._jit import compile_time_excused
+from riskdsl._ir.watch import LOADING, Watch
 from riskdsl._scoring.evaluate import Rows
 
 
@@ -39,15 +41,9 @@ def run_plan(plan: Plan, rows: Rows, outcomes: Outcomes, threads: int, watch: Wa
         if not is_trained:  # else the watch may go on to time a further plan
             watch.cancel()
 
-    import scipy.linalg  # noqa: F401  # its own BLAS must be loaded for the limit to reach it
-
-    with one_blas_thread(), compile_time_excused(watch):
+    with one_blas_thread(), _compiling_excused(plan, watch):
         watch.attend([train], stop)
-        fits = list(map(tidy.enforce_directions, fits))
-        if any(side.curve for side in plan.sides.values()):
-            from riskdsl._gam.curves import curved
-
-            fits = [curved(each, sample) for each in fits]
+        fits = [curved(tidy.enforce_directions(each), sample) for each in fits]
         fits = tidy.purify(fits, sample)
         fits = [tidy.fill_empty_bins(each, sample) for each in fits]
     if flattened := {each.feature for each in plan.repairs if each.range}:
@@ -64,6 +60,15 @@ def run_plan(plan: Plan, rows: Rows, outcomes: Outcomes, threads: int, watch: Wa
     return Learned([_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short)
 
 
+def _compiling_excused(plan: Plan, watch: Watch) -> AbstractContextManager[None]:
+    if plan.learner.name == "least_squares":
+        return nullcontext()
+    with watch.paused(LOADING):
+        from riskdsl._jit import compile_time_excused
+
+    return compile_time_excused(watch)
+
+
 def _intercept_and_loss(fits: list[Fitted], sample: Sample) -> tuple[float, float]:
     score = total_score(fits, len(sample.outcomes))
     intercept = sample.intercept(score)
@@ -77,7 +82,7 @@ def _rounded(values: Floats) -> tuple[float, ...]:
 def _shape(fit: Fitted, sample: Sample) -> Shape:
     """Its importance is its mean absolute value over the training rows."""
     importance = float(np.average(np.abs(fit.part.at_rows(fit.table)), weights=sample.weight))
-    spread = np.sqrt((fit.stack[1:] ** 2).sum(axis=0))
+    spread = np.sqrt((fit.stack[1:] ** 2).sum(axis=0)) * band_widening(sample.outcomes.cluster)
     density = fit.part.mass(sample.weight) / sample.weight.sum()
     values = tuple((fit.table.ravel() + 0.0).tolist())
     return Shape(fit.part.name, fit.part.axes, values, _rounded(spread), _rounded(density), importance)

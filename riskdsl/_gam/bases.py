@@ -1,6 +1,6 @@
 """A shape as a basis with a penalty: what least squares fits, and what boosting uses for splines and lines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -12,7 +12,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Axis
 from riskdsl._ir.plan import Side
 
-# Ridges, in rows, that keep separable data and rare levels finite under logit and log links.
+# Ridges, in rows, that keep separable data finite under logit and log links.
 _RIDGES = {"line": 1e-4, "spline": 0.02, "levels": 0.1, "trees": 0.1}
 # A squared loss has a finite optimum anyway, and only needs it to be unique.
 _SQUARED_LOSS_RIDGE = 1e-7
@@ -89,3 +89,17 @@ def basis_of(part: Part, sample: Sample) -> Basis:
     ridge = _SQUARED_LOSS_RIDGE if sample.family.is_quadratic else _RIDGES[part.method.kind]
     ridge *= sample.family.ridge_unit(sample.outcomes)
     return Basis(_product(matrices), roughness, ridge, order, sizes, tuple(counts))
+
+
+def without_unseen(basis: Basis, part: Part, sample: Sample) -> Basis:
+    """Drops the coefficients of a single shape's codes and missing values that no row has."""
+    if len(part.sides) == 2:
+        return basis
+    kept = np.concatenate([np.ones(basis.regular[0], dtype=np.bool_), part.mass(sample.weight)[part.regular[0] :] > 0])
+    return replace(
+        basis,
+        matrix=basis.matrix[:, kept],
+        roughness=basis.roughness[np.ix_(kept, kept)],
+        order=basis.order[:, kept],
+        sizes=(int(kept.sum()),),
+    )

@@ -6,15 +6,20 @@ each row, from the bags that held that row out. Each shape is multiplied by the 
     L(intercept + Σ f_j z_j) / dispersion  +  Σ trust_j (f_j - 1)² / 2  +  Σ f_j sqrt(H_jj)
 
 where L is the total loss and H its Hessian in f. The last sum is over the pairs that a search found. That search saw
-the held-out rows too, so such a pair must help by more than one standard error.
+the held-out rows too, so such a pair must help by more than one standard error. Under `cluster`, the
+dispersion is multiplied by the shapes' mean design effect.
 """
 
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import lsq_linear
 
 from riskdsl._gam.bags import Bagged
+from riskdsl._gam.clusters import Clusters
 from riskdsl._gam.sample import Fitted, Part, Sample
 from riskdsl._gam.tolerances import TINY
 from riskdsl._ir.arrays import Array, Floats, Ints
@@ -31,9 +36,6 @@ _ROWS_AT_ONCE = 1 << 15
 
 def faded(fits: list[Fitted], groups: list[Bagged], sample: Sample, found: Collection[str]) -> list[Fitted]:
     """`found` names the pairs that a search chose."""
-    from scipy.linalg import cholesky, solve_triangular
-    from scipy.optimize import lsq_linear
-
     rows, values = _out_of_bag([fit.part for fit in fits], groups, sample)
     outcomes, family = sample.outcomes.take(rows), sample.family
     if not len(rows) or not np.ptp(outcomes.y):
@@ -50,6 +52,11 @@ def faded(fits: list[Fitted], groups: list[Bagged], sample: Sample, found: Colle
             # An exact fit has no dispersion, and needs some for the prior to keep the system regular.
             dispersion = max(dispersion, np.finfo(np.float32).eps * hessian.diagonal().max(), TINY)
             gradient, hessian = gradient / dispersion, hessian / dispersion
+        if outcomes.cluster is not None:
+            clusters = Clusters(outcomes.cluster, outcomes.weight, family.derivatives(outcomes, linear))
+            effects = clusters.of_columns(sparse.csr_array(values.T, dtype=np.float64))
+            effect = np.average(effects, weights=hessian.diagonal() + TINY)
+            gradient, hessian = gradient / effect, hessian / effect
         gradient += trust * (factors - 1) + was_found * np.sqrt(hessian.diagonal())
         root = cholesky(hessian + np.diag(trust))
         target = root @ factors - solve_triangular(root, gradient, trans="T")
@@ -60,7 +67,7 @@ def faded(fits: list[Fitted], groups: list[Bagged], sample: Sample, found: Colle
 def _out_of_bag(parts: list[Part], groups: list[Bagged], sample: Sample) -> tuple[Ints, Array]:
     """The rows that some bag held out, and each shape's mean value on them over those bags."""
     lanes = [(group, lane) for group in groups for lane in range(group.held_out.shape[1])][: sample.plan.learner.bags]
-    shares = [part.mass(sample.weight).ravel() / sample.weight.sum() for part in parts]
+    shares = [part.shares_of_rows(sample.weight) for part in parts]
     values = np.zeros((len(parts), len(groups[0].held_out)), dtype=np.float32)
     times_held_out = np.zeros(values.shape[1], dtype=np.float32)
     for group, lane in lanes:

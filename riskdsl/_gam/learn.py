@@ -1,48 +1,42 @@
 """Runs a plan's learner: the single shapes, the search for pairs, the pairs, then fading."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
+from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 
-from riskdsl._gam.bags import Bagged, Bags
-from riskdsl._gam.fading import faded
 from riskdsl._gam.fast import quadrant_gain
+from riskdsl._gam.least_squares import LeastSquares
 from riskdsl._gam.sample import Fitted, Part, Sample, total_score
 from riskdsl._gam.tolerances import TINY
 from riskdsl._ir.arrays import Array, Floats
-from riskdsl._ir.plan import MOST_PAIR_CELLS, Learner, PairSearchPlan, ShapePlan
+from riskdsl._ir.plan import MOST_PAIR_CELLS, PairSearchPlan, ShapePlan
 from riskdsl._ir.watch import Watch
-from riskdsl._lanes import SINGLE_LANES
 from riskdsl._scoring.predict import locate
 
-# Below this many rows, threads spend their time waiting for each other.
-_ROWS_FOR_THREADS = 8_000
+if TYPE_CHECKING:
+    from riskdsl._gam.bagging import Bagging
+
 # In rows, added to each quadrant.
 _FAST_SHRINKAGE = 10
-# Enough boosting to rank a pair by.
-_TRIAL_LEARNER = Learner("boosting", rounds=40, rate=0.3, holdout=0.15, patience=10, bags=SINGLE_LANES)
 
 
 class Training:
     def __init__(self, sample: Sample, threads: int, watch: Watch) -> None:
-        self.sample, self.plan, self.watch = sample, sample.plan, watch
-        self.threads = threads if len(sample.outcomes) >= _ROWS_FOR_THREADS else 1
+        self.sample, self.plan, self.threads, self.watch = sample, sample.plan, threads, watch
         self.singles = [sample.part(shape) for shape in self.plan.shapes]
-        self._boosted: list[Bagged] = []  # the single shapes, from which pairs start
-        self._latest: list[Bagged] = []
+
+    @cached_property
+    def _bagging(self) -> "Bagging":
+        from riskdsl._gam.bagging import Bagging  # which loads Numba, and least squares has no need of that
+
+        return Bagging(self.sample, self.singles, self.threads, self.watch)
 
     def run(self) -> list[Fitted]:
-        fits, learner = self._with_pairs(), self.plan.learner
-        # Factors that are fitted on only a part of the rows add more noise than they remove.
-        holds_out_every_row = learner.bags * learner.holdout >= 1
-        if learner.name != "boosting" or not holds_out_every_row or not self.watch.left:
-            return fits
-        found = {fit.part.name for fit in fits[len(self.singles) :]} - {each.name for each in self.plan.pairs}
-        return faded(fits, self._latest, self.sample, found)
+        fits = self._with_pairs()
+        return self._bagging.faded(fits) if self.plan.learner.name == "boosting" else fits
 
     def _with_pairs(self) -> list[Fitted]:
         search, pairs = self.plan.pair_search, [self.sample.part(shape) for shape in self.plan.pairs]
@@ -90,61 +84,23 @@ class Training:
     def _trial_gains(self, pairs: list[ShapePlan], score: Floats) -> list[float]:
         """Fits each pair alone on the residuals."""
         parts = (self.sample.part(pair) for pair in pairs if self.watch.left)
-        if self.plan.learner.name == "least_squares":
-            from riskdsl._gam.least_squares import LeastSquares
-
-            scores = (
-                score + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score))
-                for part in parts
-            )
-            return [-self.sample.loss(each + self.sample.intercept(each)) for each in scores]
-        sample = replace(self.sample, plan=msgspec.structs.replace(self.plan, learner=_TRIAL_LEARNER))
-        bags = Bags(sample, 0, self.watch, score)
-        return [-bags.run([part], [], {}).loss for part in parts]
+        if self.plan.learner.name != "least_squares":
+            return self._bagging.trial_gains(parts, score)
+        scores = (
+            score + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score))
+            for part in parts
+        )
+        return [-self.sample.loss(each + self.sample.intercept(each)) for each in scores]
 
     def _fit(self, pairs: list[Part]) -> list[Fitted]:
         learner, parts = self.plan.learner, [*self.singles, *pairs]
         if learner.name == "boosting":
-            self.watch.stage = "boosting the shapes"
-            self._boosted = self._boosted or self._in_bags(self.singles, {})
-            if not pairs:
-                return self._averaged(parts, self._boosted)
-            self.watch.stage = "boosting the pairs"
-            # A pair is held monotone by itself, so its features' own shapes must be free to give way.
-            held = {side.feature.name for part in pairs for side in part.sides if not side.is_free}
-            return self._averaged(
-                parts, self._in_bags([*(part for part in self.singles if part.name in held), *pairs], {})
-            )
-        from riskdsl._gam.least_squares import LeastSquares
-
+            return self._bagging.boosted(pairs)
         self.watch.stage = learner.name.replace("_", " ")
         smooth = [part for part in parts if part.method.kind != "trees"]
         nothing = np.zeros(len(self.sample.outcomes))
         if len(smooth) == len(parts):
             return LeastSquares(self.sample, parts, nothing).run(self.watch, learner.name == "backfitting").fits()
-        chosen = LeastSquares(self.sample, smooth, nothing).run(self.watch).smoothing if smooth else []
-        return self._averaged(
-            parts, self._in_bags(parts, {part.name: each for part, each in zip(smooth, chosen, strict=True)})
-        )
-
-    def _in_bags(self, moving: list[Part], smoothing: dict[str, float]) -> list[Bagged]:
-        def run(group: int) -> Bagged:
-            before = self._boosted[group].tables if self._boosted else {}
-            start = [(part, before[part.name]) for part in self.singles if before]
-            bagged = Bags(self.sample, group, self.watch).run(moving, start, smoothing)
-            return replace(bagged, tables=before | bagged.tables)
-
-        with ThreadPoolExecutor(self.threads) as executor:
-            return list(executor.map(run, range(math.ceil(self.plan.learner.bags / SINGLE_LANES))))
-
-    def _averaged(self, parts: list[Part], groups: list[Bagged]) -> list[Fitted]:
-        learner, fits = self.plan.learner, []
-        self._latest = groups
-        # Bags that share most of their rows differ less than fresh samples would: the jackknife's factor.
-        widening = math.sqrt((1 - learner.holdout) / learner.holdout) if learner.holdout else 1.0
-        for part in parts:
-            tables = np.concatenate([each.tables[part.name] for each in groups])[: learner.bags]
-            deviations = (tables - tables.mean(axis=0)) * widening / math.sqrt(max(len(tables) - 1, 1))
-            stack = np.concatenate([tables[: part.method.bags or None].mean(axis=0, keepdims=True), deviations])
-            fits.append(Fitted(part, stack.reshape(-1, *part.sizes)))
-        return fits
+        penalties = LeastSquares(self.sample, smooth, nothing).run(self.watch).penalties
+        chosen = {part.name: weight for index, part in enumerate(smooth) if (weight := penalties.smoothing(index))}
+        return self._bagging.backfitted(parts, chosen)

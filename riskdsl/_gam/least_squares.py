@@ -1,25 +1,20 @@
-"""Penalised least squares and IRLS, all shapes at once or by backfitting. REML chooses the smoothing.
+"""Penalised least squares and IRLS, all shapes at once or by backfitting.
 
-Each step solves (X'HX + Σ λ S) β = X'(Hη - g), with the gradients g, the curvatures H and each shape's roughness S.
-Fellner and Schall's update then sets λ to dispersion * (rank S - λ trace((X'HX + Σ λ S)⁻¹ S)) / β'Sβ.
+Each step solves (X'HX + P) β = X'(Hη - g), with the gradients g, the curvatures H and the `penalties` P.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg, optimize, sparse
 
-from riskdsl._gam.bases import basis_of
+from riskdsl._gam.bases import basis_of, without_unseen
+from riskdsl._gam.clusters import Clusters
+from riskdsl._gam.penalties import Penalties
 from riskdsl._gam.sample import Fitted, Part, Sample
-from riskdsl._gam.tolerances import (
-    DIAGONAL_JITTER,
-    LOSS_ROUNDING,
-    NEGLIGIBLE_FREEDOM,
-    SETTLED_FIT,
-    SETTLED_FREEDOM,
-    SETTLED_LOSS,
-    TINY,
-)
+from riskdsl._gam.tolerances import DIAGONAL_JITTER, LOSS_ROUNDING, SETTLED_FIT, SETTLED_FREEDOM, SETTLED_LOSS, TINY
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.watch import Watch
 
@@ -27,14 +22,10 @@ _ROWS_AT_ONCE = 16_384
 _DRAWS = 200
 _MOST_IRLS_STEPS = 100
 _STEP_LENGTHS = 0.5 ** np.arange(30)
-_MOST_UPDATES = 25
-# Under IRLS the penalties wait for sensible weights, and are then left alone so that the fit can settle.
-_STEPS_THAT_SMOOTH = range(2, 12)
-_UPDATES_A_STEP = 2
-# The first penalty is this share of all curvature. The range runs from as good as none to a straight line.
-_FIRST_SMOOTHING = 1e-3
-_SMOOTHING_RANGE = (1e-5, 1e7)
-_FASTEST_STIFFENING = 30
+# The penalties wait for sensible curvatures, and are in the end left alone so that the fit can settle.
+_STEPS_THAT_SMOOTH = range(1, 20)
+# X'HX is the dearest part, and only steers the steps. It is summed anew once this share of the curvature has moved.
+_STALE_CURVATURE = 0.05
 
 
 def _solve(matrix: Floats, right: Floats, order: Floats) -> Floats:
@@ -48,72 +39,104 @@ def _solve(matrix: Floats, right: Floats, order: Floats) -> Floats:
     return np.asarray(linalg.solve_triangular(lower.T, reduced, check_finite=False))
 
 
+def _regular(matrix: Floats) -> Floats:
+    matrix[np.diag_indices_from(matrix)] *= 1 + DIAGONAL_JITTER
+    return matrix
+
+
 class LeastSquares:
     """The first coefficient is the intercept. `offset` is a part of the score that stays as it is."""
 
     def __init__(self, sample: Sample, parts: list[Part], offset: Floats) -> None:
         self.sample, self.parts = sample, parts
         self.offset = offset + sample.intercept(offset)
-        self.bases = [basis_of(part, sample) for part in parts]
+        self.bases = [without_unseen(basis_of(part, sample), part, sample) for part in parts]
         ends = np.cumsum([1, *(basis.matrix.shape[1] for basis in self.bases)]).tolist()
         self.blocks = [slice(start, end) for start, end in pairwise(ends)]
         self.coefficients = np.zeros(ends[-1])
-        typical = _FIRST_SMOOTHING * float(sample.derivatives(self.offset).curvature.sum())
-        self.smoothing = [typical if part.method.penalty is None else part.method.penalty for part in parts]
-        self._smoothing_range = (typical * _SMOOTHING_RANGE[0], typical * _SMOOTHING_RANGE[1])
-        self._ranks = [int(np.linalg.matrix_rank(basis.roughness, hermitian=True)) for basis in self.bases]
+        self.penalties = Penalties(sample, parts, self.bases, self.blocks)
         self._order = linalg.block_diag(np.zeros((0, 1)), *(basis.order for basis in self.bases))
-        self._gram = np.zeros((0, 0))
+        # X is kept as two factors: from the rows to all tables' cells, and from those to the coefficients.
+        ones = sparse.csr_array(np.ones((len(offset), 1)))
+        self._cells = sparse.hstack([ones, *(each.design for each in parts)], "csr")
+        self._tables = sparse.block_diag([[[1.0]], *(sparse.csr_array(each.matrix) for each in self.bases)], "csr")
+        self._gram, self._summed_curvature = np.zeros((0, 0)), np.zeros(len(offset))
         self._dispersion = 1.0
+        self._design_effects = [np.ones(len(basis.matrix)) for basis in self.bases]  # by cell
+        self._shares = [part.shares_of_rows(sample.weight) for part in parts]
 
     def _linear(self, coefficients: Floats) -> Floats:
-        tables = (basis.matrix @ coefficients[block] for basis, block in zip(self.bases, self.blocks, strict=True))
-        return sum(map(Part.at_rows, self.parts, tables), self.offset + coefficients[0])
+        return np.asarray(self.offset + self._cells @ (self._tables @ coefficients))
 
-    def _penalised(self, gram: Floats) -> Floats:
-        penalties = [
-            weight * basis.roughness + basis.ridge * np.eye(len(basis.roughness))
-            for weight, basis in zip(self.smoothing, self.bases, strict=True)
-        ]
-        matrix = gram + linalg.block_diag([[0.0]], *penalties)
-        return np.asarray(matrix + np.diag(DIAGONAL_JITTER * matrix.diagonal()))
+    def _summed(self, values: Floats) -> Floats:
+        """X' values."""
+        return np.asarray(self._tables.T @ (self._cells.T @ values))
 
-    def _normal_equations(self, linear: Floats) -> tuple[Floats, Floats]:
+    def _products(self, mixing: Any) -> Floats:
+        """(MX)'(MX) for a sparse matrix M."""
+        total = np.zeros((len(self.coefficients),) * 2)
+        for start in range(0, mixing.shape[0], _ROWS_AT_ONCE):
+            x = (mixing[start : start + _ROWS_AT_ONCE] @ self._cells @ self._tables).toarray()
+            total += x.T @ x
+        return total
+
+    def _weighted_products(self, weight: Floats) -> Floats:
+        rows = np.flatnonzero(weight)
+        picking = (np.sqrt(weight[rows]), rows, np.arange(len(rows) + 1))
+        return self._products(sparse.csr_array(picking, (len(rows), len(weight))))
+
+    def _normal_equations(self, linear: Floats) -> Floats:
+        """Renews X'HX if need be, and returns the right side."""
         gradient, curvature = self.sample.derivatives(linear)
-        size = len(self.coefficients)
-        gram, right = np.zeros((size, size)), np.zeros(size)
-        coupling = self.sample.family.coupling(self.sample.outcomes, linear)
-        coupled = np.zeros((coupling.shape[1], size))
-        for start in range(0, len(linear), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            columns = [part.design[rows] @ basis.matrix for part, basis in zip(self.parts, self.bases, strict=True)]
-            x = np.hstack([np.ones((len(linear[rows]), 1)), *columns])
-            right -= gradient[rows] @ x
-            coupled += coupling[rows].T @ x
-            x *= np.sqrt(curvature[rows])[:, None]
-            gram += x.T @ x
-        gram -= coupled.T @ coupled
-        return gram, right + gram @ self.coefficients
+        if np.abs(curvature - self._summed_curvature).sum() >= _STALE_CURVATURE * curvature.sum():
+            coupled = self._summed(self.sample.family.coupling(self.sample.outcomes, linear))
+            self._gram, self._summed_curvature = self._weighted_products(curvature) - coupled @ coupled.T, curvature
+        return self._gram @ self.coefficients - self._summed(gradient)
 
-    def _smooth(self, right: Floats) -> float:
-        """One Fellner-Schall update. Returns how many degrees of freedom it is about to move."""
-        inverse = linalg.cho_solve(linalg.cho_factor(self._penalised(self._gram)), np.eye(len(right)))
-        best, rows, moved = inverse @ right, self.sample.weight.sum(), 0.0
-        if self.sample.family.is_quadratic:
-            squares = 2 * rows * self.sample.loss(self.offset)
-            unexplained = max(squares - 2 * best @ right + best @ self._gram @ best, LOSS_ROUNDING * squares) + TINY
-            self._dispersion = unexplained / max(rows - np.sum(inverse * self._gram), 1.0)
-        for index, (part, basis, block) in enumerate(zip(self.parts, self.bases, self.blocks, strict=True)):
-            if part.method.penalty is None and self._ranks[index]:
-                present = self.smoothing[index]
-                penalised = present * np.sum(inverse[block, block] * basis.roughness)
-                freedom = max(self._ranks[index] - penalised, NEGLIGIBLE_FREEDOM)
-                bending = max(best[block] @ basis.roughness @ best[block], TINY)
-                wanted = min(self._dispersion * freedom / bending, _FASTEST_STIFFENING * present)
-                self.smoothing[index] = float(np.clip(wanted, *self._smoothing_range))
-                # A degree of freedom is a logistic function of log λ, whose slope is at most a quarter.
-                moved = max(moved, freedom * abs(np.log(self.smoothing[index] / present)) / 4)
-        return moved
+    def _cell_variances(self, inverse: Floats, products: Floats) -> Iterator[Floats]:
+        """Of each shape's centred table, if X'g has these products as its covariance."""
+        covariance = inverse @ products
+        for shares, basis, block in zip(self._shares, self.bases, self.blocks, strict=True):
+            centred = basis.matrix - shares @ basis.matrix
+            yield np.abs((centred @ (covariance[block] @ inverse[:, block]) * centred).sum(axis=1))
+
+    def _weigh_clusters(self, clusters: Clusters, inverse: Floats) -> None:
+        """Each cell's design effect is the larger of two.
+
+        The sandwich allows for any dependence within a cluster, but misses it where a cell rests on few clusters.
+        One common correlation does not.
+        """
+        gradient, curvature = clusters.derivatives
+        products = (
+            self._products(clusters.sums(gradient)),
+            self._products(clusters.sums(clusters.spreads)),
+            self._weighted_products(curvature),
+        )
+        self._design_effects = [
+            np.maximum(sandwich / (self._dispersion * alone + TINY), clusters.design_effect(together, alone))
+            for sandwich, together, alone in zip(
+                *(self._cell_variances(inverse, each) for each in products), strict=True
+            )
+        ]
+
+    def _smooth(self, right: Floats, linear: Floats) -> float:
+        """Updates the dispersion and the penalties. Returns about how many degrees of freedom that will move."""
+        sample = self.sample
+        half = linalg.lapack.dpotri(linalg.cholesky(_regular(self._gram + self.penalties.matrix())))[0]
+        inverse = half + np.triu(half, 1).T
+        if sample.family.is_quadratic:
+            freedom = (inverse * self._gram).sum(axis=1)
+            spent = freedom[0] + self._mean_design_effects() @ [freedom[block].sum() for block in self.blocks]
+            unexplained = max(2 * sample.loss(linear), LOSS_ROUNDING * sample.flat_dispersion)
+            self._dispersion = unexplained * sample.weight.sum() / max(sample.weight.sum() - spent, 1.0)
+        else:
+            self._dispersion = sample.family.dispersion(sample.outcomes, linear) or 1.0
+        if clusters := sample.clusters(linear):
+            self._weigh_clusters(clusters, inverse)
+        return self.penalties.update(inverse, inverse @ right, self._dispersion * self._mean_design_effects())
+
+    def _mean_design_effects(self) -> Floats:
+        return np.array(list(map(np.dot, self._shares, self._design_effects)))
 
     def _backfit(self, matrix: Floats, right: Floats, watch: Watch) -> Floats:
         """Refits each shape on the others' residuals, which the normal equations hold."""
@@ -127,25 +150,13 @@ class LeastSquares:
                 break
         return x
 
-    def _choose_smoothing(self, right: Floats, linear: Floats, irls_step: int) -> float:
-        """Returns how many degrees of freedom the last update moved."""
-        family, moved = self.sample.family, 0.0
-        if family.is_quadratic:
-            updates = _MOST_UPDATES
-        else:
-            updates = _UPDATES_A_STEP if irls_step in _STEPS_THAT_SMOOTH else 0
-            self._dispersion = family.dispersion(self.sample.outcomes, linear) or 1.0
-        for _ in range(updates):
-            if (moved := self._smooth(right)) < SETTLED_FREEDOM:
-                break
-        return moved
-
     def run(self, watch: Watch, by_backfitting: bool = False) -> "LeastSquares":
-        sample, linear = self.sample, self.offset
+        sample, linear, moved = self.sample, self.offset, np.inf
         for irls_step in range(_MOST_IRLS_STEPS):
-            self._gram, right = self._normal_equations(linear)
-            moved = self._choose_smoothing(right, linear, irls_step)
-            matrix = self._penalised(self._gram)
+            gram, right = self._gram, self._normal_equations(linear)
+            if irls_step in _STEPS_THAT_SMOOTH and (moved >= SETTLED_FREEDOM or gram is not self._gram):
+                moved = self._smooth(right, linear)
+            matrix = _regular(self._gram + self.penalties.matrix())
             target = self._backfit(matrix, right, watch) if by_backfitting else _solve(matrix, right, self._order)
             step = target - self.coefficients
             penalty = (matrix - self._gram) / (2 * sample.weight.sum())
@@ -158,18 +169,19 @@ class LeastSquares:
                     break
             self.coefficients = trial
             watch.best = sample.family.loss_factor * sample.loss(linear)
-            has_settled = moved < SETTLED_FREEDOM and before - after <= SETTLED_LOSS * abs(after)
-            if sample.family.is_quadratic or not watch.left or (irls_step > _STEPS_THAT_SMOOTH[0] and has_settled):
+            is_smoothed = moved < SETTLED_FREEDOM or irls_step >= _STEPS_THAT_SMOOTH.stop
+            if not watch.left or (is_smoothed and before - after <= SETTLED_LOSS * abs(after)):
                 break
         return self
 
     def fits(self) -> list[Fitted]:
         """With draws from the coefficients' covariance as the deviations."""
-        upper = linalg.cholesky(self._penalised(self._gram))
+        upper = linalg.cholesky(_regular(self._gram + self.penalties.matrix()))
         random = np.random.default_rng(self.sample.plan.seed).standard_normal((len(upper), _DRAWS))
-        draws = linalg.solve_triangular(upper, random) * np.sqrt(self._dispersion / _DRAWS)
-        stacked = np.column_stack([self.coefficients, draws])
-        return [
-            Fitted(part, (basis.matrix @ stacked[block]).T.reshape(-1, *part.sizes))
-            for part, basis, block in zip(self.parts, self.bases, self.blocks, strict=True)
-        ]
+        draws, fits = linalg.solve_triangular(upper, random) * np.sqrt(self._dispersion / _DRAWS), []
+        for part, basis, block, effect in zip(self.parts, self.bases, self.blocks, self._design_effects, strict=True):
+            deviations = basis.matrix @ draws[block]
+            deviations = (deviations - part.shares_of_rows(self.sample.weight) @ deviations).T * np.sqrt(effect)
+            stack = np.vstack([basis.matrix @ self.coefficients[block], deviations])
+            fits.append(Fitted(part, stack.reshape(-1, *part.sizes)))
+        return fits

@@ -71,6 +71,16 @@ def gather_residuals(rows: Parabolas, cells: Array, shares: Array, residuals: Ar
             store(residuals, cells[corner, row], load(residuals, cells[corner, row]) + share * residual)
 
 
+@kernel
+def draw_in(table: Array, shares: Array, prior: Array, residuals: Array) -> None:
+    """Adds the pull toward the table's mean. `shares` are those of the rows in each cell."""
+    mean = same(0)
+    for cell in range(len(table)):
+        mean = mean + same(shares[cell]) * load(table, cell)
+    for cell in range(len(table)):
+        store(residuals, cell, load(residuals, cell) + same(prior[cell]) * (mean - load(table, cell)))
+
+
 @cache
 def renewal_for(family: type[RowFamily]) -> Callable[[Parabolas, Array, Array, Array, float], float]:
     """The kernel that renews the parabolas and returns the held-out loss. It takes flat arrays."""

@@ -14,6 +14,8 @@ from scipy import sparse
 
 from riskdsl._families import family_for
 from riskdsl._families.family import Derivatives, Family
+from riskdsl._gam.clusters import Clusters
+from riskdsl._gam.tolerances import TINY
 from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.model import Axis
 from riskdsl._ir.outcomes import Outcomes
@@ -65,6 +67,9 @@ class Part:
     def mass(self, weight: Floats) -> Floats:
         weights = (self.shares * weight).ravel() if len(self.shares) else weight
         return np.bincount(self.cells.ravel(), weights, math.prod(self.sizes)).reshape(self.sizes).astype(np.float64)
+
+    def shares_of_rows(self, weight: Floats) -> Floats:
+        return np.asarray(self.mass(weight).ravel() / weight.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +134,29 @@ class Sample:
     @property
     def weight(self) -> Floats:
         return self.outcomes.weight
+
+    @cached_property
+    def flat(self) -> Floats:
+        """The linear predictor of a model without shapes."""
+        return np.full(len(self.outcomes), self.intercept(np.zeros(len(self.outcomes))))
+
+    @cached_property
+    def flat_dispersion(self) -> float:
+        if self.family.is_quadratic:
+            return 2 * self.loss(self.flat) + TINY
+        return self.family.dispersion(self.outcomes, self.flat) or 1.0
+
+    @cached_property
+    def row_information(self) -> float:
+        """The precision that a typical row gives an effect: a quarter at even odds, and at most 1, as for an amount."""
+        if self.family.is_quadratic:
+            return 1.0
+        curvature = self.derivatives(self.flat).curvature.sum() / self.weight.sum()
+        return float(np.clip(curvature / self.flat_dispersion, TINY, 1))
+
+    def clusters(self, linear: Floats) -> Clusters | None:
+        labels = self.outcomes.cluster
+        return None if labels is None else Clusters(labels, self.weight, self.derivatives(linear))
 
     def derivatives(self, linear: Floats) -> Derivatives:
         return self.family.derivatives(self.outcomes, linear)

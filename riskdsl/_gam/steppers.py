@@ -14,6 +14,7 @@ import numpy as np
 
 from riskdsl._gam import passes, trees
 from riskdsl._gam.bases import basis_of
+from riskdsl._gam.rare import rarity
 from riskdsl._gam.sample import Part, Sample
 from riskdsl._gam.tolerances import NEGLIGIBLE_WEIGHT, SINGLE_PRECISION_JITTER
 from riskdsl._gam.trees import AxisLayout, Draws, Histograms, PairScratch, TreeScratch, TreeSettings
@@ -57,14 +58,24 @@ class Stepper(ABC):
         if start is not None:
             self.table[:] = start
         self.histograms = Histograms(*aligned_zeros(len(Histograms._fields), len(self.table)))
+        self._prior = (rarity(part, sample, in_rows=True) * row_curvature).astype(np.float32)
+        self._shares = part.shares_of_rows(sample.weight).astype(np.float32)
+        self._has_rare_slots = bool(self._prior.any())
 
     def weigh(self, curvature: Array) -> None:
         """Takes in the rows' curvatures, which change more slowly than their residuals."""
         passes.gather(self.part.cells, self.part.shares, curvature, self.histograms.curvature)
+        if self._has_rare_slots:
+            self.histograms.curvature[:] += self._prior[:, None]
 
-    @abstractmethod
     def step(self, draws: Draws, turn: int) -> None:
         """Moves the table by the residuals in `histograms`, and leaves the change there."""
+        if self._has_rare_slots:
+            passes.draw_in(self.table, self._shares, self._prior, self.histograms.residual)
+        self._move(draws, turn)
+
+    @abstractmethod
+    def _move(self, draws: Draws, turn: int) -> None: ...
 
 
 class TreeStepper(Stepper):
@@ -85,7 +96,7 @@ class TreeStepper(Stepper):
         self._scratch = TreeScratch(*aligned_zeros(len(TreeScratch._fields), max(part.sizes)))
         self._pair = PairScratch(*aligned_zeros(len(PairScratch._fields), max(part.sizes)))
 
-    def step(self, draws: Draws, turn: int) -> None:
+    def _move(self, draws: Draws, turn: int) -> None:
         trees.step(self.table, self.histograms, self._axes, self._settings, draws, turn, self._scratch, self._pair)
 
 
@@ -107,13 +118,13 @@ class SmoothStepper(Stepper):
         if self.part.method.kind != "line":
             ridge[gram.diagonal() < _FEW_ROWS * self.row_curvature] += _REFIT_SHRINKAGE * self.row_curvature
         self._penalty = stiffness * basis.roughness + np.diag(ridge)
-        self._inverse = np.linalg.inv(gram + self._penalty)
+        self._inverse = np.linalg.inv(gram + self._penalty + basis.matrix.T * self._prior @ basis.matrix)
         # The inverse is the mean bag's, so a bag that holds more of a basis function would overshoot.
         self._mass = (basis.matrix.T @ self.histograms.curvature).astype(np.float32)
         excess = (self._mass / (self._mass.mean(axis=1, keepdims=True) + NEGLIGIBLE_WEIGHT)).max(axis=0)
         self._damping = 1 / np.maximum(1, excess / _SAFE_EXCESS)
 
-    def step(self, draws: Draws, turn: int) -> None:
+    def _move(self, draws: Draws, turn: int) -> None:
         descent = self._basis.matrix.T @ self.histograms.residual
         if self.refits:
             descent = descent - self._penalty @ self._coefficients

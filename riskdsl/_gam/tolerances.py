@@ -7,7 +7,7 @@ SETTLED_SCORE = 1e-4
 # Backfitting the normal equations: the squared change in the fit, over its own square.
 SETTLED_FIT = 1e-16
 # IRLS: the share by which the penalised loss still falls, and by which rounding may seem to raise it.
-SETTLED_LOSS = 1e-9
+SETTLED_LOSS = 1e-11
 LOSS_ROUNDING = 1e-12
 # REML: the degrees of freedom that an update of the penalties would still move.
 SETTLED_FREEDOM = 0.02
@@ -17,6 +17,8 @@ DIAGONAL_JITTER = 1e-12
 SINGLE_PRECISION_JITTER = 1e-7
 # Singular values below this share of the largest are the overlap of a pair's two single shapes.
 RANK_CUTOFF = 1e-11
+# Eigenvalues of a roughness below this share of the largest belong to straight lines.
+NULL_EIGENVALUE = 1e-11
 # The weight, in rows, that lets an empty slot take part in pooling adjacent violators.
 EMPTY_SLOT_WEIGHT = 1e-4
 # Added to a divisor that may be exactly zero, in double and in single precision.
