@@ -3,6 +3,7 @@
 import html
 import io
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -143,9 +144,9 @@ def test_a_report_on_new_rows_repeats_that_hazards_were_not_proportional(few_res
 
     text = "risk score s\npredict y\ntime t\nhorizon 1\nfeature x\npoints 1"
     crossing, proportional = cohort(600, (3, 0.6)), cohort(80, (1, 1))
-    for training, new, rows in ((crossing, proportional, "the training"), (proportional, crossing, "these")):
+    for training, new in product((crossing, proportional), repeat=2):
         page = text_of(riskdsl.compile(text, training).fit().report(new))
-        assert re.findall(r"In ([a-z ]*) rows, hazards are plainly not proportional", page) == [rows]
+        assert page.count("Hazards are plainly not proportional") == (training is crossing or new is crossing)
 
 
 @pytest.mark.parametrize(

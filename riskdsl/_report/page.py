@@ -79,12 +79,6 @@ def _figures(model: Model, bins: tuple[ScoreBin, ...], found: Metrics, curves: S
     return figures
 
 
-def _changing_effects(model: Model, new: Survival | None) -> dict[str, tuple[str, ...]]:
-    """By the rows that show them. What training showed stands, since new rows may be too few to show it again."""
-    found = {"the training rows": model.training.survival, "these rows": new}
-    return {rows: curves.nonproportional for rows, curves in found.items() if curves}
-
-
 def _bin_rows(model: Model) -> Grid:
     if model.kind == "gam" or not model.training.score_profile or not model.features:
         return []
@@ -150,7 +144,7 @@ def page(model: Model, table: Table | None, where: str | None, by: str | None) -
         warnings=[each.message for each in findings.sorted()],
         shapes=html.plotted_shapes(model),
         faded=[model.label(each) for each in model.shapes if not any(each.values)],
-        changing=_changing_effects(model, curves if trial else None),
+        changing=curves.nonproportional if curves else (),
         verdicts=result["constraints"],
         figures=_figures(model, bins, result["metrics"], curves),
         metric_rows=[row[: 3 if trial else 2] for row in rows],
