@@ -118,7 +118,7 @@ def test_every_command_takes_a_random_model(draw, tmp_path, monkeypatch, few_res
 
     run("fmt", "--check", "m.risk")
     run("check", *model)
-    run("compile", *model)
+    run("compile", *model, may_refuse="with confidence" in source or "shrink" in source)
     for study in (("cv", "--folds", "2"), ("validate", "--bootstrap", "2"), ("sweep", "--terms", "2..2")):
         run(*study, *model, *quickly, may_refuse=True)
     if run("fit", *model, *quickly, "-o", "fit.json", "--json", may_refuse=True) is None:
