@@ -76,11 +76,13 @@ def random_bin_case(seed):
         most, least = pick((4, 0), (4, 0.2), (4, 0.3))
         lines.append(f"feature x: bins(max = {most}, least = {least})")
         by_bin = [each for each in by_bin if len(runs := _runs(each, share)) == 1 or min(runs) >= least - 1e-9]
+    stated = [(), (), (0,), (-3, 1)][seed % 4] if gaps else ()
+    lines.extend([f"points ({', '.join(map(str, stated))},) for x is missing"] * bool(stated))
     of_x = [
         np.where(is_gap, for_gap, np.array(each)[x])
         for each in curved("x", by_bin)
-        for for_gap in (values if gaps else [0])
-        if gaps != 3 or abs(for_gap - share @ each / share.sum()) <= 0.5 + 1e-9
+        for for_gap in [told * points for points in stated] or (values if gaps else [0])
+        if gaps != 3 or stated or abs(for_gap - share @ each / share.sum()) <= 0.5 + 1e-9
     ]
     lines.append('feature stage: ordered("I", "II", "III")')
     by_level = [np.cumsum([0, *steps]) for steps in itertools.product(values, repeat=2)]
