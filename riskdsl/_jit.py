@@ -1,9 +1,10 @@
-"""Compiles kernels with Numba, and tells when that is what the user is waiting for.
+"""Compiles kernels with Numba, or runs them as the plain Python that they are, and tells when the user is waiting for the compiler.
 
 This leans on Numba's internals, which is why `pyproject.toml` bounds its version.
 """
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
@@ -71,6 +73,44 @@ class _Compiler(Compiler):  # type: ignore[misc]
         self.state.library.enable_object_caching()
 
 
+class _Thread(threading.local):
+    interprets = False
+
+
+_thread = _Thread()
+
+
+class _Kernel:
+    def __init__(self, compiled: Any) -> None:
+        self.compiled = compiled
+        self._numba_type_ = compiled._numba_type_  # what another kernel takes this for
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self.compiled.py_func if _thread.interprets else self.compiled)(*arguments)
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
+    """Kernels that this thread calls are not compiled. They are then some hundred times slower."""
+    _thread.interprets = True
+    try:
+        with np.errstate(all="ignore"):  # as in compiled code
+            yield
+    finally:
+        _thread.interprets = False
+
+
+def is_interpreting() -> bool:
+    return _thread.interprets
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a kernel is loaded, or in the cache."""
+    compiled = function.compiled
+    is_cached = isinstance(compiled._cache, _PackageCache) and compiled._cache._cache_file._load_index()
+    return bool(compiled.signatures or is_cached)
+
+
 def _compiler(regroups: bool = False, makes_arrays: bool = True) -> Callable[[_F], _F]:
     def compile_(function: _F) -> _F:
         is_inner = not makes_arrays or function.__name__.startswith("_")
@@ -85,7 +125,7 @@ def _compiler(regroups: bool = False, makes_arrays: bool = True) -> Callable[[_F
         if not is_inner:
             with suppress(RuntimeError):  # no folder for the cache can be written
                 compiled._cache = _PackageCache(function)
-        return cast(_F, compiled)
+        return cast(_F, _Kernel(compiled))
 
     return compile_
 

@@ -1,6 +1,5 @@
 """Builds the optimisation problem of a card."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -100,18 +99,18 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         else:
             slot[index] = len(amounts)
             amounts.append(values[examples])
-    is_rule = spec.kind == "decision rule"
+    outcomes = replace(evidence.outcomes, cluster=None).take(examples).weighted(_sums(merged, evidence.weight))
     decision = Decision.of(spec)
     yes_cost, base_cost = _objective(bound, strata)
     problem = (ScorecardProblem if spec.scaling else Problem)(
-        is_rule=is_rule,
+        family=None if spec.kind == "decision rule" else bound.family,
+        outcomes=outcomes,
         terms=tuple(terms),
         blocks=_blocks(terms, list(offer.features)),
         default_domains=tuple(domain_for(term, spec.default_points, offer) for term in terms),
         flags=flags,
         amounts=np.array(amounts, dtype=np.float64).reshape(len(amounts), len(examples)),
         slot=slot,
-        weight=_sums(merged, evidence.weight),
         stratum=stratum[examples],
         positive=strata.positive,
         primitives=tuple(primitives),
@@ -123,8 +122,6 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         free_cut=decision.is_free,
         decision_logit=decision.logit,
         decision_margin=decision.margin,
-        time=None if time is None else time[examples],
-        horizon=max(bound.horizons, default=math.inf),
     )
     return BoundCard(problem, expansion)
 

@@ -1,4 +1,4 @@
-"""The distinct rows of a problem, whatever their outcome, and the loss on them."""
+"""The distinct rows of a problem, whatever their outcome, and the logistic loss on them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,11 +27,6 @@ class Cells:
         x, of_row = np.unique(values, axis=0, return_inverse=True)
         return Cells(problem, x, of_row.reshape(-1))
 
-    @staticmethod
-    def unmerged(problem: Problem) -> "Cells":
-        """A cell for each of the problem's rows, which needs no sorting."""
-        return Cells(problem, problem.values(range(len(problem.terms))).T, np.arange(len(problem.weight)))
-
     def sum(self, by_stratum: Floats) -> Floats:
         """Each cell's weight, with each row's multiplied by its stratum's factor."""
         weighted = by_stratum[self.problem.stratum] * self.problem.weight
@@ -40,13 +35,9 @@ class Cells:
     @cached_property
     def shares(self) -> tuple[Floats, Floats]:
         """Each cell's positive and negative share of all weight."""
-        total, positive = self.problem.weight.sum(), self.problem.positive
-        return self.sum(positive / total), self.sum(~positive / total)
-
-    @cached_property
-    def largest_values(self) -> Floats:
-        """The largest size of what each coefficient multiplies."""
-        return np.append(np.maximum(self.x.max(axis=0), -self.x.min(axis=0)), 1.0)
+        share, aim = self.problem.weight / self.problem.weight.sum(), self.problem.outcomes.aim
+        positive, negative = (np.bincount(self.of_row, share * each).astype(np.float64) for each in (aim, 1 - aim))
+        return positive, negative
 
     def score_range(self, ranges: Ranges) -> tuple[Floats, Floats]:
         """The least and the most that each cell can score, given the points' ranges and the card's size."""
@@ -62,21 +53,6 @@ class Cells:
 
     def linear(self, coefficients: Floats) -> Floats:
         return self.x @ coefficients[:-1] + float(coefficients[-1])
-
-    def loss_and_gradient(self, coefficients: Floats) -> tuple[float, Floats]:
-        losses, slopes = self.losses(self.linear(coefficients))
-        return float(losses.sum()), np.append(slopes @ self.x, slopes.sum())
-
-    def hessian(self, coefficients: Floats) -> Floats:
-        roots = np.sqrt(self.curvatures(self.linear(coefficients)))
-        scaled = np.column_stack([self.x * roots[:, None], roots])
-        hessian: Floats = scaled.T @ scaled
-        return hessian
-
-    @property
-    def least_loss(self) -> float:
-        """What no loss is below, whatever the data."""
-        return 0.0
 
     def losses(self, linear: Floats) -> tuple[Floats, Floats]:
         """Each cell's share of the mean loss at these log odds, and its derivative."""

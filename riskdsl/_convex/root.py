@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 
-from riskdsl._convex.cells import Cells
+from riskdsl._convex.design import Design
 from riskdsl._convex.ranges import Ranges
 from riskdsl._convex.relaxation import Relaxation, newton_steps
 from riskdsl._ir.problem import Problem
@@ -11,6 +11,8 @@ from riskdsl._ir.watch import Watch, wait_briefly
 
 # Rows times terms. A dense fit holds a few copies of that many numbers.
 LARGEST_DENSE_FIT = 3e7
+# With more terms, one dense step takes longer than a time limit may be overrun.
+MOST_DENSE_TERMS = 1_000
 
 
 class RootRelaxation:
@@ -27,18 +29,19 @@ class RootRelaxation:
             for bound in () if self.problem.is_rule else self._bounds():
                 if self._over.is_set():
                     return
-                self.least_loss = max(bound, self.least_loss or 0.0)
+                self.least_loss = max(bound, bound if self.least_loss is None else self.least_loss)
         finally:
             self._over.set()
 
     def _bounds(self) -> Iterator[float]:
-        problem, box = self.problem, self._ranges.box(self.problem.scale)
-        if len(problem.weight) * len(problem.terms) > LARGEST_DENSE_FIT:
+        problem, terms = self.problem, len(self.problem.terms)
+        if len(problem.weight) * terms > LARGEST_DENSE_FIT or terms > MOST_DENSE_TERMS:
             from riskdsl._convex.large import rising_bounds
 
-            yield from rising_bounds(problem, *box)
+            yield from rising_bounds(problem, *self._ranges.box(problem.scale))
         else:
-            for self.latest in newton_steps(Cells.unmerged(problem), *box):
+            design = Design(problem)
+            for self.latest in newton_steps(design, *design.box()):
                 yield self.latest.bound
 
     def start(self) -> None:

@@ -5,18 +5,17 @@ columns has a loss below the mean entropy of q.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from riskdsl._families import links
-from riskdsl._families.family import RowFamily
+from riskdsl._families.family import RowFamily, RowLikelihood
+from riskdsl._families.likelihood import Algebra, Likelihood
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._series import small_exp, small_log1p
-
-_MOST_SLOPE_STEPS = 100
-_SETTLED_SLOPE = 1e-9
 
 
 def cell_loss(positive: float, negative: float, linear: float) -> tuple[float, float, float, float]:
@@ -36,6 +35,22 @@ def cell_entropy(positive: float, negative: float) -> float:
         return 0.0
     total = positive + negative
     return -positive * math.log(positive / total) - negative * math.log(negative / total)
+
+
+class Logistic(RowLikelihood):
+    def value(self, linear: Floats) -> Floats:
+        return np.asarray(
+            (np.log1p(np.exp(-np.abs(linear))) + linear * ((linear > 0) - self.outcomes.aim)) @ self.share
+        )
+
+    def reach(self, linear: Floats, move: Floats) -> Floats:
+        """A rise u lowers 1 - p by the share pu, and a fall lowers p by the share (1 - p) u."""
+        lowered = move * (0.5 + 0.5 * np.tanh(linear / 2))
+        return np.asarray(np.maximum(lowered, lowered - move).max(axis=-1))
+
+    def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
+        softplus = (algebra.log(1 + algebra.exp(each)) for each in linears)
+        return algebra.weighted(self.share, softplus) - algebra.weighted(self.share * self.outcomes.aim, linears)
 
 
 class Binomial(RowFamily):
@@ -58,6 +73,9 @@ class Binomial(RowFamily):
         gradient = against - np.where(linear > 0, rarer, -rarer)
         return np.log1p(odds) + linear * against, gradient, likelier * rarer
 
+    def likelihood(self, outcomes: Outcomes) -> Likelihood:
+        return Logistic(self, outcomes)
+
     def saturated_loss(self, outcomes: Outcomes) -> float:
         return 0.0
 
@@ -75,21 +93,5 @@ class Binomial(RowFamily):
             "observed_expected": self.observed_over_expected(rows),
             "calibration_intercept": self.intercept(rows.outcomes, rows.linear) if 0 < rate < 1 else None,
             "cal": self.calibration_error(rows),
-            "calibration_slope": self._calibration_slope(rows),
+            "calibration_slope": self.measured_slope(rows) if 0 < rate < 1 else None,
         }
-
-    def _calibration_slope(self, rows: Ranked) -> float | None:
-        """The coefficient of the predicted log odds, when the outcome is regressed on them."""
-        present = rows.outcomes.weight > 0
-        outcomes, x = rows.outcomes.take(present), rows.linear[present]
-        events, others = x[outcomes.positive], x[~outcomes.positive]
-        if not len(events) or not len(others) or others.max() <= events.min() or events.max() <= others.min():
-            return None
-        design, coefficients = np.array([np.ones(len(x)), x - outcomes.mean(x)]), np.zeros(2)
-        for _ in range(_MOST_SLOPE_STEPS):
-            gradient, curvature = self.derivatives(outcomes, coefficients @ design)
-            step = np.linalg.lstsq(design * curvature @ design.T, design @ gradient, rcond=None)[0]
-            coefficients -= step
-            if abs(step[1]) < _SETTLED_SLOPE:
-                return float(coefficients[1])
-        return None

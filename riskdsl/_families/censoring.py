@@ -32,7 +32,7 @@ def _leaving(outcomes: Outcomes, horizon: float, stratum: Ints) -> tuple[Floats,
         for each in (1.0, ~outcomes.positive)
     )
     later = ended[:, ::-1].cumsum(axis=1)[:, ::-1] - ended
-    return left * (follow_up.times < horizon), np.maximum(later + left, _TINY)
+    return np.where(follow_up.times < horizon, left, 0.0), np.maximum(later + left, _TINY)
 
 
 def _strata(outcomes: Outcomes, horizon: float, score: Floats) -> Ints:

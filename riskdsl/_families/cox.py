@@ -5,15 +5,20 @@ With D(t) the weight of the events at t and S(t) = Σ w exp(η) over the rows at
     Σ D(t) log S(t) - Σ w y η
 
 and the baseline's cumulative hazard is H(t) = Σ D / S up to t. A row's gradient is w (exp(η) H(its time) - y).
+A target takes the place of y in the last sum alone. It must add up to the events, so that a common shift changes nothing.
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from riskdsl._families import censoring, links
 from riskdsl._families.concordance import concordance
 from riskdsl._families.family import Derivatives, Family
+from riskdsl._families.likelihood import Algebra, Likelihood, weighted_products
 from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
@@ -23,8 +28,8 @@ _TINY = np.finfo(float).tiny
 _STRETCHES = 16
 # The loss is flat along a common shift of all rows. Leaving this much curvature there keeps the Hessian invertible.
 _CURVATURE_LEFT = 1e-3
-_MOST_SLOPE_STEPS = 50
-_SETTLED_SLOPE = 1e-9
+_MOST_INTERCEPT_STEPS = 50
+_SETTLED_INTERCEPT = 1e-9
 
 
 def kaplan_meier(outcomes: Outcomes, times: Floats) -> Floats:
@@ -39,6 +44,68 @@ def log_baseline(outcomes: Outcomes, linear: Floats, times: Floats) -> Floats:
     return RiskSets.of(outcomes, linear).log_baseline(times)
 
 
+def _loss(outcomes: Outcomes, linear: Floats) -> Floats:
+    sets, aim = RiskSets.of(outcomes, linear), outcomes.weight * outcomes.aim
+    total = np.log(sets.total) @ sets.events - sets.shifted @ aim
+    if outcomes.target is not None and sets.shift.shape[-1] > 1:  # otherwise the shifts cancel
+        total += sets.shift @ (sets.events - outcomes.follow_up.at_each(aim))
+    return np.asarray(total / outcomes.weight.sum())
+
+
+class PartialLikelihood(Likelihood):
+    """The baseline hazard is profiled out, so there is no nuisance column. Entries are rows, the longest first."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        assert outcomes.time is not None
+        self.rows, self.nuisance = outcomes.follow_up.longest_first, np.zeros((0, len(outcomes)))
+        # A row that left between two events is at risk just as if it had left at the earlier one.
+        event_times = np.unique(outcomes.time[outcomes.positive])
+        self._outcomes = replace(outcomes, time=1.0 * np.searchsorted(event_times, outcomes.time, "right")).take(self.rows)
+        self._total = outcomes.weight.sum()
+
+    @property
+    def nuisance_start(self) -> Floats:
+        return np.zeros(0)
+
+    @property
+    def least(self) -> float:
+        return Cox().saturated_loss(self._outcomes) if self._outcomes.target is None else -math.inf
+
+    def columns(self, values: Floats) -> Floats:
+        """Centred, since a covariance about a far point loses its digits."""
+        return np.ascontiguousarray(values[:, self.rows] - np.median(values, axis=1, keepdims=True))
+
+    def value(self, linear: Floats) -> Floats:
+        return _loss(self._outcomes, linear)
+
+    def gradient(self, linear: Floats) -> Floats:
+        outcomes = self._outcomes
+        return np.asarray((RiskSets.of(outcomes, linear).expected() - outcomes.weight * outcomes.aim) / self._total)
+
+    def hessian(self, linear: Floats, x: Floats) -> Floats:
+        """The sum, over the events, of the covariance of x in their risk sets."""
+        sets = RiskSets.of(self._outcomes, linear)
+        means = sets.sums(x) * (np.sqrt(sets.events) / sets.total)[..., None, :]
+        return np.asarray((weighted_products(x, sets.expected()) - means @ means.mT) / self._total)
+
+    def reach(self, linear: Floats, move: Floats) -> Floats:
+        """A row's share of a risk set falls by as much as its move lies below the set's mean move."""
+        return np.asarray(np.ptp(move, axis=-1))
+
+    def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
+        """A variable holds up the log of each risk set's hazard, from that of the next set and the rows that join it."""
+        outcomes, logs = self._outcomes, list[Any]()
+        happened = outcomes.events_by_time > 0
+        ends = outcomes.follow_up.last_at_risk[happened][::-1] + 1
+        for start, end in zip([0, *ends[:-1]], ends, strict=True):
+            total = algebra.variable(math.log(outcomes.weight[:end].sum()))
+            joining = algebra.weighted(outcomes.weight[start:end], (algebra.exp(each - total) for each in linears[start:end]))
+            algebra.require(joining + sum(algebra.exp(each - total) for each in logs[-1:]) <= 1)
+            logs.append(total)
+        events, aim = outcomes.events_by_time[happened][::-1], outcomes.weight * outcomes.aim
+        return algebra.weighted(events / self._total, logs) - algebra.weighted(aim / self._total, linears)
+
+
 class Cox(Family):
     link = links.CLOGLOG
     loss_name = "Cox loss"
@@ -48,13 +115,14 @@ class Cox(Family):
         self.horizon = horizon
 
     def loss(self, outcomes: Outcomes, linear: Floats) -> float:
-        sets = RiskSets.of(outcomes, linear)
-        total = sets.events @ np.log(sets.total) - (outcomes.weight * outcomes.y) @ sets.shifted
-        return float(total / outcomes.weight.sum())
+        return float(_loss(outcomes, linear))
+
+    def likelihood(self, outcomes: Outcomes) -> Likelihood:
+        return PartialLikelihood(outcomes)
 
     def derivatives(self, outcomes: Outcomes, linear: Floats) -> Derivatives:
         expected = RiskSets.of(outcomes, linear).expected()
-        return Derivatives(expected - outcomes.weight * outcomes.y, expected)
+        return Derivatives(expected - outcomes.weight * outcomes.aim, expected)
 
     def coupling(self, outcomes: Outcomes, linear: Floats) -> Floats:
         sets = RiskSets.of(outcomes, linear)
@@ -65,12 +133,15 @@ class Cox(Family):
         return np.asarray(within * np.sqrt((1 - _CURVATURE_LEFT) / np.diff(so_far[ends], prepend=0)))
 
     def saturated_loss(self, outcomes: Outcomes) -> float:
-        events = outcomes.follow_up.at_each(outcomes.weight * outcomes.y)
+        events = outcomes.events_by_time
         return float(events @ np.log(np.maximum(events, _TINY)) / outcomes.weight.sum())
 
     def intercept(self, outcomes: Outcomes, score: Floats) -> float:
         """Any will do, until the baseline gives the one that the risks need."""
         return -outcomes.mean(score)
+
+    def baseline(self, outcomes: Outcomes, linear: Floats) -> float:
+        return float(log_baseline(outcomes, linear, np.array([self.horizon]))[0])
 
     def observed(self, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
         order = np.argsort(groups, kind="stable")
@@ -84,7 +155,7 @@ class Cox(Family):
         return censoring.at_horizon(outcomes, self.horizon, score)
 
     def measure(self, rows: Ranked) -> Metrics:
-        found = {"c_index": concordance(rows.outcomes, rows.level), "calibration_slope": self._calibration_slope(rows)}
+        found = {"c_index": concordance(rows.outcomes, rows.level), "calibration_slope": self.measured_slope(rows)}
         return found | self.measure_at_horizon(rows)
 
     def measure_at_horizon(self, rows: Ranked) -> Metrics:
@@ -103,24 +174,10 @@ class Cox(Family):
     def _calibration_intercept(self, rows: Ranked, observed: float) -> float | None:
         """What the log hazard lacks for the mean risk to be the observed one."""
         outcomes, shift = rows.outcomes, 0.0
-        for _ in range(_MOST_SLOPE_STEPS if 0 < observed < 1 else 0):
+        for _ in range(_MOST_INTERCEPT_STEPS if 0 < observed < 1 else 0):
             hazard = np.exp((rows.linear + shift).clip(-links.HAZARD_REACH, links.HAZARD_REACH))
             excess, slope = outcomes.mean(-np.expm1(-hazard)) - observed, outcomes.mean(hazard * np.exp(-hazard))
             shift -= (step := float(np.clip(excess / max(slope, _TINY), -1, 1)))
-            if abs(step) < _SETTLED_SLOPE:
+            if abs(step) < _SETTLED_INTERCEPT:
                 return shift
-        return None
-
-    def _calibration_slope(self, rows: Ranked) -> float | None:
-        """The coefficient of the linear predictor in a Cox model of its own."""
-        outcomes, x, slope = rows.outcomes, rows.linear - np.median(rows.linear), 1.0
-        events = outcomes.follow_up.at_each(outcomes.weight * outcomes.y)
-        for _ in range(_MOST_SLOPE_STEPS if rows.level[-1] else 0):
-            mean, variance = RiskSets.of(outcomes, slope * x).moments(x)
-            if not (information := events @ variance):
-                break
-            step = float(np.clip((outcomes.weight * outcomes.y @ x - events @ mean) / information, -1, 1))
-            slope += step
-            if abs(step) < _SETTLED_SLOPE:
-                return slope
         return None

@@ -7,11 +7,14 @@ likelihood that ties rows together, such as Cox's, fits in. Most losses are sums
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from riskdsl._families.likelihood import Likelihood, weighted_products
 from riskdsl._families.links import Link
+from riskdsl._families.newton import best_line
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 
@@ -20,6 +23,8 @@ _MOST_STEPS = 100
 _SETTLED_STEP = 1e-12
 # With more scores than this, each has so few rows that its observed rate is mostly noise.
 _FEW_SCORES = 30
+# A slope whose curvature has fallen to this share of its column's square is on its way to infinity.
+_SPENT_CURVATURE = 1e-9
 
 
 class Derivatives(NamedTuple):
@@ -55,6 +60,10 @@ class Family(ABC):
     def derivatives(self, outcomes: Outcomes, linear: Floats) -> Derivatives: ...
 
     @abstractmethod
+    def likelihood(self, outcomes: Outcomes) -> Likelihood:
+        """The same loss with its exact Hessian and its nuisance parameters."""
+
+    @abstractmethod
     def saturated_loss(self, outcomes: Outcomes) -> float:
         """The loss if every row could have its own linear predictor."""
 
@@ -75,6 +84,27 @@ class Family(ABC):
             rows.outcomes, rows.score, groups, len(mass)
         )
         return math.sqrt((excess[mass > 0] ** 2 / mass[mass > 0]).sum() / mass.sum())
+
+    def calibration_slope(self, outcomes: Outcomes, linear: Floats) -> float | None:
+        """The coefficient of the linear predictor in a model of its own.
+
+        It is infinite if the predictor tells the outcomes wholly apart, and `None` if it says nothing.
+        """
+        present = linear[outcomes.weight > 0]
+        if not np.ptp(present):
+            return None
+        centred = linear - np.median(present)
+        typical = np.median(np.abs(centred[centred != 0]))
+        fit = best_line(self.likelihood(outcomes), centred, (-math.inf, math.inf))
+        slope, (own, *shared), others = float(fit.at[0]), fit.hessian[0], fit.hessian[1:, 1:]
+        curvature = own - shared @ np.linalg.lstsq(others, shared)[0] if shared else own
+        if self.is_quadratic or curvature > _SPENT_CURVATURE * self.ridge_unit(outcomes) * typical**2:
+            return slope
+        return math.copysign(math.inf, slope) if slope else None
+
+    def measured_slope(self, rows: Ranked) -> float | None:
+        slope = self.calibration_slope(rows.outcomes, rows.linear)
+        return slope if slope is not None and math.isfinite(slope) else None
 
     def observed_over_expected(self, rows: Ranked) -> float | None:
         expected = rows.outcomes.mean(rows.predicted)
@@ -106,7 +136,7 @@ class Family(ABC):
 
     def intercept(self, outcomes: Outcomes, score: Floats) -> float:
         """The best intercept beside these scores."""
-        intercept = self.link.of_mean(outcomes.mean(outcomes.y)) - outcomes.mean(score)
+        intercept = self.link.of_mean(outcomes.mean(outcomes.aim)) - outcomes.mean(score)
         for _ in range(0 if self.is_quadratic else _MOST_STEPS):
             gradient, curvature = (each.sum() for each in self.derivatives(outcomes, score + intercept))
             step = float(np.clip(gradient / (curvature + _SETTLED_STEP), -1, 1))
@@ -114,6 +144,10 @@ class Family(ABC):
             if abs(step) < _SETTLED_STEP:
                 break
         return intercept
+
+    def baseline(self, outcomes: Outcomes, linear: Floats) -> float:
+        """What must be added to these linear predictors for the link to give their risks."""
+        return self.intercept(outcomes, linear)
 
     def standardised(self, outcomes: Outcomes) -> Standardised:
         return Standardised(outcomes.y)
@@ -148,11 +182,42 @@ class RowFamily(Family):
         return self.row_loss(y, linear, self.parameter)
 
     def loss(self, outcomes: Outcomes, linear: Floats) -> float:
-        return outcomes.mean(self.row_losses(outcomes.y, linear + outcomes.offset)[0])
+        return outcomes.mean(self.row_losses(outcomes.aim, linear + outcomes.offset)[0])
 
     def derivatives(self, outcomes: Outcomes, linear: Floats) -> Derivatives:
-        _, gradient, curvature = self.row_losses(outcomes.y, linear + outcomes.offset)
+        _, gradient, curvature = self.row_losses(outcomes.aim, linear + outcomes.offset)
         return Derivatives(outcomes.weight * gradient, outcomes.weight * curvature)
+
+    def likelihood(self, outcomes: Outcomes) -> Likelihood:
+        return RowLikelihood(self, outcomes)
+
+
+class RowLikelihood(Likelihood):
+    """An entry for each row, and an intercept."""
+
+    def __init__(self, family: RowFamily, outcomes: Outcomes) -> None:
+        self.family, self.outcomes, self.share = family, outcomes, outcomes.weight / outcomes.weight.sum()
+        self.rows, self.nuisance = slice(None), np.ones((1, len(outcomes)))
+
+    @cached_property
+    def nuisance_start(self) -> Floats:
+        return np.array([self.family.link.of_mean(self.outcomes.mean(self.outcomes.aim))])
+
+    @property
+    def least(self) -> float:
+        return self.family.saturated_loss(self.outcomes)
+
+    def _row_losses(self, linear: Floats) -> tuple[Floats, Floats, Floats]:
+        return self.family.row_losses(self.outcomes.aim, linear + self.outcomes.offset)
+
+    def value(self, linear: Floats) -> Floats:
+        return np.asarray(self._row_losses(linear)[0] @ self.share)
+
+    def gradient(self, linear: Floats) -> Floats:
+        return self._row_losses(linear)[1] * self.share
+
+    def hessian(self, linear: Floats, x: Floats) -> Floats:
+        return weighted_products(x, np.broadcast_to(self._row_losses(linear)[2] * self.share, linear.shape))
 
 
 def _gini(rows: Ranked) -> float | None:

@@ -14,7 +14,7 @@ from riskdsl._diagnostics import mistake
 from riskdsl._files import replacing
 from riskdsl._fitting.card_model import card_model
 from riskdsl._ir.model import Model
-from riskdsl._ir.problem import ONLY_A_RELAXATION, Card, Effort, InterceptRange, Problem
+from riskdsl._ir.problem import ONLY_A_RELAXATION, Card, InterceptRange, Problem
 from riskdsl._ir.spec import Statement
 from riskdsl._lower.card import Lowered, has_exact_milp, lower, write
 
@@ -108,12 +108,7 @@ def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:
         raise mistake("unsolved", "this Pyomo model does not come from this program's `to_pyomo`")
     sign = -1 if bound.spec.scaling else 1
     points = tuple(sign * _whole(model.points[term.name]) for term in problem.terms)
-    if problem.time is not None:
-        from riskdsl._search.cox import CoxPool
-
-        card = CoxPool(problem, Effort()).offer(points) or Card(points, 0.0, problem.scale or 1.0, 0.0, math.nan)
-        return card_model(bound, lowered, card, "pyomo", None)
-    scale, whole = problem.scale or 1.0, _whole(model.intercept) if problem.scale else 0
+    scale, whole = problem.scale or 1.0, _whole(model.intercept) if problem.scale and problem.has_intercept else 0
     intercept = whole + problem.intercept_shift
     card = Card(
         points,

@@ -2,7 +2,6 @@
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from riskdsl._analysis.evaluation import Trial
@@ -24,17 +23,8 @@ SLOPES = (1e-3, 20.0)
 
 def calibration_slope(family: Family, outcomes: Outcomes, linear: Floats) -> float:
     """The best factor for the linear predictor, beside a free intercept, or the nearer of `SLOPES`."""
-    linear = linear - outcomes.mean(linear)
-
-    def gradient(slope: float) -> float:
-        return float(
-            linear @ family.derivatives(outcomes, slope * linear + family.intercept(outcomes, slope * linear)).gradient
-        )
-
-    low, high = SLOPES
-    if not np.ptp(linear):
-        return 1.0
-    return low if gradient(low) >= 0 else high if gradient(high) <= 0 else float(brentq(gradient, low, high))
+    slope = family.calibration_slope(outcomes, linear)
+    return 1.0 if slope is None else float(np.clip(slope, *SLOPES))
 
 
 def _scaled(shape: Shape, slope: float) -> Shape:

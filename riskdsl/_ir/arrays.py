@@ -12,3 +12,8 @@ Array = NDArray[Any]
 # A structured array and one element of it, whose fields a kernel reads as attributes.
 Records = Any
 Record = Any
+
+
+def record_type(*floats: str, whole: tuple[str, ...] = ()) -> np.dtype[Any]:
+    """Fields that read as attributes in plain Python too. None may be named as one of an array's own, such as `size`."""
+    return np.dtype((np.record, [*((name, np.float64) for name in floats), *((name, np.int64) for name in whole)]))

@@ -1,6 +1,6 @@
 """What was observed of each row, and the same rows ranked by a model's score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,16 @@ class FollowUp:
     times: Floats
     slot: Ints
 
+    @cached_property
+    def longest_first(self) -> Ints | slice:
+        """An order of the rows in which those at risk at any time come first."""
+        return slice(None) if (np.diff(self.slot) <= 0).all() else np.argsort(-self.slot, kind="stable")
+
+    @cached_property
+    def last_at_risk(self) -> Ints:
+        """By time, a place in that order."""
+        return np.bincount(self.slot)[::-1].cumsum()[::-1] - 1
+
     def at_each(self, values: Floats) -> Floats:
         return np.bincount(self.slot, values, len(self.times)).astype(np.float64)
 
@@ -31,13 +41,17 @@ class FollowUp:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """`time` is a row's follow-up, `exposure` what its count is in proportion to, `cluster` whom it belongs to."""
+    """`time` is a row's follow-up, `exposure` what its count is in proportion to, `cluster` whom it belongs to.
+
+    A `target` is what the loss is to match in place of `y`: a risk or, under `time`, an expected number of events.
+    """
 
     y: Floats
     weight: Floats
     time: Floats | None = None
     exposure: Floats | None = None
     cluster: Ints | None = None
+    target: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -45,6 +59,10 @@ class Outcomes:
     @cached_property
     def positive(self) -> Mask:
         return np.asarray(self.y == 1)
+
+    @property
+    def aim(self) -> Floats:
+        return self.y if self.target is None else self.target
 
     @cached_property
     def offset(self) -> Floats | float:
@@ -55,6 +73,10 @@ class Outcomes:
     def follow_up(self) -> "FollowUp":
         assert self.time is not None, "only a model with `time` has a follow-up"
         return FollowUp(*np.unique(self.time, return_inverse=True))
+
+    @cached_property
+    def events_by_time(self) -> Floats:
+        return self.follow_up.at_each(self.weight * self.y)
 
     @cached_property
     def excess(self) -> Floats:
@@ -70,14 +92,8 @@ class Outcomes:
         return float(self.weight @ values / self.weight.sum())
 
     def take(self, rows: Array | slice) -> "Outcomes":
-        time, exposure, cluster = self.time, self.exposure, self.cluster
-        return Outcomes(
-            self.y[rows],
-            self.weight[rows],
-            None if time is None else time[rows],
-            None if exposure is None else exposure[rows],
-            None if cluster is None else cluster[rows],
-        )
+        by_row = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: values[rows] for name, values in by_row.items() if values is not None})
 
     def weighted(self, weight: Floats) -> "Outcomes":
         reweighted = replace(self, weight=weight)

@@ -14,7 +14,8 @@ import numpy as np
 
 from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.model import Term
-from riskdsl._ir.spec import Statement
+from riskdsl._ir.outcomes import Outcomes
+from riskdsl._ir.spec import FamilyPlan, Statement
 
 # With `scale auto`, the slope is 1 / scale.
 SLOPE_RANGE = (1e-9, 10.0)
@@ -83,6 +84,10 @@ class Turn:
 
     origin: Statement
     steps: tuple[dict[int, float], ...]
+
+    def holds(self, points: Floats) -> bool:
+        steps = np.array([sum(factor * points[term] for term, factor in step.items()) for step in self.steps])
+        return not (np.maximum.accumulate(steps > 0) & (steps < 0)).any()
 
 
 @dataclass(frozen=True)
@@ -179,14 +184,14 @@ class Problem:
     At a fixed scale, the intercept is a whole number plus `intercept_shift`.
     """
 
-    is_rule: bool
+    family: FamilyPlan | None  # whose loss is minimised; a rule has none
+    outcomes: Outcomes
     terms: tuple[Term, ...]
     blocks: tuple[Block, ...]
     default_domains: tuple[tuple[int, ...], ...]
     flags: Array
     amounts: Floats
     slot: Ints
-    weight: Floats
     stratum: Ints
     positive: Mask
     primitives: tuple[Primitive, ...]
@@ -198,8 +203,24 @@ class Problem:
     free_cut: bool
     decision_logit: float
     decision_margin: float
-    time: Floats | None = None  # each row's follow-up, which makes the loss Cox's and the intercept 0
-    horizon: float = math.inf
+
+    @property
+    def is_rule(self) -> bool:
+        return self.family is None
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the card's own intercept sets its risks. Other losses fit a baseline beside the points."""
+        return self.family is None or self.family.name == "binomial"
+
+    @property
+    def limits_predictions(self) -> bool:
+        """Whether a statement limits what the card says, and not only its points."""
+        return any(isinstance(each, YesBound | GroupLimit | ScoreBound) for each in self.primitives)
+
+    @property
+    def weight(self) -> Floats:
+        return self.outcomes.weight
 
     def each(self, kind: type[_P]) -> list[_P]:
         return [each for each in self.primitives if isinstance(each, kind)]
@@ -265,13 +286,13 @@ class Problem:
 
     def intercept_range(self) -> tuple[float, float]:
         """Finite ends of its whole part: past them every decision is alike and the loss only grows."""
-        if self.time is not None:
+        if not self.has_intercept:
             return 0.0, 0.0
         reach = np.array([max(map(abs, domain), default=0) for domain in self.domains], dtype=np.float64)
         largest = np.ones(len(self.terms))
         largest[self.slot >= 0] = np.abs(self.amounts).max(axis=1, initial=1)
-        weight = self.stratum_weight
-        logits = [math.log(weight[self.positive].sum() / weight[~self.positive].sum()), self.decision_logit]
+        rate = self.outcomes.mean(self.outcomes.aim)
+        logits = [math.log(rate / (1 - rate)), self.decision_logit]
         logits += [bound.logit for bound in self.each(ScoreBound)]
         logits += [_CERTAIN_LOGIT for each in self.each(GroupLimit) if each.measure == "calibration"]
         score = np.sort(reach * largest)[::-1][: self.most_terms].sum()

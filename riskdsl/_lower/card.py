@@ -11,7 +11,7 @@ import pyomo.repn.plugins
 
 from riskdsl._convex.cells import Cells
 from riskdsl._ir.problem import Card, Problem, YesBound
-from riskdsl._lower import cox, loss
+from riskdsl._lower import likelihood, loss
 from riskdsl._lower.decisions import add_decisions, add_rule_objective
 from riskdsl._lower.neighbours import coefficients_of
 from riskdsl._lower.planes import Planes
@@ -29,36 +29,28 @@ _FLAT_OFFSETS = (-4, -2, -1, 0, 1, 2, 4)
 @dataclass(frozen=True, eq=False)
 class Lowered:
     structure: Structure
-    planes: Planes | cox.CoxPlanes | None
+    planes: Planes | likelihood.ProfilePlanes | None
     description: str
 
 
 def has_exact_milp(problem: Problem) -> bool:
     small = len(problem.weight) * 37 * (problem.scale or 1) <= _MOST_SECANTS
-    return problem.is_rule or (problem.scale is not None and problem.whole_scores and small and problem.time is None)
+    return problem.is_rule or (problem.scale is not None and problem.whole_scores and small and problem.has_intercept)
 
 
 def lower(problem: Problem, form: Literal["milp", "minlp"], known: Card | None = None) -> Lowered:
     """The model for a host or a file. It holds every card, unless rules worse than `known` may go."""
-    if problem.time is not None:
-        return under_time(problem, form == "minlp", known)
-    structure, cells = Structure(problem), Cells.of(problem)
+    structure = Structure(problem)
     if problem.is_rule:
-        return as_rule(structure, cells, known, whole_numbers=False)
+        return as_rule(structure, Cells.of(problem), known, whole_numbers=False)
     if form == "minlp":
-        return as_minlp(structure, cells)
+        return as_minlp(structure)
+    if not problem.has_intercept:
+        return by_profile_planes(structure, known)
+    cells = Cells.of(problem)
     if has_exact_milp(problem):
         return by_secants(structure, cells)
     return by_planes(Planes(structure, cells, _PLANE_GROUPS, np.ones(len(problem.terms) + 1)))
-
-
-def under_time(problem: Problem, as_written: bool, known: Card | None, objective_unit: float = 1.0) -> Lowered:
-    structure = Structure(problem)
-    structure.objective_unit = objective_unit
-    centre = coefficients_of(known) if known else np.zeros(len(problem.terms) + 1)
-    planes = None if as_written else cox.CoxPlanes(structure, centre)
-    _minimise(structure, planes.loss if planes else cox.as_written(structure))
-    return Lowered(structure, planes, "MILP with cutting planes" if planes else "MINLP")
 
 
 def as_rule(structure: Structure, cells: Cells, known: Card | None, whole_numbers: bool) -> Lowered:
@@ -66,30 +58,32 @@ def as_rule(structure: Structure, cells: Cells, known: Card | None, whole_number
     return Lowered(structure, None, "MILP")
 
 
-def as_minlp(structure: Structure, cells: Cells) -> Lowered:
-    _finish_score(structure, cells, loss.as_written(structure, cells))
+def as_minlp(structure: Structure) -> Lowered:
+    _finish_score(structure, likelihood.as_written(structure))
     return Lowered(structure, None, "MINLP")
 
 
+def by_profile_planes(structure: Structure, known: Card | None) -> Lowered:
+    planes = likelihood.ProfilePlanes(structure, coefficients_of(known) if known else np.zeros(len(structure.points) + 1))
+    _finish_score(structure, planes.loss)
+    return Lowered(structure, planes, "MILP with cutting planes")
+
+
 def by_secants(structure: Structure, cells: Cells) -> Lowered:
-    _finish_score(structure, cells, loss.by_secants(structure, cells))
+    _finish_score(structure, loss.by_secants(structure, cells))
     return Lowered(structure, None, "MILP")
 
 
 def by_planes(planes: Planes) -> Lowered:
     for offset in _FLAT_OFFSETS:
         planes.touch(np.append(np.zeros(len(planes.structure.points)), offset))
-    _finish_score(planes.structure, planes.cells, planes.loss)
+    _finish_score(planes.structure, planes.loss)
     return Lowered(planes.structure, planes, "MILP with cutting planes")
 
 
-def _finish_score(structure: Structure, cells: Cells, mean_loss: Any) -> None:
+def _finish_score(structure: Structure, mean_loss: Any) -> None:
     if structure.problem.each(YesBound):
-        add_decisions(structure, cells, None)
-    _minimise(structure, mean_loss)
-
-
-def _minimise(structure: Structure, mean_loss: Any) -> None:
+        add_decisions(structure, Cells.of(structure.problem), None)
     objective = mean_loss + structure.problem.penalty * pyo.quicksum(structure.used)
     structure.model.objective = pyo.Objective(expr=structure.objective_unit * objective)
 

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 
 from riskdsl._convex.cells import Cells
+from riskdsl._convex.design import Design
 from riskdsl._convex.relaxation import Relaxation
 from riskdsl._ir.problem import Card, Problem, YesBound
 from riskdsl._lower import loss
-from riskdsl._lower.card import Lowered, as_minlp, as_rule, by_planes, by_secants, has_exact_milp, under_time
+from riskdsl._lower.card import Lowered, as_minlp, as_rule, by_planes, by_profile_planes, by_secants, has_exact_milp
 from riskdsl._lower.narrowing import narrowed
 from riskdsl._lower.neighbours import coefficients_of, neighbours
 from riskdsl._lower.planes import Planes
@@ -35,16 +36,17 @@ _MOST_WORK = 1e10
 def lower_informed(
     problem: Problem, form: Form, known: Card | None, relaxation: Relaxation | None, time_limit: float
 ) -> Lowered:
-    if problem.time is not None:
-        return under_time(problem, form == "minlp", known, _LOSS_UNIT)
-    cells, work = Cells.of(problem), min(_WORK_A_SECOND * time_limit, _MOST_WORK)
     if problem.is_rule:
-        return as_rule(Structure(problem), cells, known, whole_numbers=True)
-    ranges = narrowed(cells, known, relaxation, int(work / _newton_work(cells))) if known and relaxation else None
+        return as_rule(Structure(problem), Cells.of(problem), known, whole_numbers=True)
+    work = min(_WORK_A_SECOND * time_limit, _MOST_WORK)
+    ranges = narrowed(Design(problem), known, relaxation, int(work / _newton_work(problem))) if known and relaxation else None
     structure = Structure(problem, ranges)
     structure.objective_unit = _LOSS_UNIT
     if form == "minlp":
-        return as_minlp(structure, cells)
+        return as_minlp(structure)
+    if not problem.has_intercept:
+        return by_profile_planes(structure, known)
+    cells = Cells.of(problem)
     if form == "milp" and _suits_secants(structure, cells):
         return by_secants(structure, cells)
     centres = [coefficients_of(known)] if known else []
@@ -69,9 +71,9 @@ def _suits_secants(structure: Structure, cells: Cells) -> bool:
     return bool(structure.problem.each(YesBound)) or float((last - first + 1).sum()) <= _FEW_SECANTS
 
 
-def _newton_work(cells: Cells) -> float:
+def _newton_work(problem: Problem) -> float:
     """A Hessian, its solution, and what any call of NumPy costs."""
-    count, terms = cells.x.shape
+    terms, count = problem.flags.shape
     return float(count * (terms + 20) ** 2 + terms**3 + 2e6)
 
 

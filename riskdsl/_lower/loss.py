@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pyomo.core as pyo
 
 from riskdsl._convex.cells import Cells
 from riskdsl._convex.ranges import Ranges
@@ -20,13 +19,6 @@ def _cell_linears(structure: Structure, cells: Cells) -> list[Any]:
         linear.set_value(0)
         structure.require(linear == structure.linear(x))
     return linears
-
-
-def as_written(structure: Structure, cells: Cells) -> Any:
-    """RiskSLIM's objective."""
-    positive, negative = cells.shares
-    linears = [structure.linear(x) for x in cells.x]
-    return weighted(positive + negative, (pyo.log(1 + pyo.exp(each)) for each in linears)) - weighted(positive, linears)
 
 
 def tangents(cells: Cells, linear: Floats) -> tuple[Floats, Floats]:
@@ -56,7 +48,7 @@ def by_secants(structure: Structure, cells: Cells) -> Any:
     """Exact where scores are whole: a convex function there is the highest of its secants."""
     first, last = secant_ranges(cells, structure.ranges)
     shares, linears = np.add(*cells.shares), _cell_linears(structure, cells)
-    costs = [structure.real(cells.least_loss) for _ in cells.x]
+    costs = [structure.real(0.0) for _ in cells.x]
     for step in range(round((last - first).max()) + 1):
         constants, slopes = secants(cells, first + step, structure.problem.scale or 1.0)
         for cell in np.flatnonzero(step <= (last - first).round()):

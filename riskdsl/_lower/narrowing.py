@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from riskdsl._convex.cells import Cells
+from riskdsl._convex.design import Design
 from riskdsl._convex.ranges import Ranges
 from riskdsl._convex.relaxation import Relaxation, newton_steps
 from riskdsl._ir.arrays import Floats
@@ -18,9 +18,9 @@ from riskdsl._ir.problem import Card
 _TIE = 1e-8
 
 
-def narrowed(cells: Cells, known: Card, relaxation: Relaxation, steps: int) -> Ranges:
+def narrowed(design: Design, known: Card, relaxation: Relaxation, steps: int) -> Ranges:
     """Ranges that hold every card as good as `known`, found in about this many Newton steps."""
-    narrowing = _Narrowing(cells, known, relaxation, steps)
+    narrowing = _Narrowing(design, known, relaxation, steps)
     before = None
     while narrowing.ranges != before:  # each narrower range raises the other bounds
         before = narrowing.ranges
@@ -29,11 +29,11 @@ def narrowed(cells: Cells, known: Card, relaxation: Relaxation, steps: int) -> R
 
 
 class _Narrowing:
-    def __init__(self, cells: Cells, known: Card, relaxation: Relaxation, steps: int) -> None:
-        self.cells, self.known, self.steps_left = cells, known, steps
-        self.problem = problem = cells.problem
+    def __init__(self, design: Design, known: Card, relaxation: Relaxation, steps: int) -> None:
+        self.design, self.known, self.steps_left = design, known, steps
+        self.problem = problem = design.problem
         self.start: Floats = relaxation.coefficients
-        self.ceiling = known.objective + _TIE * (1 + known.objective)
+        self.ceiling = known.objective + _TIE * (1 + abs(known.objective))
         self.ranges = Ranges.of(problem)
         if problem.penalty:
             affordable = math.floor((self.ceiling - relaxation.bound) / problem.penalty)
@@ -43,7 +43,7 @@ class _Narrowing:
         for term, points in enumerate(self.known.points):
             self._narrow(term, sorted(self.ranges.domains[term]), points)
         low, high = self.ranges.intercept
-        if self.problem.scale and low <= (known := self.problem.whole_intercept(self.known)) <= high:
+        if self.problem.scale and low < high and low <= (known := self.problem.whole_intercept(self.known)) <= high:
             self._narrow(None, range(int(low), int(high) + 1), known)
         if self.ranges.fewest_terms >= self.ranges.most_terms:
             domains = tuple((0,) if 0 in domain else domain for domain in self.ranges.domains)
@@ -73,7 +73,7 @@ class _Narrowing:
 
     def _is_ruled_out(self, ranges: Ranges) -> bool:
         ceiling = self.ceiling - self.problem.penalty * ranges.fewest_terms
-        for fit in newton_steps(self.cells, *ranges.box(self.problem.scale), self.start):
+        for fit in newton_steps(self.design, *self.design.box(ranges), self.start):
             self.steps_left -= 1
             if fit.bound > ceiling:
                 return True

@@ -27,13 +27,13 @@ class Planes:
     """Cells with like log odds under `centre` form a group, and each group has its own planes."""
 
     def __init__(self, structure: Structure, cells: Cells, groups: int, centre: Floats) -> None:
-        self.structure, self.cells, self.least_loss = structure, cells, cells.least_loss
+        self.structure, self.cells, self.least_loss = structure, cells, 0.0
         structure.is_exact = False
         self._groups = np.array_split(np.argsort(cells.linear(centre), kind="stable"), min(groups, len(cells.x)))
         self._values = [cells.x[group] for group in self._groups]
         self._shares = [float(np.add(*cells.shares)[group].sum()) for group in self._groups]
         self._touched: dict[bytes, Floats] = {}  # each by group: its factors, then its constant
-        self.means = [structure.real(cells.least_loss) for _ in self._groups]
+        self.means = [structure.real(0.0) for _ in self._groups]
         self.loss = weighted(self._shares, self.means)
 
     def tangents(self, coefficients: Floats) -> list[Plane]:

@@ -48,9 +48,9 @@ class Structure:
         for turn in problem.each(Turn):
             self._add_turn(turn)
         for bound in problem.each(ScoreBound):
-            if problem.time is None:
+            if problem.has_intercept:
                 self._add_score_bound(bound)
-            else:  # the baseline hazard moves with the points, in no convex way
+            else:  # the baseline moves with the points, in no convex way
                 self.is_exact = False
 
     def require(self, relation: Any, origin: Statement | None = None) -> None:

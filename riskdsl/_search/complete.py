@@ -11,22 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskdsl._ir.arrays import Array, Floats, Ints, Record
+from riskdsl._ir.arrays import Array, Floats, Ints, Record, record_type
 from riskdsl._ir.model import SCORE_TOLERANCE
 from riskdsl._ir.problem import LOGIT_CLEARANCE
 from riskdsl._jit import inner_kernel, kernel
-from riskdsl._search import ranking
 from riskdsl._search.groups import has_fair_calibration, has_fair_predictive_values
 from riskdsl._search.logistic import HIGH, LOW, at_cells, dot, loss_at, relax
-from riskdsl._search.ranking import CUT, INTERCEPT, MISTAKES, OBJECTIVE, SLOPE
+from riskdsl._search.ranking import Draft, set_points
 from riskdsl._search.table import Table, sort_by
 from riskdsl._search.task import COST, ERRORS, FIRST_LIMIT, NEGATIVE, POSITIVE, Goal
 from riskdsl._search.tolerances import EQUAL_LOSS, ERROR_STEPS, SHARE_ROUNDING
 
 # Between the highest score that is predicted negative and the lowest that is predicted positive.
-_CUT = np.dtype([("below", np.float64), ("above", np.float64), ("cost", np.float64), ("errors", np.float64)])
+_CUT = record_type("below", "above", "cost", "errors")
 # A side of 0 is no limit.
-_LIMIT = np.dtype([("side", np.float64), ("logit", np.float64), ("margin", np.float64), ("worst_score", np.float64)])
+_LIMIT = record_type("side", "logit", "margin", "worst_score")
 # Past the risk limits come two more, which keep a decision between the two ends of a cut.
 _BELOW_CUT, _ABOVE_CUT = -2, -1
 # The coefficients of a line: its log odds at a pivot score, and its slope.
@@ -83,21 +82,11 @@ def _intercepts(goal: Goal, cut: Record, low: float, high: float) -> tuple[float
     return max(low, _at_least(goal, needed - cut.above)), min(high, below_next)
 
 
-@inner_kernel
-def _rank(goal: Goal, points: Floats, card: Floats) -> None:
-    card[ranking.SIZE] = card[ranking.MAGNITUDE] = 0.0
-    for place in range(len(points)):
-        card[ranking.POINTS + place] = points[place]
-        card[ranking.SIZE] += points[place] != 0
-        card[ranking.MAGNITUDE] += ranking.magnitude_of(points[place])
-    card[OBJECTIVE] += goal.penalty * card[ranking.SIZE]
-    card[ranking.QUANTA] = np.floor(card[OBJECTIVE] / goal.quantum + 0.5)
-
-
 @kernel
-def complete_rule(goal: Goal, table: Table, points: Floats, score: Floats, order: Ints, card: Floats) -> None:
-    """Fills `card`. Its objective is infinite if no intercept will do. `order` is any order of the cells."""
-    card[OBJECTIVE] = math.inf
+def complete_rule(goal: Goal, table: Table, points: Floats, score: Floats, order: Ints, draft: Draft) -> None:
+    """Fills the draft. Its objective is infinite if no intercept will do. `order` is any order of the cells."""
+    card = draft.summary[0]
+    card.objective = math.inf
     best_rank = (math.inf, 0.0, 0.0)
     for cut in _allowed_cuts(goal, table.sums, score, order):
         low, high = _intercepts(goal, cut, goal.least_intercept, goal.most_intercept)
@@ -107,12 +96,12 @@ def complete_rule(goal: Goal, table: Table, points: Floats, score: Floats, order
         rank = (np.floor(cost / goal.quantum + 0.5), mistakes, abs(intercept))
         if low <= high and rank < best_rank:
             best_rank = rank
-            card[OBJECTIVE] = cost
-            card[MISTAKES] = mistakes
-            card[INTERCEPT] = intercept
-    card[SLOPE] = 1.0
-    card[CUT] = goal.decision_margin - card[INTERCEPT]
-    _rank(goal, points, card)
+            card.objective = cost
+            card.mistakes = mistakes
+            card.intercept = intercept
+    card.slope = 1.0
+    card.cut = goal.decision_margin - card.intercept
+    set_points(goal, points, draft)
 
 
 @inner_kernel
@@ -162,15 +151,15 @@ def _fit_line(
 
 
 @inner_kernel
-def _keep(loss: float, intercept: float, slope: float, card: Floats) -> None:
-    card[OBJECTIVE] = loss
-    card[INTERCEPT] = intercept
-    card[SLOPE] = slope
+def _keep(loss: float, intercept: float, slope: float, card: Record) -> None:
+    card.objective = loss
+    card.intercept = intercept
+    card.slope = slope
 
 
 @kernel
 def _whole_intercept(
-    goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Array, ceiling: float, card: Floats, stop: Ints
+    goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Array, ceiling: float, card: Record, stop: Ints
 ) -> None:
     """The loss is convex in the intercept, so the best is the nearest allowed on one side of the real optimum."""
     slope, low, high = goal.least_slope, goal.least_intercept, goal.most_intercept
@@ -202,7 +191,7 @@ def _whole_intercept(
         if abs(intercept) < math.inf:
             theta[_HEIGHT] = intercept * slope
             loss = loss_at(x, sums[POSITIVE], sums[NEGATIVE], theta, at)
-            if loss < card[OBJECTIVE] - EQUAL_LOSS:
+            if loss < card.objective - EQUAL_LOSS:
                 _keep(loss, intercept, slope, card)
 
 
@@ -230,7 +219,7 @@ def _hold_decision(goal: Goal, side: float, score: float, limit: Record) -> None
 
 
 @kernel
-def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Array, card: Floats, stop: Ints) -> None:
+def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Array, card: Record, stop: Ints) -> None:
     """The best line is the free one, or else rests on one of the limits."""
     heights = (goal.least_intercept * goal.most_slope, goal.most_intercept * goal.most_slope)
     # About the mean score the two coefficients are well conditioned, however large the scores are.
@@ -244,7 +233,7 @@ def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Arr
         index += 1
         low, high = _slopes_through(goal, limits, 0.0, free.at_zero)
         if low <= free.slope <= high:
-            if free.loss < card[OBJECTIVE]:
+            if free.loss < card.objective:
                 _keep(free.loss, free.at_zero / free.slope, free.slope, card)
             return
         for limit in limits:
@@ -252,7 +241,7 @@ def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Arr
             low, high = _slopes_through(goal, limits, limit.worst_score, height)
             if limit.side and low <= high:
                 line = _fit_line(sums, score, limit.worst_score, (height, height), (low, high), stop)
-                if line.loss < card[OBJECTIVE]:
+                if line.loss < card.objective:
                     _keep(line.loss, line.at_zero / line.slope, line.slope, card)
 
 
@@ -269,13 +258,14 @@ def _cut_with_fewest_errors(cuts: Array) -> float:
 @kernel
 def complete_score(
     goal: Goal, table: Table, support: Ints, points: Floats, score: Floats, order: Ints, ceiling: float,
-    card: Floats, stop: Ints,
+    draft: Draft, stop: Ints,
 ) -> None:  # fmt: skip
-    """Fills `card`. Its objective is infinite if nothing will do, and may be if no loss under the ceiling will.
+    """Fills the draft. Its objective is infinite if nothing will do, and may be if no loss under the ceiling will.
 
     `order` is any order of the cells.
     """
-    card[OBJECTIVE] = card[ranking.QUANTA] = math.inf
+    card = draft.summary[0]
+    card.objective = card.quanta = math.inf
     cuts, free_cut = np.zeros(1, _CUT), np.nan
     cuts[0].below, cuts[0].above = -math.inf, math.inf  # one stretch that holds every cut
     if len(goal.positives_limits) or goal.free_cut:
@@ -292,10 +282,10 @@ def complete_score(
         _whole_intercept(goal, table.sums, score, cuts, limits, ceiling, card, stop)
     else:  # a fitted line is not bent to be fair in its calibration
         _real_line(goal, table.sums, score, cuts, limits, card, stop)
-        if not has_fair_calibration(goal, table.sums, score, card[INTERCEPT], card[SLOPE]):
-            card[OBJECTIVE] = math.inf
-    if card[OBJECTIVE] < math.inf:
-        by_risk = goal.decision_logit / card[SLOPE] + goal.decision_margin - card[INTERCEPT]
-        card[CUT] = free_cut if goal.free_cut else by_risk
-        card[MISTAKES] = 0.0
-        _rank(goal, points, card)
+        if not has_fair_calibration(goal, table.sums, score, card.intercept, card.slope):
+            card.objective = math.inf
+    if card.objective < math.inf:
+        by_risk = goal.decision_logit / card.slope + goal.decision_margin - card.intercept
+        card.cut = free_cut if goal.free_cut else by_risk
+        card.mistakes = 0.0
+        set_points(goal, points, draft)

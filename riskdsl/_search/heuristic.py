@@ -11,11 +11,11 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.problem import SLOPE_RANGE
+from riskdsl._jit import is_interpreting
 from riskdsl._search import sets
 from riskdsl._search.attempts import NearestAttempt
 from riskdsl._search.polish import polished
 from riskdsl._search.pool import Pool, as_support
-from riskdsl._search.ranking import OBJECTIVE
 from riskdsl._search.scores import FIRST_OPEN, OFFSET
 from riskdsl._search.structure import RUN, Chosen, excess, excess_with_each
 from riskdsl._search.table import tabulate
@@ -56,7 +56,7 @@ class Heuristic:
         self._may_fall = np.array([min(domain) < 0 for domain in problem.domains])
         goal = task.goal
         # Where the loss alone does not rank cards, the bounds say little and a local search helps.
-        self.is_rugged = problem.is_rule or any(map(len, (goal.positives_limits, goal.risk_limits, goal.group_limits)))
+        self.is_rugged = problem.is_rule or problem.limits_predictions
         self._turn = 0
         any_line = goal._replace(
             least_slope=SLOPE_RANGE[0],
@@ -85,7 +85,7 @@ class Heuristic:
         pool.offer(points.tolist(), polish=len(pool.forced) > _LARGEST_CARD)
         further = [(term, value) for term in left for value in smallest[term][:2]]
         for term, value in further[: _WORK // (len(pool.problem.weight) + 10 * len(domains))]:
-            if not pool.cards:
+            if not pool.cards and not (pool.stopped and is_interpreting()):
                 pool.offer([*points[:term].tolist(), value, *points[term + 1 :].tolist()])
 
     def grow(self, width: int) -> None:
@@ -187,11 +187,11 @@ class Heuristic:
             roundings = self._roundings(candidate)
             card = polished(pool.task, table, support, roundings)
             pool.add(support, card)
-            candidate.best_objective = float(card[OBJECTIVE])
+            candidate.best_objective = float(card.summary[0].objective)
             self.nearest.consider(support, table, roundings)
         nodes = _WORK // (table.x.shape[1] + 100) // (10 if self.is_rugged else 1)
         found = pool.solve(support, True, max(20 * len(support) + 5, nodes), table=table)
-        candidate.best_objective = min(candidate.best_objective, float(found[OBJECTIVE]))
+        candidate.best_objective = min(candidate.best_objective, float(found.summary[0].objective))
 
     def _roundings(self, candidate: _Candidate) -> Floats:
         """The real coefficients at several scales, each moved to the nearest points allowed."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._search.complete import complete_rule, complete_score
-from riskdsl._search.ranking import OBJECTIVE, POINTS, keep_if_better, no_card
+from riskdsl._search.ranking import Draft, keep_if_better, no_card
 from riskdsl._search.structure import Chosen, may_hold
 from riskdsl._search.table import Table
 from riskdsl._search.task import Task
@@ -16,11 +16,11 @@ from riskdsl._search.task import Task
 _LONGEST_MOVE = 10
 
 
-def completer(task: Task, table: Table, support: Ints) -> Callable[[Floats], Floats]:
+def completer(task: Task, table: Table, support: Ints) -> Callable[[Floats], Draft]:
     """From points to their best card, which has an infinite objective if there is none."""
     by_score = np.arange(table.x.shape[1])
 
-    def completed(points: Floats) -> Floats:
+    def completed(points: Floats) -> Draft:
         card = no_card(len(support))
         if may_hold(task.choices, Chosen(support, points, True)):
             if task.goal.is_rule:
@@ -32,7 +32,7 @@ def completer(task: Task, table: Table, support: Ints) -> Callable[[Floats], Flo
     return completed
 
 
-def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Floats:
+def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Draft:
     """The best of the starting points, then improved."""
     completed, best, choices = completer(task, table, support), no_card(len(support)), task.choices
     for start in np.unique(starts, axis=0):
@@ -42,7 +42,7 @@ def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Floats:
     while has_improved:
         has_improved = False
         for place, term in enumerate(support.tolist()):
-            points = (best[POINTS:] if best[OBJECTIVE] < math.inf else starts[0]).copy()
+            points = (best.points if best.summary[0].objective < math.inf else starts[0]).copy()
             now = points[place]
             for value in choices.values[choices.starts[term] : choices.starts[term + 1]].tolist():
                 if task.stop[0]:

@@ -3,16 +3,19 @@
 import math
 import threading
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from riskdsl._convex.design import Design
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.problem import Card, Problem
-from riskdsl._search import ranking
+from riskdsl._ir.problem import Card, Problem, Turn
+from riskdsl._search.general.completion import completed
+from riskdsl._search.limits import Limits
 from riskdsl._search.polish import completer, polished
 from riskdsl._search.prices import may_meet_limits
-from riskdsl._search.ranking import OBJECTIVE, POINTS, QUANTA, RANK
+from riskdsl._search.ranking import Draft, Rank, ceiling_for, no_card, rank_of, set_points
 from riskdsl._search.rules import best_rule
 from riskdsl._search.scores import best_score
 from riskdsl._search.structure import Chosen, may_hold
@@ -29,7 +32,7 @@ def as_support(terms: Iterable[int]) -> Ints:
 class _Place(NamedTuple):
     """In the one order of cards."""
 
-    rank: tuple[float, ...]
+    rank: Rank
     terms: tuple[int, ...]
     negated_points: tuple[int, ...]
 
@@ -41,11 +44,23 @@ class Pool:
         self.problem, self.task, self.room = problem, task_of(problem), room
         self.forced = tuple(term for term, domain in enumerate(problem.domains) if 0 not in domain)
         self.optional = [term for term, domain in enumerate(problem.domains) if 0 in domain and len(domain) > 1]
+        # The kernels know rules and the logistic loss, and they alone move an intercept to meet a limit.
+        self.has_kernels = problem.has_intercept
+        self.uses_kernels = self.has_kernels and (problem.is_rule or problem.limits_predictions)
         self.stops_at_first_card = False
         self.on_change: Callable[[], None] = lambda: None
         self._entries: list[tuple[_Place, Card]] = []
-        self._rank_to_beat: tuple[float, ...] = (math.inf, 0, 0, 0)
+        self._rank_to_beat: Rank = (math.inf, 0, 0, 0)
+        self._ceilings: dict[tuple[Rank, int], float] = {}
         self._lock = threading.Lock()
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.problem)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits.of(self.problem)
 
     @property
     def cards(self) -> tuple[Card, ...]:
@@ -76,15 +91,18 @@ class Pool:
         """From now on, only cards below this objective are sought."""
         self._rank_to_beat = min(self._rank_to_beat, (math.floor(objective / self.task.goal.quantum), 0, 0, 0))
 
-    def _incumbent(self, terms: int = 0) -> Floats:
-        """The rank to beat, in the form of a card without an objective."""
-        card = ranking.no_card(terms)
-        card[:RANK] = self._rank_to_beat
-        return card
+    def _incumbent(self, terms: int = 0) -> Draft:
+        """The rank to beat."""
+        draft = no_card(terms)
+        card = draft.summary[0]
+        card.quanta, card.mistakes, card.terms, card.magnitude = self._rank_to_beat
+        return draft
 
     def ceiling(self, size: int) -> float:
         """The loss that a card of this size must stay under."""
-        return ranking.ceiling_for(self.task.goal, self._incumbent(), float(size), float(size))
+        if (key := (self._rank_to_beat, size)) not in self._ceilings:
+            self._ceilings[key] = ceiling_for(self.task.goal, self._incumbent(), float(size), float(size))
+        return self._ceilings[key]
 
     def solve(
         self,
@@ -93,7 +111,7 @@ class Pool:
         budget: int = UNLIMITED,
         task: Task | None = None,
         table: Table | None = None,
-    ) -> Floats:
+    ) -> Draft:
         """Looks for a card on these terms that rivals the incumbent, and keeps it."""
         rows, choices, goal, stop = task or self.task
         card = self._incumbent(len(support))
@@ -107,10 +125,12 @@ class Pool:
         return card
 
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:
-        """Keeps the best card with these points, if there is one, and perhaps a better one near it."""
+        """Keeps the best card with these points, if there is one. The kernels may also look for a better one near it."""
         values = np.array(list(points), dtype=np.float64)
         if any(value not in domain for value, domain in zip(values.tolist(), self.problem.domains, strict=True)):
             return None
+        if not self.uses_kernels:
+            return self.offer_without_kernels(values)
         support = np.flatnonzero(values)
         table = tabulate(self.task.rows, support)
         card = self.add(support, completer(self.task, table, support)(values[support]))
@@ -118,12 +138,21 @@ class Pool:
             self.add(support, polished(self.task, table, support, values[None, support]))
         return card
 
-    def add(self, support: Ints, found: Floats) -> Card | None:
-        if found[OBJECTIVE] == math.inf or found[QUANTA] == math.inf:
+    def offer_without_kernels(self, points: Floats) -> Card | None:
+        """Each term's points must be in its domain."""
+        if not self.limits.hold(points) or not all(turn.holds(points) for turn in self.problem.each(Turn)):
+            return None
+        support = np.flatnonzero(points)
+        draft = completed(self.design, support, points[support])
+        set_points(self.task.goal, points[support], draft)
+        return self.add(support, draft)
+
+    def add(self, support: Ints, found: Draft) -> Card | None:
+        if found.summary[0].objective == math.inf:
             return None
         card = self._as_card(support, found)
         used = tuple(term for term, points in enumerate(card.points) if points)
-        place = _Place(tuple(found[:RANK].tolist()), used, tuple(-card.points[term] for term in used))
+        place = _Place(rank_of(found.summary[0]), used, tuple(-card.points[term] for term in used))
         with self._lock:
             by_terms: dict[tuple[int, ...], tuple[_Place, Card]] = {}
             for entry in sorted([*self._entries, (place, card)], key=lambda each: each[0]):
@@ -136,12 +165,12 @@ class Pool:
             self.stop()
         return card
 
-    def _as_card(self, support: Ints, found: Floats) -> Card:
+    def _as_card(self, support: Ints, found: Draft) -> Card:
         problem, points = self.problem, np.zeros(len(self.problem.terms), dtype=np.int64)
-        points[support] = found[POINTS:]
-        scale = problem.scale or float(1 / found[ranking.SLOPE])
-        intercept, cut = float(found[ranking.INTERCEPT]) + 0.0, float(found[ranking.CUT])
+        points[support] = found.points
+        card = found.summary[0]
+        scale, intercept, cut = problem.scale or float(1 / card.slope), float(card.intercept) + 0.0, float(card.cut)
         if not points.any() and problem.scale is None:  # without points, any scale will do
             intercept, scale = intercept / scale, 1.0
             cut = cut if problem.free_cut else problem.decision_logit + problem.decision_margin - intercept
-        return Card(tuple(points.tolist()), intercept, scale, cut, float(found[OBJECTIVE]))
+        return Card(tuple(points.tolist()), intercept, scale, cut, float(card.objective))

@@ -8,19 +8,19 @@ some partial score on, so
 
 import numpy as np
 
-from riskdsl._ir.arrays import Floats, Ints, Records
+from riskdsl._ir.arrays import Floats, Ints, Records, record_type
 from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.complete import complete_rule
 from riskdsl._search.prices import CellBlocks, priced_bound, table_bound
-from riskdsl._search.ranking import ceiling_for, keep_if_better, magnitude_of, no_card
+from riskdsl._search.ranking import Draft, ceiling_for, keep_if_better, magnitude_of, no_card
 from riskdsl._search.structure import CURSOR, Chosen, may_hold, next_points, open_points, points_range, start_at
 from riskdsl._search.table import Table, counting, sort_by
 from riskdsl._search.task import COST, ERRORS, FIRST_LIMIT, Choices, Goal
 from riskdsl._search.tolerances import PRICE_ROUNDING, SCORE_ROUNDING
 
 _PRICE_STEPS = 4
-# `size` and `magnitude` are the least that a card below the node has.
-_NODE = np.dtype([("bound", np.float64), ("size", np.float64), ("magnitude", np.float64)])
+# `terms` and `magnitude` are the least that a card below the node has.
+_NODE = record_type("bound", "terms", "magnitude")
 
 
 @kernel
@@ -103,7 +103,7 @@ def best_rule(
     support: Ints,
     with_zeros: bool,
     budget: int,
-    incumbent: Floats,
+    incumbent: Draft,
     stop: Ints,
 ) -> None:
     """Improves the incumbent in place. It ends early after `budget` nodes, or when the search is stopped."""
@@ -112,8 +112,8 @@ def best_rule(
     nodes: Records = np.zeros(count + 1, _NODE)
     prices = np.zeros((count + 1, len(goal.positives_limits)))
     root = nodes[count]
-    root.size = root.magnitude = 0.0 if with_zeros else float(count)
-    ceiling = ceiling_for(goal, incumbent, root.size, root.magnitude)
+    root.terms = root.magnitude = 0.0 if with_zeros else float(count)
+    ceiling = ceiling_for(goal, incumbent, root.terms, root.magnitude)
     root.bound = table_bound(goal, table.sums, prices[count], ceiling)
     if root.bound >= ceiling or stop[0]:
         return
@@ -136,16 +136,16 @@ def best_rule(
         if has_descended:
             start_at(choices, support[place], 0.0, cursors[still_open])
             has_descended = False
-        is_open = node.bound < ceiling_for(goal, incumbent, node.size, node.magnitude)
+        is_open = node.bound < ceiling_for(goal, incumbent, node.terms, node.magnitude)
         points = next_points(choices, support[place], cursors[still_open], with_zeros) if is_open else np.nan
         chosen.points[place] = points
         if np.isnan(points):
             still_open += 1
             continue
-        child.size = node.size + (with_zeros and points != 0)
+        child.terms = node.terms + (with_zeros and points != 0)
         child.magnitude = node.magnitude + magnitude_of(points) - (not with_zeros)
         child.bound = node.bound
-        ceiling = ceiling_for(goal, incumbent, child.size, child.magnitude)
+        ceiling = ceiling_for(goal, incumbent, child.terms, child.magnitude)
         if child.bound >= ceiling or not may_hold(choices, chosen):
             continue
 

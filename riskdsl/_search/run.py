@@ -1,18 +1,26 @@
-"""One search: the relaxation, then the heuristic, then a proof by the tree or by the walk."""
+"""One search: the relaxation, a first card, and a proof by the general tree or by the compiled tree or walk."""
 
 import math
 import threading
+import time
 from collections.abc import Callable
-from typing import Protocol
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
 
 from riskdsl._blas import one_blas_thread
-from riskdsl._convex.root import RootRelaxation
+from riskdsl._convex.root import MOST_DENSE_TERMS, RootRelaxation
 from riskdsl._ir.problem import Answer, Effort, Problem
 from riskdsl._ir.watch import Watch
-from riskdsl._jit import compile_time_excused
+from riskdsl._jit import compile_time_excused, interpreted, is_compiled, is_interpreting
 from riskdsl._search import large
+from riskdsl._search.crew import Crew, Proof
+from riskdsl._search.general.tree import GeneralTree
 from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.pace import BEYOND_A_PROOF, BEYOND_THE_BEAM, SECONDS_WITHOUT_GAIN, Pace
 from riskdsl._search.pool import Pool
+from riskdsl._search.rules import best_rule
+from riskdsl._search.scores import best_score
 from riskdsl._search.walk import Walk, is_open, walk_seconds
 
 # Asked when the heuristic finds no card. Gives points to try, or whether a card may exist at all.
@@ -20,42 +28,27 @@ Rescue = Callable[[], list[int] | bool]
 
 # A walk of fewer seconds than this gets a narrow beam, and no tree.
 _SHORT_WALK = 1.0
-# The share of the time that goes to swaps while the proof is within reach, and while it is not.
-_SWAP_SHARE = 0.05
-_HOPELESS_SWAP_SHARE = 0.3
-_SECONDS_BEFORE_SWAPS = 0.2
-# A proof is out of reach if it seems to need this many times the time that is left.
-_HOPELESS = 100
-# A card of more chosen terms than the first gains nothing from the beam. Of more than the second, none is ever proved.
-_BEYOND_THE_BEAM = 20
-_BEYOND_A_PROOF = 30
-# Without a limit of the user's, a search ends once its proof seems to need this many times the default, and its
-# incumbent has stood for these seconds and for half of the search.
-_FAR_OUT_OF_REACH = 1_000
-_SECONDS_WITHOUT_GAIN = 3.0
-# The tree keeps an inverse Hessian for each node on its path.
-_MOST_TREE_TERMS = 1_000
 # Where all terms together all but separate the classes, a fit on many of them bounds nothing.
 _NEARLY_SEPARABLE = 0.25
+# What only the kernels can search is first tried for these seconds without compiling, on up to this many rows times terms.
+_INTERPRETED_SECONDS = 3.0
+_MOST_INTERPRETED = 200_000
+# With more rows times terms, a general search is slower than compiling, and needs more memory than the kernels do.
+_MOST_UNCOMPILED = 5e6
 
 
-class _Proof(Protocol):
-    """Threads call `step` until it is false. No card that is not yet ruled out beats `bound`."""
-
-    @property
-    def bound(self) -> float: ...
-    @property
-    def searched(self) -> float: ...
-    def step(self) -> bool: ...
+def _general_cards(pool: Pool) -> None:
+    pool.offer([min(domain, key=abs) for domain in pool.problem.domains])
+    large.offer_large_cards(pool, polish=False)
 
 
-def _first_cards(pool: Pool, heuristic: Heuristic) -> None:
+def _kernel_cards(pool: Pool, heuristic: Heuristic) -> None:
     """The part of the heuristic that does not depend on the clock."""
     width, most_idle = (12, 4) if walk_seconds(pool) > _SHORT_WALK else (3, 1)
     heuristic.offer_plain_cards()
     if large.suits(pool):
         large.offer_large_cards(pool, polish=heuristic.is_rugged)
-        if pool.chosen_count > _BEYOND_THE_BEAM and len(pool.cards) == pool.room:
+        if pool.chosen_count > BEYOND_THE_BEAM and len(pool.cards) == pool.room:
             return
     for each in (1, width):  # the greedy pass gives a card of full size soon
         if not pool.stopped:
@@ -68,42 +61,85 @@ def _first_cards(pool: Pool, heuristic: Heuristic) -> None:
 
 def guess(pool: Pool, watch: Watch) -> None:
     """Fills the pool by the heuristic alone."""
-    watch.stage = "looking for a first card"
+    watch.stage, pool.uses_kernels = "looking for a first card", pool.has_kernels
     with compile_time_excused(watch):
-        watch.attend([lambda: _first_cards(pool, Heuristic(pool))], pool.stop)
+        watch.attend([lambda: _kernel_cards(pool, Heuristic(pool)) if pool.has_kernels else _general_cards(pool)], pool.stop)
     pool.task.stop[0] = 0
     watch.best = pool.best.objective if pool.best else None
+
+
+def kernels_are_ready(problem: Problem) -> bool:
+    """Whether they need no compiling, or it is time that they were compiled."""
+    return is_compiled(best_rule if problem.is_rule else best_score) or Pace.has_waited_enough()
 
 
 def search(problem: Problem, effort: Effort, watch: Watch, rescue: Rescue = lambda: True) -> Answer:
     if not all(problem.domains):
         return Answer((), math.inf)
-    run = _Run(Pool(problem, effort.cards), effort, watch, rescue)
-    followers = [run.relax_and_follow, *[run.follow] * effort.threads][: effort.threads - 1]
-    with one_blas_thread(), compile_time_excused(watch):
-        watch.attend([run.lead, *followers], run.stop)
-    searched = run.proofs[-1].searched if run.proofs else 0.0
-    return Answer(run.pool.cards, run.bound, searched, run.heuristic.nearest.attempt)
+    pool, size = Pool(problem, effort.cards), problem.flags.size
+    is_cold = pool.has_kernels and not kernels_are_ready(problem)
+    pool.uses_kernels |= pool.has_kernels and (not is_cold or size > _MOST_UNCOMPILED)
+    if not (is_cold and pool.uses_kernels and size <= _MOST_INTERPRETED and watch.left):
+        return _Run(pool, effort, watch, rescue).answer()
+    with watch.paused("searching"):
+        trial = _interpreted_answer(_Run(Pool(problem, effort.cards), replace(effort, threads=1), watch, rescue))
+    if trial.infeasible or watch.cancelled or (trial.cards and _is_enough(trial, effort)):
+        return trial
+    answer = _Run(pool, effort, watch, rescue).answer()
+    return min(answer, trial, key=lambda each: each.cards[0].objective if each.cards else math.inf) if watch.cancelled else answer
+
+
+def _is_enough(answer: Answer, effort: Effort) -> bool:
+    return effort.any_card or answer.searched == 1
+
+
+def _interpreted_answer(run: "_Run") -> Answer:
+    timer, started = threading.Timer(_INTERPRETED_SECONDS, run.stop), time.monotonic()
+    timer.start()
+    try:
+        return run.answer(is_interpreted=True)
+    finally:
+        timer.cancel()
+        Pace.uncompiled_seconds += time.monotonic() - started
 
 
 class _Run:
     def __init__(self, pool: Pool, effort: Effort, watch: Watch, rescue: Rescue) -> None:
         self.pool, self.effort, self.watch, self._rescue = pool, effort, watch, rescue
-        self.heuristic, self.relaxation = Heuristic(pool), RootRelaxation(pool.problem)
-        self.proofs: list[_Proof] = []
+        self.relaxation, self.crew = RootRelaxation(pool.problem), Crew(pool.stop)
         self._is_impossible = False
         self._demanded = math.inf
-        self._is_over = False
-        self._next_proof = threading.Condition()
         pool.stops_at_first_card = effort.any_card
         pool.on_change = self._report
+
+    @cached_property
+    def heuristic(self) -> Heuristic:
+        return Heuristic(self.pool)
+
+    def answer(self, is_interpreted: bool = False) -> Answer:
+        def lead() -> None:
+            try:
+                with interpreted() if is_interpreted else nullcontext():
+                    self._lead()
+            finally:
+                self.crew.dismiss()
+
+        def relax_and_follow() -> None:
+            self._relax()
+            self.crew.follow()
+
+        followers = [relax_and_follow, *[self.crew.follow] * self.effort.threads][: self.effort.threads - 1]
+        with one_blas_thread(), compile_time_excused(self.watch):
+            self.watch.attend([lead, *followers], self.stop)
+        searched = max((1.0 if each.bound == math.inf else min(each.searched, 0.999) for each in self.crew.proofs[-1:]), default=0.0)
+        return Answer(self.pool.cards, self.bound, searched, self.heuristic.nearest.attempt)
 
     @property
     def bound(self) -> float | None:
         if self._is_impossible:
             return math.inf
         at_root = self.pool.problem.least_cost if self.pool.problem.is_rule else self.relaxation.bound
-        bounds = [each for each in (at_root, *(proof.bound for proof in self.proofs)) if each is not None]
+        bounds = [each for each in (at_root, *(proof.bound for proof in self.crew.proofs)) if each not in (None, -math.inf)]
         return min(max(bounds), self._demanded, *(card.objective for card in self.pool.cards[:1])) if bounds else None
 
     def stop(self) -> None:
@@ -111,35 +147,8 @@ class _Run:
         self.relaxation.stop()
 
     def _report(self) -> None:
-        self.watch.best = next((card.objective for card in self.pool.cards), None)
+        self.watch.best = next((card.objective for card in self.pool.cards), self.watch.best)
         self.watch.bound = bound if (bound := self.bound) != math.inf else None
-
-    def lead(self) -> None:
-        try:
-            if self.effort.threads == 1:
-                self._relax()
-            if self._find_cards():
-                self._prove()
-        finally:
-            with self._next_proof:
-                self._is_over = True
-                self._next_proof.notify_all()
-
-    def relax_and_follow(self) -> None:
-        self._relax()
-        self.follow()
-
-    def follow(self) -> None:
-        joined = 0
-        while True:
-            with self._next_proof:
-                while len(self.proofs) == joined and not self._is_over:
-                    self._next_proof.wait()
-            if len(self.proofs) == joined:
-                return
-            while self.proofs[joined].step():
-                pass
-            joined += 1
 
     def _relax(self) -> None:
         if self.effort.any_card:
@@ -148,11 +157,23 @@ class _Run:
             self.relaxation.fit()
         self._report()
 
+    def _lead(self) -> None:
+        pool = self.pool
+        if self.effort.threads == 1:
+            self._relax()
+        if not pool.uses_kernels:
+            started = time.monotonic()
+            pays_to_compile = self._find_cards() and self._work_on(GeneralTree(pool))
+            Pace.uncompiled_seconds += (time.monotonic() - started) * pool.has_kernels
+            pool.uses_kernels = pays_to_compile or (pool.has_kernels and not (pool.cards or self.bound == math.inf))
+        if pool.uses_kernels and self._find_cards():
+            self._prove_by_kernels()
+
     def _find_cards(self) -> bool:
         """Whether a proof is still wanted."""
         pool = self.pool
         self.watch.stage = "looking for a first card"
-        _first_cards(pool, self.heuristic)
+        _kernel_cards(pool, self.heuristic) if pool.uses_kernels else _general_cards(pool)
         points = bool(pool.cards) or self.watch.cancelled or self._rescue()
         if not isinstance(points, bool):
             pool.offer(points, polish=True)
@@ -160,17 +181,16 @@ class _Run:
         if self.effort.gap and len(pool.cards) == pool.room:
             # A demand that is fixed now gives the same card however the threads run.
             last = pool.cards[-1].objective
-            self._demanded = last - self.effort.gap * abs(last)
+            self._demanded = min(self._demanded, last - self.effort.gap * abs(last))
             pool.demand(self._demanded)
+        if self.effort.may_end_early and pool.chosen_count > BEYOND_A_PROOF:
+            self.relaxation.wait(SECONDS_WITHOUT_GAIN)
+            self.stop()
+        self.watch.stage = "searching"
         return not self._is_impossible and not pool.stopped
 
-    def _prove(self) -> None:
+    def _prove_by_kernels(self) -> None:
         pool, relaxation = self.pool, self.relaxation
-        self.watch.stage = "searching"
-        if self.effort.may_end_early and pool.chosen_count > _BEYOND_A_PROOF:
-            relaxation.wait(_SECONDS_WITHOUT_GAIN)
-            self.stop()
-            return
         relaxation.wait()
         if relaxation.latest and relaxation.bound is not None and self._suits_the_tree(relaxation.latest.loss):
             from riskdsl._search.tree.stages import Tree
@@ -190,38 +210,25 @@ class _Run:
         return (
             walk_seconds(pool) > _SHORT_WALK
             and not is_open(pool)
-            and len(pool.forced) + len(pool.optional) <= _MOST_TREE_TERMS
+            and not is_interpreting()
+            and len(pool.forced) + len(pool.optional) <= MOST_DENSE_TERMS
             and _NEARLY_SEPARABLE * pool.ceiling(0) < least_loss
         )
 
-    def _is_far_out_of_reach(self, proof: _Proof, spent: float) -> bool:
-        """The walk's pace says little of a small card, since it drops most of its work in a few leaps."""
-        pool = self.pool
-        is_telling = not isinstance(proof, Walk) or large.has_wide_ranges(pool)
-        is_telling |= pool.chosen_count > large.SMALL_CARD and not is_open(pool)
-        return (
-            self.effort.may_end_early and is_telling and proof.searched * self.watch.limit * _FAR_OUT_OF_REACH < spent
-        )
-
-    def _work_on(self, proof: _Proof) -> None:
-        """Leads the proof, and now and then looks for a better incumbent."""
-        with self._next_proof:
-            self.proofs.append(proof)
-            self._next_proof.notify_all()
-        watch, started, swapped_for = self.watch, self.watch.seconds, 0.0
-        has_swaps, incumbent, improved_at = not self.effort.gap, self.pool.best, started
+    def _work_on(self, proof: Proof) -> bool:
+        """Leads the proof, and now and then looks for a better incumbent. True if the kernels had better take over."""
+        pool, pace = self.pool, Pace(self.pool, self.effort, self.watch, proof)
+        has_swaps = pool.uses_kernels and not self.effort.gap
+        self.crew.begin(proof)
         while True:
             self._report()
-            now = watch.seconds
-            if self.pool.best is not incumbent:
-                incumbent, improved_at = self.pool.best, now
-            is_stale = incumbent is not None and now - improved_at > max(_SECONDS_WITHOUT_GAIN, (now - started) / 2)
-            if is_stale and self._is_far_out_of_reach(proof, now - started):
+            if pool.has_kernels and not pool.uses_kernels and pace.pays_to_compile():
+                return True
+            if pace.is_time_to_give_up():
                 self.stop()
-            is_hopeless = proof.searched * watch.left * _HOPELESS < now - started
-            allowed = (_HOPELESS_SWAP_SHARE if is_hopeless else _SWAP_SHARE) * (now - started - _SECONDS_BEFORE_SWAPS)
-            if has_swaps and proof.bound < math.inf and swapped_for < allowed:
+            if has_swaps and proof.bound < math.inf and pace.has_time_for_swaps():
+                before = pace.spent
                 has_swaps = self.heuristic.swap()
-                swapped_for += watch.seconds - now
+                pace.swapped_for += pace.spent - before
             elif not proof.step():
-                return
+                return False

@@ -9,23 +9,24 @@ ends at the first value whose bound reaches the incumbent.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from riskdsl._ir.arrays import Floats, Ints, Records
-from riskdsl._jit import kernel
+from riskdsl._ir.arrays import Floats, Ints, Records, record_type
+from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.complete import complete_score, mean_of
 from riskdsl._search.logistic import HIGH, LOW, relax
-from riskdsl._search.ranking import ceiling_for, keep_if_better, magnitude_of, no_card
-from riskdsl._search.structure import CURSOR, Chosen, may_hold, next_points, open_points, points_range, start_at
+from riskdsl._search.ranking import Draft, ceiling_for, keep_if_better, magnitude_of, no_card
+from riskdsl._search.structure import CURSOR, Chosen, may_hold, next_points, open_points, points_range, skip_beyond, start_at
 from riskdsl._search.table import Table, counting, sort_by
 from riskdsl._search.task import FIRST_LIMIT, NEGATIVE, POSITIVE, Choices, Goal
 from riskdsl._search.tolerances import RISK_LIMIT_ROUNDING, STEERING_SLACK
 
 # The columns of a relaxation: the offset's, the score so far, and then the open terms.
 OFFSET, SCORE_SO_FAR, FIRST_OPEN = range(3)
-# `size` and `magnitude` are the least that a card below the node has.
-_NODE = np.dtype([("bound", np.float64), ("loss", np.float64), ("size", np.float64), ("magnitude", np.float64)])
+# `terms` and `magnitude` are the least that a card below the node has.
+_NODE = record_type("bound", "loss", "terms", "magnitude")
 # With `scale auto` the first points only set the unit, and the largest give the finest steps.
 _AS_LARGE_AS_ALLOWED = 1e9
 
@@ -100,6 +101,64 @@ def _branching_order(goal: Goal, choices: Choices, table: Table, support: Ints, 
     return order
 
 
+class _Path(NamedTuple):
+    """From the root to the present node. Each array but the last three is by depth: the number of terms still open."""
+
+    nodes: Records
+    cursors: Records  # through the points of the next term
+    thetas: Floats  # the relaxation's coefficients
+    scores: Floats  # by cell, of the terms that have points
+    order: Ints  # of places in the support: the next term at a depth is the one before it here
+    x: Floats  # the columns and the box of the relaxations, with the terms in that order
+    box: Floats
+
+
+@kernel
+def _path_from(goal: Goal, choices: Choices, table: Table, support: Ints, at_root: Floats) -> _Path:
+    count, cells = table.x.shape
+    order, terms = _branching_order(goal, choices, table, support, at_root), counting(count)
+    thetas = np.zeros((count + 1, FIRST_OPEN + count))
+    thetas[count, OFFSET] = at_root[OFFSET]
+    thetas[count, SCORE_SO_FAR] = at_root[SCORE_SO_FAR]
+    for place in range(count):
+        terms[place] = support[order[place]]
+        thetas[count, FIRST_OPEN + place] = at_root[FIRST_OPEN + order[place]]
+    nodes, cursors, scores = np.zeros(count + 1, _NODE), np.zeros(count + 1, CURSOR), np.zeros((count + 1, cells))
+    return _Path(nodes, cursors, thetas, scores, order, columns_for(table.x, order), box_for(goal, choices, terms))
+
+
+@inner_kernel
+def _ideal_points(path: _Path, depth: int, has_unit: bool) -> float:
+    """The next term's, as a real number."""
+    coefficient, slope = path.thetas[depth, FIRST_OPEN + depth - 1], path.thetas[depth, SCORE_SO_FAR]
+    return float(coefficient / slope) if has_unit else math.copysign(_AS_LARGE_AS_ALLOWED, coefficient)
+
+
+@inner_kernel
+def _give_points(goal: Goal, sums: Floats, path: _Path, depth: int, points: float, has_unit: bool) -> Floats:
+    """Moves the next term into the score so far, and returns the start of the child's relaxation."""
+    column, theta = FIRST_OPEN + depth - 1, path.thetas[depth]
+    before, after, values = path.scores[depth], path.scores[depth - 1], path.x[column]
+    for cell in range(len(values)):
+        path.x[SCORE_SO_FAR, cell] = after[cell] = before[cell] + points * values[cell]
+    start: Floats = path.thetas[depth - 1][:column]
+    for index in range(column):
+        start[index] = theta[index]
+    if not has_unit and points:
+        start[SCORE_SO_FAR] = min(max(theta[column] / points, goal.least_slope), goal.most_slope)
+    start[OFFSET] += (theta[column] - start[SCORE_SO_FAR] * points) * mean_of(values, sums)  # keeps the mean log odds
+    return start
+
+
+@inner_kernel
+def _add_up(table: Table, points: Floats, score: Floats) -> None:
+    """In the order in which `predict` adds."""
+    for cell in range(len(score)):
+        score[cell] = 0.0
+        for place in range(len(points)):
+            score[cell] += points[place] * table.x[place, cell]
+
+
 @kernel
 def best_score(
     goal: Goal,
@@ -108,83 +167,57 @@ def best_score(
     support: Ints,
     with_zeros: bool,
     budget: int,
-    incumbent: Floats,
+    incumbent: Draft,
     stop: Ints,
 ) -> None:
     """Improves the incumbent in place. It ends early after `budget` nodes, or when the search is stopped."""
     count, cells = table.x.shape
     weights, added = _with_pseudo_rows(goal, table.sums)
     positive, negative = weights[POSITIVE], weights[NEGATIVE]
-    # The path from the root: each of these is by the number of terms that are still open.
-    nodes: Records = np.zeros(count + 1, _NODE)
-    thetas = np.zeros((count + 1, FIRST_OPEN + count))
-    root, at_root = nodes[count], np.zeros(FIRST_OPEN + count)
-    root.size = root.magnitude = 0.0 if with_zeros else float(count)
-    ceiling = ceiling_for(goal, incumbent, root.size, root.magnitude) + added
+    fewest, at_root = 0.0 if with_zeros else float(count), np.zeros(FIRST_OPEN + count)
+    ceiling = ceiling_for(goal, incumbent, fewest, fewest) + added
     x, box = columns_for(table.x, counting(count)), box_for(goal, choices, support)
-    root.bound, root.loss = relax(x, positive, negative, box, at_root, ceiling, STEERING_SLACK, stop)
-    if root.bound >= ceiling:
+    bound, loss = relax(x, positive, negative, box, at_root, ceiling, STEERING_SLACK, stop)
+    if bound >= ceiling:
         return
-    cursors: Records = np.zeros(count + 1, CURSOR)
-    scores = np.zeros((count + 1, cells))
-    order, terms = _branching_order(goal, choices, table, support, at_root), counting(count)
-    thetas[count, OFFSET] = at_root[OFFSET]
-    thetas[count, SCORE_SO_FAR] = at_root[SCORE_SO_FAR]
-    for place in range(count):
-        terms[place] = support[order[place]]
-        thetas[count, FIRST_OPEN + place] = at_root[FIRST_OPEN + order[place]]
-    x, box = columns_for(table.x, order), box_for(goal, choices, terms)
+    path = _path_from(goal, choices, table, support, at_root)
+    root = path.nodes[count]
+    root.bound, root.loss, root.terms, root.magnitude = bound, loss, fewest, fewest
     chosen, card, by_score = Chosen(support, open_points(count), with_zeros), no_card(count), counting(cells)
 
-    still_open, has_descended = count, True
-    while still_open <= count and budget > 0 and not stop[0]:
+    depth, is_new_node = count, True
+    while depth <= count and budget > 0 and not stop[0]:
         budget -= 1
-        if still_open == 0:
-            score = x[SCORE_SO_FAR]
-            for cell in range(cells):  # in the order in which `predict` adds
-                score[cell] = 0.0
-                for place in range(count):
-                    score[cell] += chosen.points[place] * table.x[place, cell]
+        if depth == 0:  # a leaf, which has all its points
+            _add_up(table, chosen.points, path.scores[0])
             ceiling = ceiling_for(goal, incumbent, 0.0, 0.0)
-            complete_score(goal, table, support, chosen.points, score, by_score, ceiling, card, stop)
+            complete_score(goal, table, support, chosen.points, path.scores[0], by_score, ceiling, card, stop)
             keep_if_better(card, incumbent)
-            still_open, has_descended = 1, False
+            depth, is_new_node = 1, False
             continue
-        node, child, cursor = nodes[still_open], nodes[still_open - 1], cursors[still_open]
-        term, column, theta = terms[still_open - 1], FIRST_OPEN + still_open - 1, thetas[still_open]
-        has_unit = goal.least_slope == goal.most_slope or (node.size > 0 if with_zeros else still_open < count)
-        if has_descended:
-            ideal = (
-                theta[column] / theta[SCORE_SO_FAR] if has_unit else math.copysign(_AS_LARGE_AS_ALLOWED, theta[column])
-            )
-            start_at(choices, term, ideal, cursor)
-            has_descended = False
-        ceiling = ceiling_for(goal, incumbent, node.size, node.magnitude) + added
-        points = next_points(choices, term, cursor, with_zeros) if node.bound < ceiling else np.nan
-        chosen.points[order[still_open - 1]] = points
+
+        # Take the next term's next points, or go back up if it has none that can help.
+        node, child, cursor, place = path.nodes[depth], path.nodes[depth - 1], path.cursors[depth], path.order[depth - 1]
+        has_unit = goal.least_slope == goal.most_slope or (node.terms > 0 if with_zeros else depth < count)
+        if is_new_node:
+            start_at(choices, support[place], _ideal_points(path, depth, has_unit), cursor)
+            is_new_node = False
+        ceiling = ceiling_for(goal, incumbent, node.terms, node.magnitude) + added
+        points = next_points(choices, support[place], cursor, with_zeros) if node.bound < ceiling else np.nan
+        chosen.points[place] = points
         if np.isnan(points):
-            still_open += 1
+            depth += 1
             continue
-        child.size = node.size + (with_zeros and points != 0)
+        child.terms = node.terms + (with_zeros and points != 0)
         child.magnitude = node.magnitude + magnitude_of(points) - (not with_zeros)
-        child_ceiling = ceiling_for(goal, incumbent, child.size, child.magnitude) + added
+        child_ceiling = ceiling_for(goal, incumbent, child.terms, child.magnitude) + added
         if node.bound >= child_ceiling or not may_hold(choices, chosen):
             continue
 
-        before, after, values = scores[still_open], scores[still_open - 1], x[column]
-        for cell in range(cells):
-            x[SCORE_SO_FAR, cell] = after[cell] = before[cell] + points * values[cell]
-        start = thetas[still_open - 1][:column]
-        for index in range(column):
-            start[index] = theta[index]
-        if not has_unit and points:
-            start[SCORE_SO_FAR] = min(max(theta[column] / points, goal.least_slope), goal.most_slope)
-        start[OFFSET] += (theta[column] - start[SCORE_SO_FAR] * points) * mean_of(values, table.sums)
-        child.bound, child.loss = relax(x, positive, negative, box, start, ceiling, STEERING_SLACK, stop)
+        # Bound the child, and go down to it if it may rival the incumbent.
+        start = _give_points(goal, table.sums, path, depth, points, has_unit)
+        child.bound, child.loss = relax(path.x, positive, negative, path.box, start, ceiling, STEERING_SLACK, stop)
         if child.bound < child_ceiling:
-            still_open, has_descended = still_open - 1, True
-        elif has_unit and node.loss < ceiling <= child.bound:  # points further out on this side are no better
-            if points >= cursor.centre:
-                cursor.above = choices.starts[term + 1]
-            else:
-                cursor.below = -1
+            depth, is_new_node = depth - 1, True
+        elif has_unit and node.loss < ceiling <= child.bound:
+            skip_beyond(choices, support[place], points, cursor)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from riskdsl._ir.arrays import Array, Floats, Ints
+from riskdsl._ir.arrays import Array, Floats, Ints, record_type
 from riskdsl._jit import kernel
 from riskdsl._search import logistic
 from riskdsl._search.logistic import dot, relax
@@ -15,7 +15,7 @@ from riskdsl._search.task import NEGATIVE, POSITIVE, Rows, Task
 from riskdsl._search.tolerances import ANY_SLACK, LEAST_NEW_CURVATURE, STEERING_SLACK, TINY
 
 # What a term last did to the offset, and its own coefficient. They change little from set to set.
-WARM_START = np.dtype([("offset", np.float64), ("coefficient", np.float64)])
+WARM_START = record_type("offset", "coefficient")
 
 
 def relaxed(
@@ -27,17 +27,14 @@ def relaxed(
 
 
 @kernel
-def _row_columns(rows: Rows, support: Ints) -> tuple[Floats, Floats, Floats]:
-    """The columns of a relaxation on the rows themselves, and the rows' shares by class."""
-    count = len(rows.weight)
-    x, positive, negative = np.zeros((FIRST_OPEN + len(support), count)), np.empty(count), np.empty(count)
-    for row in range(count):
+def _row_columns(rows: Rows, support: Ints) -> Floats:
+    """The columns of a relaxation on the rows themselves."""
+    x = np.zeros((FIRST_OPEN + len(support), len(rows.weight)))
+    for row in range(len(rows.weight)):
         x[OFFSET, row] = 1.0
-        positive[row] = rows.weight[row] * rows.channels[rows.stratum[row], POSITIVE]
-        negative[row] = rows.weight[row] * rows.channels[rows.stratum[row], NEGATIVE]
     for place in range(len(support)):
         copy_term(rows, support[place], x[FIRST_OPEN + place])
-    return x, positive, negative
+    return x
 
 
 @kernel
@@ -51,7 +48,7 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, warm_sta
         start[OFFSET] += warm_starts[prefix[place]].offset
         start[FIRST_OPEN + place] = warm_starts[prefix[place]].coefficient
     chosen = Chosen(support, open_points(size + 1), False)
-    x, positive, negative = _row_columns(task.rows, support)
+    x, positive, negative = _row_columns(task.rows, support), task.rows.positive, task.rows.negative
     relax(
         x, positive, negative, box_for(task.goal, task.choices, prefix), start[:-1], math.inf, STEERING_SLACK, task.stop
     )
@@ -78,10 +75,10 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, warm_sta
 @kernel
 def score_statistics(rows: Rows, support: Ints, theta: Floats, stop: Ints) -> Floats:
     """For each term, Rao's score statistic beside the fit `theta`: the signed root of twice the loss it would save."""
-    x, positive, negative = _row_columns(rows, support)
+    x = _row_columns(rows, support)
     size, count = x.shape
     at, newton = logistic.at_cells(count), logistic.newton_for(size)
-    logistic.loss_at(x, positive, negative, theta, at)
+    logistic.loss_at(x, rows.positive, rows.negative, theta, at)
     logistic.derivatives(x, at, newton)
     for index in range(size):
         newton.free[index] = index

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskdsl._ir.arrays import Array, Floats, Ints, Record
+from riskdsl._ir.arrays import Array, Floats, Ints, Record, record_type
 from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.task import Choices
 
 # `count` terms are yet to be chosen among the candidates from `start` to before `stop`.
-RUN = np.dtype([("start", np.int64), ("stop", np.int64), ("count", np.int64)])
+RUN = record_type(whole=("start", "stop", "count"))
 # Where a walk outward through a term's points has got to, as indices into `Choices.values`.
-CURSOR = np.dtype([("below", np.int64), ("above", np.int64), ("centre", np.float64)])
+CURSOR = record_type("centre", whole=("below", "above"))
 
 
 class Chosen(NamedTuple):
@@ -141,6 +141,15 @@ def start_at(choices: Choices, term: int, centre: float, cursor: Record) -> None
     while cursor.above < choices.starts[term + 1] and choices.values[cursor.above] < centre:
         cursor.above += 1
     cursor.below = cursor.above - 1
+
+
+@inner_kernel
+def skip_beyond(choices: Choices, term: int, points: float, cursor: Record) -> None:
+    """Ends the walk on the side of the centre where these points are."""
+    if points >= cursor.centre:
+        cursor.above = choices.starts[term + 1]
+    else:
+        cursor.below = -1
 
 
 @inner_kernel

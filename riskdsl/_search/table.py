@@ -6,7 +6,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._jit import inner_kernel, kernel
-from riskdsl._search.task import Rows
+from riskdsl._search.task import NEGATIVE, POSITIVE, Rows
 
 # So many yes/no terms are coded as the bits of one number. More, or amounts, go through a hash table.
 _MOST_DIRECT_TERMS = 12
@@ -43,7 +43,7 @@ def _codes(rows: Rows, support: Ints) -> tuple[Ints, int]:
         for place in range(len(support)):
             flags = rows.flags[support[place]]
             for row in range(size):
-                codes[row] |= flags[row] << place
+                codes[row] |= np.int64(flags[row]) << place
         return codes, 1 << len(support)
     bits, count = 2, 1
     while 1 << bits < 2 * size:
@@ -102,6 +102,8 @@ def tabulate(rows: Rows, support: Ints) -> Table:
     weight, sums = np.zeros((strata, x.shape[1])), np.zeros((channels, x.shape[1]))
     for row in range(len(cells)):
         weight[rows.stratum[row], cells[row]] += rows.weight[row]
+        sums[POSITIVE, cells[row]] += rows.positive[row]
+        sums[NEGATIVE, cells[row]] += rows.negative[row]
     for stratum in range(strata):
         for channel in range(channels):
             factor = rows.channels[stratum, channel]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskdsl._ir.arrays import Array, Floats, Ints, Mask
+from riskdsl._ir.arrays import Array, Floats, Ints, Mask, record_type
 from riskdsl._ir.problem import SLOPE_RANGE, GroupLimit, LinearRow, Problem, ScoreBound, Turn, YesBound
 from riskdsl._search.tolerances import OBJECTIVE_QUANTUM, PROPORTIONAL, ROW_ROUNDING
 
@@ -13,28 +13,12 @@ from riskdsl._search.tolerances import OBJECTIVE_QUANTUM, PROPORTIONAL, ROW_ROUN
 # two for each group of a limit on groups: the weight of its positive rows, and of its negative ones.
 POSITIVE, NEGATIVE, COST, ERRORS, FIRST_LIMIT = range(5)
 # What a linear row charges for each of a term's points, for using the term, and for using its feature.
-FACTORS = np.dtype([("per_point", np.float64), ("for_use", np.float64), ("for_feature", np.float64)])
+FACTORS = record_type("per_point", "for_use", "for_feature")
 # side * (score + intercept - scale * logit) >= margin, over the cases in the blocks from `first_block` on.
-RISK_LIMIT = np.dtype(
-    [
-        ("side", np.float64),
-        ("logit", np.float64),
-        ("margin", np.float64),
-        ("first_block", np.int64),
-        ("blocks", np.int64),
-    ]
-)
+RISK_LIMIT = record_type("side", "logit", "margin", whole=("first_block", "blocks"))
 PPV, NPV, CALIBRATION = range(3)
 _MEASURES = {"ppv": PPV, "npv": NPV, "calibration": CALIBRATION}
-GROUP_LIMIT = np.dtype(
-    [
-        ("measure", np.int64),
-        ("by_ratio", np.int64),
-        ("limit", np.float64),
-        ("first_channel", np.int64),
-        ("groups", np.int64),
-    ]
-)
+GROUP_LIMIT = record_type("limit", whole=("measure", "by_ratio", "first_channel", "groups"))
 
 
 class Rows(NamedTuple):
@@ -42,8 +26,10 @@ class Rows(NamedTuple):
     amounts: Floats
     slot: Ints
     weight: Floats
+    positive: Floats  # the row's share of all weight that its loss takes as positive
+    negative: Floats
     stratum: Ints
-    channels: Floats  # by stratum
+    channels: Floats  # by stratum; those of the classes are 0
 
 
 class Choices(NamedTuple):
@@ -99,11 +85,11 @@ def task_of(problem: Problem) -> Task:
     score_bounds = problem.each(ScoreBound)
     cost = problem.yes_cost * problem.is_rule
     errors = np.where(positive, -1.0, 1.0) / weight.sum()
-    channels = [positive / weight.sum(), ~positive / weight.sum(), cost, errors]
+    channels = [0 * weight, 0 * weight, cost, errors]
     channels += [factors for factors, _ in positives_rows] + [each.strata * 1.0 for each in score_bounds]
     group_limits = []
     for each in problem.each(GroupLimit):
-        group_limits.append((_MEASURES[each.measure], each.by_ratio, each.limit, len(channels), len(each.members)))
+        group_limits.append((each.limit, _MEASURES[each.measure], each.by_ratio, len(channels), len(each.members)))
         channels += [1.0 * (group & side) for group in each.members for side in (positive, ~positive)]
     blocks = [block for each in score_bounds for block in each.blocks]
     first_blocks = _starts([len(each.blocks) for each in score_bounds])
@@ -144,6 +130,8 @@ def task_of(problem: Problem) -> Task:
         problem.amounts,
         problem.slot,
         problem.weight,
+        problem.weight * problem.outcomes.aim / weight.sum(),
+        problem.weight * (1 - problem.outcomes.aim) / weight.sum(),
         problem.stratum,
         np.array(channels).T,
     )

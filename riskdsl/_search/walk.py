@@ -11,6 +11,7 @@ import numpy as np
 
 from riskdsl._convex.root import LARGEST_DENSE_FIT
 from riskdsl._ir.arrays import Floats, Ints
+from riskdsl._jit import is_interpreting
 from riskdsl._search import sets, sieve
 from riskdsl._search.pool import Pool, as_support
 from riskdsl._search.prices import may_meet_limits, table_bound
@@ -168,7 +169,7 @@ class Walk:
             yield from self._branch((*prefix, int(self.order[place])), place + 1, size, bound)
 
     def _cells_are_few(self, prefix: Prefix) -> bool:
-        if self._amounts == len(self.order):
+        if self._amounts == len(self.order) or is_interpreting():  # counting bits needs the compiler
             return False
         if len(prefix) <= 6 and (self.pool.problem.slot[list(prefix)] < 0).all():
             return True
@@ -226,14 +227,15 @@ class Walk:
     def _entries(self) -> tuple[sieve.Entries, float]:
         """The rows for the sieve, and the weight of one unit."""
         problem = self.pool.problem
-        unit = float(problem.weight.mean()) / 2**_WEIGHT_DIGITS
-        if problem.weight_step and problem.weight.max() < _LARGEST_WHOLE_WEIGHT:
+        aim, unit = problem.outcomes.aim, float(problem.weight.mean()) / 2**_WEIGHT_DIGITS
+        if problem.weight_step and problem.weight.max() < _LARGEST_WHOLE_WEIGHT and problem.outcomes.target is None:
             steps = np.round(problem.weight / float(problem.weight_step)).astype(np.int64)
             unit = max(unit, float(np.gcd.reduce(steps) * problem.weight_step))
-        units = np.floor(problem.weight / unit * (1 + PRICE_ROUNDING)).astype(np.int64)
-        rows = [np.flatnonzero(units >> digit & 1) for digit in range(int(units.max()).bit_length())]
-        row, digit = np.concatenate(rows), np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        side = np.where(problem.positive[problem.stratum[row]], POSITIVE, NEGATIVE)
+        by_side = np.empty((2, len(aim)))
+        by_side[POSITIVE], by_side[NEGATIVE] = problem.weight * aim, problem.weight * (1 - aim)
+        units = np.floor(by_side / unit * (1 + PRICE_ROUNDING)).astype(np.int64)
+        digits = np.arange(int(units.max()).bit_length())
+        digit, side, row = np.ascontiguousarray(np.hstack([np.nonzero(units[None] >> each & 1) + np.array([[each], [0], [0]]) for each in digits]))
         return sieve.Entries(np.ascontiguousarray(problem.flags[self.order].T), row, digit, side), unit
 
     @cached_property

@@ -23,7 +23,7 @@ def choose(problem: Problem, cards: int = 1) -> tuple[str, str]:
     is_small_milp = len(problem.weight) <= _SMALL_MILP_ROWS and not problem.each(GroupLimit)
     if problem.is_rule and many_choices and is_small_milp and cards == 1:
         return "highs", "a long rule on few distinct rows is proved sooner as a MILP"
-    if problem.time is not None:
+    if not problem.has_intercept:
         return "search", "a bound on the real fit rules out whole families of sets of terms at once"
     if len(problem.amounts):
         return "search", "a convex bound rules out each set of terms sooner than a MIP solver's tree does"
@@ -40,13 +40,7 @@ def solve(name: str, problem: Problem, effort: Effort, watch: Watch, findings: F
 
     if solver_named(name).route is not None:
         return solve_outside(name, problem, effort, watch, findings)
-    rescue = partial(_meeting_structure, problem, effort, watch)
-    if problem.time is None:
-        return search(problem, effort, watch, rescue)
-    with watch.paused(LOADING):
-        from riskdsl._search.cox import search_cox
-
-    return search_cox(problem, effort, watch, rescue)
+    return search(problem, effort, watch, partial(_meeting_structure, problem, effort, watch))
 
 
 def _meeting_structure(problem: Problem, effort: Effort, watch: Watch) -> list[int] | bool:

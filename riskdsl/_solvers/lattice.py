@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskdsl._ir.problem import Card
-from riskdsl._lower.cox import CoxPlanes
+from riskdsl._lower.likelihood import ProfilePlanes
 from riskdsl._lower.planes import Planes
 from riskdsl._solvers.runs import Run
 
@@ -34,7 +34,7 @@ class Cut:
 class Lattice:
     """Every method takes the values of `variables`, in their order."""
 
-    def __init__(self, run: Run, planes: Planes | CoxPlanes) -> None:
+    def __init__(self, run: Run, planes: Planes | ProfilePlanes) -> None:
         self._run, self._planes = run, planes
         structure, scale = run.structure, run.structure.problem.scale
         inputs = (

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,18 +16,12 @@ from riskdsl._search.pool import Pool
 from riskdsl._solvers.job import Job
 from riskdsl._solvers.process import Worker, worker_for
 
-if TYPE_CHECKING:
-    from riskdsl._search.cox.cards import CoxPool
-
-    # Before the solver starts: the first cards, a bound, and the relaxation that gave it.
-    _Known = tuple[Pool | CoxPool, float | None, Relaxation | None]
-
 # The work, in nodes, for the best points on the terms that a solver chose.
 _TIE_BUDGET = 200_000
 
 
 class _Conversation:
-    def __init__(self, worker: Worker, pool: "Pool | CoxPool", watch: Watch, relaxed_bound: float | None) -> None:
+    def __init__(self, worker: Worker, pool: Pool, watch: Watch, relaxed_bound: float | None) -> None:
         self.worker, self.pool, self.watch = worker, pool, watch
         self.doubted = False
         self.failure: str | None = None
@@ -86,43 +79,24 @@ class _Conversation:
         self.worker.kill()
 
 
-def _known(problem: Problem, watch: Watch) -> "_Known":
-    pool, relaxing = Pool(problem), RootRelaxation(problem)
-    relaxing.start()
-    guess(pool, watch)
-    relaxing.finish(watch)
-    return pool, relaxing.bound, relaxing.latest
-
-
-def _known_under_time(problem: Problem, watch: Watch) -> "_Known":
-    from riskdsl._search.cox import CoxPool, CoxTree, first_cards
-
-    pool = CoxPool(problem, Effort())
-    tree = CoxTree(pool)
-
-    def prepare() -> None:
-        first_cards(pool)
-        tree.step()  # the root's bound
-
-    watch.attend([prepare], pool.stop)
-    return pool, tree.bound, None
-
-
 def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, findings: Findings) -> Answer:
     if not all(problem.domains):
         return Answer((), math.inf)
     with worker_for(name) as worker, compile_time_excused(watch):
-        pool, bound, relaxation = (_known if problem.time is None else _known_under_time)(problem, watch)
-        conversation = _Conversation(worker, pool, watch, bound)
+        pool, relaxing = Pool(problem), RootRelaxation(problem)
+        relaxing.start()
+        guess(pool, watch)
+        relaxing.finish(watch)
+        conversation = _Conversation(worker, pool, watch, relaxing.bound)
         watch.stage = f"solving with {name}"
         if watch.left:
-            watch.attend([lambda: conversation.hold(name, effort, relaxation)], conversation.end)
+            watch.attend([lambda: conversation.hold(name, effort, relaxing.latest)], conversation.end)
     if conversation.failure and not pool.best:
         raise mistake("solver-failed", f"{name} failed: {conversation.failure}", hint="try `--solver search`")
     if conversation.failure:
         message = f"{name} failed, so this is the best card before it did: {conversation.failure}"
         findings.warn("solver-failed", message, hint="try `--solver search`")
-    if isinstance(pool, Pool) and pool.best and problem.is_rule and watch.left:
+    if pool.best and problem.is_rule and watch.left:
         with compile_time_excused(watch):
             support = np.flatnonzero(pool.best.points)
             watch.attend([lambda: pool.solve(support, True, _TIE_BUDGET)], pool.stop)

@@ -4,15 +4,13 @@ It proves nothing. The pool judges each card that it offers, so nothing here nee
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from riskdsl._ir.problem import Problem
 from riskdsl._search.large.expansion import Loss, StoppedError
-from riskdsl._search.large.limits import Limits
 from riskdsl._search.large.rounding import whole_points
 from riskdsl._search.large.selection import Selection
 from riskdsl._search.pool import Pool
@@ -41,13 +39,13 @@ def suits(pool: Pool) -> bool:
 
 def offer_large_cards(pool: Pool, polish: bool) -> None:
     """`polish` is for limits on rates and risks, which only the pool knows of."""
-    for points, is_late in rounded_cards(pool.problem, partial(Loss, pool.problem, pool.task.stop)):
+    for points, is_late in _rounded_cards(pool):
         pool.offer(points, polish and is_late)
 
 
-def rounded_cards(problem: Problem, loss_at: Callable[[float], Loss]) -> Iterator[tuple[list[int], bool]]:
-    """Ever better points, and whether they come after the first, rough round. `loss_at` takes the scale."""
-    limits = Limits.of(problem)
+def _rounded_cards(pool: Pool) -> Iterator[tuple[list[int], bool]]:
+    """Ever better points, and whether they come after the first, rough round."""
+    problem, limits, loss_at = pool.problem, pool.limits, partial(Loss, pool.problem, pool.task.stop)
     reach = max(float(np.maximum(-limits.low, limits.high)[:-1].max()), 1.0)
     loss = loss_at(problem.scale or reach / _WIDEST_EFFECT)
     points, chosen, least = loss.without_terms(), limits.forced, math.inf

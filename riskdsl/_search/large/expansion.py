@@ -1,6 +1,6 @@
 """The loss as a function of real points, its quadratic expansion, and the least of each within the limits.
 
-A limit is a stiff spring, which adds stiffness * (by how much it is passed)² / 2. Rounding takes up what that leaves.
+A limit enters as a quadratic penalty, stiffness * (by how much it is passed)² / 2. Rounding takes up what that leaves.
 """
 
 from collections.abc import Iterator
@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskdsl._families.binomial import Binomial
+from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.problem import Problem
-from riskdsl._search.large.limits import Limits
+from riskdsl._search.limits import Limits
 
-_FAMILY = Binomial()
 # Numbers held at once.
 _PIECE = 4_000_000
 # As a share of the curvature. It keeps collinear terms solvable.
@@ -100,45 +99,49 @@ class Quadratic:
 
 
 class Loss:
-    """The log odds are (score + intercept) / scale."""
+    """The linear predictor is (score + intercept) / scale."""
 
     def __init__(self, problem: Problem, stop: Ints, scale: float) -> None:
+        assert problem.family
         self.problem, self.scale, self._stop = problem, scale, stop
-        self._y = self.problem.positive[self.problem.stratum].astype(np.float64)
-        self._share = self.problem.weight / self.problem.weight.sum()
+        self._family, self._outcomes = family_for(problem.family), problem.outcomes
 
     def without_terms(self) -> Floats:
-        rate = self._share @ self._y
-        return np.append(np.zeros(len(self.problem.terms)), self.scale * np.log(rate / (1 - rate)))
+        intercept = self._family.intercept(self._outcomes, np.zeros(len(self._outcomes)))
+        return np.append(np.zeros(len(self.problem.terms)), self.scale * intercept * self.problem.has_intercept)
 
     def _pieces(self, chosen: Mask) -> Iterator[tuple[slice, Floats]]:
         """Stretches of rows, with the chosen terms' values and a last row of ones."""
         problem, terms = self.problem, np.flatnonzero(chosen[:-1])
         slots, length = problem.slot[terms], max(_PIECE // (len(terms) + 1), 1)
-        for start in range(0, len(self._y), length):
+        for start in range(0, len(self._outcomes), length):
             if self._stop[0]:
                 raise StoppedError
             rows = slice(start, start + length)
-            x = np.ones((len(terms) + 1, len(self._y[rows])))
+            x = np.ones((len(terms) + 1, len(problem.weight[rows])))
             x[:-1] = problem.flags[terms, rows]
             x[:-1][slots >= 0] = problem.amounts[slots[slots >= 0], rows]
             yield rows, x
 
-    def value(self, points: Floats) -> float:
+    def linear(self, points: Floats) -> Floats:
         used = np.append(points[:-1] != 0, True)
-        return sum(
-            float(self._share[rows] @ _FAMILY.row_losses(self._y[rows], points[used] @ x / self.scale)[0])
-            for rows, x in self._pieces(used)
-        )
+        return np.concatenate([points[used] @ x / self.scale for _, x in self._pieces(used)])
+
+    def value(self, points: Floats) -> float:
+        return self._family.loss(self._outcomes, self.linear(points))
 
     def _derivatives(self, points: Floats, chosen: Mask) -> tuple[Floats, Floats]:
-        gradient, hessian = np.zeros(chosen.sum()), np.zeros((chosen.sum(),) * 2)
+        """The Hessian of a loss that ties rows together is only about right, which is enough to steer by."""
+        linear, total = self.linear(points * chosen), self._outcomes.weight.sum()
+        slopes, curvatures = self._family.derivatives(self._outcomes, linear)
+        coupling = self._family.coupling(self._outcomes, linear)
+        gradient, hessian, coupled = (np.zeros((chosen.sum(), *more)) for more in ((), (chosen.sum(),), coupling.shape[1:]))
         for rows, x in self._pieces(chosen):
-            _, slopes, curvatures = _FAMILY.row_losses(self._y[rows], points[chosen] @ x / self.scale)
-            gradient += x @ (self._share[rows] * slopes) / self.scale
-            x *= np.sqrt(self._share[rows] * curvatures) / self.scale
+            gradient += x @ slopes[rows]
+            coupled += x @ coupling[rows]
+            x *= np.sqrt(curvatures[rows])
             hessian += x @ x.T
-        return gradient, hessian
+        return gradient / (total * self.scale), (hessian - coupled @ coupled.T) / (total * self.scale**2)
 
     def expanded(self, points: Floats, chosen: Mask | None = None) -> Quadratic:
         """About these points, over all terms or only the chosen ones."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._search.large.expansion import NO_GAIN, Loss, Quadratic, Solution, StoppedError
-from riskdsl._search.large.limits import Limits
+from riskdsl._search.limits import Limits
 from riskdsl._search.tolerances import ROW_ROUNDING
 
 # Where points are coarse, the loss is expanded anew about the rounded ones.

@@ -17,7 +17,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.problem import Problem, Turn
 from riskdsl._search.large.expansion import Quadratic, Solution
-from riskdsl._search.large.limits import Limits
+from riskdsl._search.limits import Limits
 
 # The moves that are fitted, in a row and in vain, before a selection counts as settled.
 _MOST_TRIALS = 12

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riskdsl._convex.cells import Cells
-from riskdsl._convex.ranges import Ranges
+from riskdsl._convex.design import Design
 from riskdsl._convex.relaxation import newton_steps
-from riskdsl._families.binomial import Binomial
 from riskdsl._ir.arrays import Array, Floats, Ints
-from riskdsl._ir.outcomes import Outcomes
 from riskdsl._search.logistic import HIGH, LOW, relax
+from riskdsl._search.ordering import by_forward_selection, ridged
 from riskdsl._search.pool import Pool
 from riskdsl._search.structure import Chosen
 from riskdsl._search.tolerances import (
@@ -20,14 +18,11 @@ from riskdsl._search.tolerances import (
     LOSS_ROUNDING,
     NO_ROWS,
     REFERENCE_SETTLED,
-    TREE_RIDGE,
 )
 from riskdsl._search.tree.design import design_of
 from riskdsl._search.tree.nodes import Layout
 from riskdsl._search.tree.quadratic import Reference
 
-# Past so many features, the order of the rest hardly matters, and they keep that of their last gains.
-_MOST_FORWARD_STEPS = 40
 # In log odds: an amount whose one point has this standard deviation is tested for being of any use.
 _WIDE_AMOUNT = 3.0
 
@@ -49,24 +44,19 @@ class ReferenceFit:
         return np.asarray(np.linalg.solve(ridged(self.hessian[np.ix_(places, places)]), pull[places]), np.float64)
 
 
-def ridged(hessian: Floats) -> Floats:
-    return hessian + np.diag(TREE_RIDGE * hessian.diagonal())
-
-
 class Columns:
-    """Column 0 is the intercept's. Its term is -1, since `Cells` and `Ranges` have it last."""
+    """Column 0 is the intercept's. Its term is -1, since `Design` has it last."""
 
     def __init__(self, pool: Pool, start: Floats) -> None:
         """`start` is the relaxation on all terms."""
         self._pool, problem = pool, pool.problem
-        self._cells = Cells.unmerged(problem)
+        self._dense = dense = Design(problem)
         # Like rows in a run would each wait for the one before to add to the same sum.
         self._rows = np.random.default_rng(0).permutation(len(problem.weight))
-        self._x = np.ones((len(problem.terms) + 1, len(self._rows)))
-        self._x[:-1] = self._cells.x.T[:, self._rows]
-        self._shares = tuple(each[self._rows] for each in self._cells.shares)
-        self._family, self._outcomes = Binomial(), Outcomes(np.sign(self._shares[0]), np.add(*self._shares))
-        self._low, self._high = Ranges.of(problem).box(problem.scale)
+        self._x, self._family = dense.x[:, self._rows], dense.family
+        self._outcomes = problem.outcomes.weighted(problem.weight / problem.weight.sum()).take(self._rows)
+        self._shares = self._outcomes.weight * self._outcomes.aim, self._outcomes.weight * (1 - self._outcomes.aim)
+        self._low, self._high = dense.box()
         self._term_of = np.array(
             [-1, *pool.forced, *filter(lambda term: self._may_be_used(term, start), pool.optional)]
         )
@@ -74,7 +64,10 @@ class Columns:
         everything = np.arange(len(self._term_of))
         _, unordered = self.fit(everything, start[self._term_of], math.inf)
         assert unordered
-        features = self._by_forward_selection(unordered, first_optional)
+        feature_of = problem.feature_of[self._term_of[first_optional:]]
+        features = by_forward_selection(
+            unordered.hessian, unordered.hessian @ unordered.coefficients - unordered.gradient, feature_of, pool.task.stop
+        )
         order = np.concatenate([everything[:first_optional], *features])
         self._term_of = self._term_of[order]
         self.root = replace(
@@ -86,9 +79,9 @@ class Columns:
         self.design = design_of(problem, self._term_of[1:], self._rows)
         self.box = np.empty((2, len(order)))
         self.box[LOW], self.box[HIGH] = self._low[self._term_of], self._high[self._term_of]
-        reaches = np.ptp(self.box, axis=0) * self._cells.largest_values[self._term_of]
+        reaches = np.ptp(self.box, axis=0) * dense.largest_values[self._term_of]
         sizes = [first_optional, *map(len, features)]
-        self._reach = self._reaches()[self._rows]
+        self._reach = self._reaches()
         self.layout = Layout(
             term_of=self._term_of,
             feature_end=np.repeat(np.cumsum(sizes), sizes),
@@ -100,12 +93,12 @@ class Columns:
     def _may_be_used(self, term: int, start: Floats) -> bool:
         """One point of a wide amount may be too much for any good card, though a fraction of it would help."""
         pool, domain = self._pool, self._pool.problem.domains[term]
-        if not pool.problem.scale or self._cells.x[:, term].std() < _WIDE_AMOUNT * pool.problem.scale:
+        if not pool.problem.scale or self._x[term].std() < _WIDE_AMOUNT * pool.problem.scale:
             return True
         for side in filter(None, ([each for each in domain if each < 0], [each for each in domain if each > 0])):
             low, high = self._low.copy(), self._high.copy()
             low[term], high[term] = min(side) / pool.problem.scale, max(side) / pool.problem.scale
-            for step in newton_steps(self._cells, low, high, start):
+            for step in newton_steps(self._dense, low, high, start):
                 if step.bound >= pool.ceiling(0) or step.loss < pool.ceiling(0) or pool.stopped:
                     break
             if step.bound < pool.ceiling(0):
@@ -118,28 +111,11 @@ class Columns:
         and below U / share among the negative ones. A row differs from either mean by at most its largest terms.
         """
         terms, most, reaches = self._term_of[1:], self._pool.problem.most_terms, []
-        x, largest = self._cells.x[:, terms], np.maximum(-self._low, self._high)[terms]
-        for shares in self._cells.shares:
+        x, largest = self._x[terms].T, np.maximum(-self._low, self._high)[terms]
+        for shares in self._shares:
             moves = np.sort(np.abs(x - shares @ x / shares.sum()) * largest, axis=1)
             reaches.append(self._pool.ceiling(0) / shares.sum() + moves[:, ::-1][:, :most].sum(axis=1))
         return np.asarray(np.maximum(*reaches))
-
-    def _by_forward_selection(self, fit: ReferenceFit, first_optional: int) -> list[Ints]:
-        """Each feature's optional columns. Each feature is the one that adds most to those before it."""
-        feature_of = self._pool.problem.feature_of[self._term_of[first_optional:]]
-        left = [first_optional + np.flatnonzero(feature_of == each) for each in np.unique(feature_of)]
-        hessian, pull = ridged(fit.hessian), fit.hessian @ fit.coefficients - fit.gradient
-
-        def gain(columns: Ints) -> float:
-            return float(pull[columns] @ np.linalg.solve(hessian[np.ix_(columns, columns)], pull[columns]))
-
-        chosen, last = list[Ints](), np.arange(first_optional)
-        while left and len(chosen) < _MOST_FORWARD_STEPS and not self._pool.stopped:
-            explained = np.linalg.solve(hessian[np.ix_(last, last)], hessian[last]).T
-            pull, hessian = pull - explained @ pull[last], hessian - explained @ hessian[last]
-            left.sort(key=gain, reverse=True)
-            chosen.append(last := left.pop(0))
-        return chosen + left
 
     def in_runs(self, runs: Array) -> Ints:
         """A node's columns."""

@@ -64,15 +64,15 @@ def design_of(problem: Problem, terms: Ints, rows: Ints) -> Design:
     for index, group in enumerate(groups):
         pattern_of[index] = starts[index] + group.of_row[rows]
         group_of[column_of[group.terms]] = index
-    share, is_positive = (problem.weight / problem.weight.sum())[rows], problem.positive[problem.stratum[rows]]
+    share, aim = (problem.weight / problem.weight.sum())[rows], problem.outcomes.aim[rows]
     return Design(
         pattern_of,
         starts,
         group_of,
         _sparse([(each.flags(problem), column_of[each.terms]) for each in groups]),
         _sparse([(problem.values(amounts).T[rows], column_of[amounts])]),
-        share * is_positive,
-        share * ~is_positive,
+        share * aim,
+        share * (1 - aim),
     )
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskdsl._ir.arrays import Array, Floats
+from riskdsl._search.ordering import ridged
 from riskdsl._search.pool import Pool, as_support
 from riskdsl._search.tree import nodes
-from riskdsl._search.tree.columns import Columns, ReferenceFit, ridged
+from riskdsl._search.tree.columns import Columns, ReferenceFit
 from riskdsl._search.tree.duals import NO_FIT, batch_for
 from riskdsl._search.tree.nodes import Dive, Nodes, Witness, nodes_for
 from riskdsl._search.tree.quadratic import FIT, Fits, Workspace
@@ -58,7 +59,7 @@ class Diver:
             ),
             batch=batch,
             work=Workspace(np.zeros((width + 2, width)), np.zeros(width)),
-            counts=np.zeros(nodes.WRONG_PRUNES + 1, dtype=np.int64),
+            wrong_prunes=np.zeros(1, dtype=np.int64),
         )
         self._budget = max(8, min(_MOST_NODES_A_SLICE, _WORK_A_SLICE // len(pool.problem.weight)))
         self.subtree: Subtree | None = None
@@ -73,7 +74,7 @@ class Diver:
         if len(columns) < len(subtree.near.columns):
             start = subtree.near.minimum_on(np.searchsorted(subtree.near.columns, columns))
             bound, fit = self._columns.fit(columns, start, ceiling)
-            nodes.check_prune(subtree.runs, bound, self._witness, self._dive.counts)
+            nodes.check_prune(subtree.runs, bound, self._witness, self._dive.wrong_prunes)
         if fit:
             self.subtree = Subtree(subtree.runs, subtree.size, fit)
             self._reference = self._columns.reference(fit)
@@ -119,7 +120,7 @@ class Diver:
             if spares_one and dive.waiting.height[0] > 1:
                 found.append(self._largest_waiting())
             self.subtree = None if is_over else subtree
-        if dive.counts[nodes.WRONG_PRUNES]:
+        if dive.wrong_prunes[0]:
             raise WrongPruneError
         return [Subtree(runs, subtree.size, subtree.near) for runs in found if subtree]
 

@@ -19,8 +19,6 @@ from riskdsl._search.tree.duals import NO_FIT, Batch, put_on_trial, try_all
 from riskdsl._search.tree.quadratic import Fits, Reference, Workspace, cost_of_dropping, drop
 
 NODE = np.dtype([("runs", np.int64), ("fit", np.int64), ("is_tried", np.bool_)], align=True)
-# Entries of `Dive.counts`.
-NODES, DUAL_VALUES, PRUNED, KEPT, STALE, WRONG_PRUNES = range(6)
 # A node is put on trial once its quadratic has covered this share of the way from its anchor to the ceiling.
 _WORTH_A_TRIAL = 0.85
 # Nor is it trusted once it has risen by this share of the loss, or misjudges a curvature by this factor.
@@ -63,7 +61,7 @@ class Dive(NamedTuple):
     fits: Fits
     batch: Batch
     work: Workspace
-    counts: Ints
+    wrong_prunes: Ints  # one count
 
 
 class Witness(NamedTuple):
@@ -91,16 +89,17 @@ def _push(source: Nodes, node: int, target: Nodes) -> None:
 
 
 @inner_kernel
-def _sets_in(runs: Array) -> float:
+def _is_worth_a_fit(runs: Array, width: int) -> bool:
+    """Whether going through all of a node's sets of terms would cost more."""
     sets = 1.0
     for run in runs:
         for taken in range(run.count):
             sets *= (run.stop - run.start - taken) / (taken + 1)
-    return sets
+    return sets >= _SETS_A_START + width**2 / _SQUARED_COLUMNS_A_SET
 
 
 @kernel
-def check_prune(runs: Array, bound: float, witness: Witness, counts: Ints) -> None:
+def check_prune(runs: Array, bound: float, witness: Witness, wrong_prunes: Ints) -> None:
     if bound > witness.loss:
         holds_witness, unplaced = True, 0
         for uses in witness.uses:
@@ -111,7 +110,7 @@ def check_prune(runs: Array, bound: float, witness: Witness, counts: Ints) -> No
                 inside += witness.uses[column]
             holds_witness &= inside == run.count
             unplaced -= inside
-        counts[WRONG_PRUNES] += holds_witness and not unplaced
+        wrong_prunes[0] += holds_witness and not unplaced
 
 
 @inner_kernel
@@ -182,7 +181,7 @@ def _branch(layout: Layout, choices: Choices, reference: Reference, witness: Wit
         child, child_runs = waiting.about[waiting.height[0]], waiting.runs[waiting.height[0]]
         child.runs = _write_child(runs, split, middle, first_count, child_runs)
         if excess(choices, layout.forced, layout.term_of, child_runs[: child.runs]) > 0:
-            check_prune(child_runs[: child.runs], np.inf, witness, dive.counts)
+            check_prune(child_runs[: child.runs], np.inf, witness, dive.wrong_prunes)
             continue
         child.is_tried = 0 < first_count < count
         child.fit = node.fit if child.is_tried else _unused_fit(fits)
@@ -198,27 +197,23 @@ def _branch(layout: Layout, choices: Choices, reference: Reference, witness: Wit
 
 @inner_kernel
 def _judge(layout: Layout, ceiling: float, witness: Witness, dive: Dive, lane: int) -> None:
-    """Prunes a node on trial, lets it go on, or leaves it for another round."""
+    """Prunes a node on trial, leaves it for another round, hands it back for an exact fit, or lets it branch."""
     trial, node = dive.batch.trials[lane], dive.on_trial.about[lane]
-    about, runs = dive.fits.about[trial.fit], dive.on_trial.runs[lane][: node.runs]
-    bound, estimate = trial.bound - layout.rounding, about.loss + about.raised_by
-    dive.counts[DUAL_VALUES] += 1
-    check_prune(runs, bound, witness, dive.counts)
-    is_astray = not trial.loss < trial.loss_before + about.raised_by or not estimate > 0
+    quadratic, runs = dive.fits.about[trial.fit], dive.on_trial.runs[lane][: node.runs]
+    bound, estimate = trial.bound - layout.rounding, quadratic.loss + quadratic.raised_by
+    check_prune(runs, bound, witness, dive.wrong_prunes)
+    seems_prunable = estimate >= ceiling
+    step_failed = not trial.loss < trial.loss_before + quadratic.raised_by or not estimate > 0
+    quadratic_misleads = seems_prunable or step_failed or trial.misfit > _LARGEST_MISFIT
     if bound >= ceiling:
-        dive.counts[PRUNED] += 1
-        about.users -= 1
-    elif estimate >= ceiling and trial.rounds < _MOST_ROUNDS and not is_astray:
+        quadratic.users -= 1
+    elif seems_prunable and not step_failed and trial.rounds < _MOST_ROUNDS:
         return
-    elif (estimate >= ceiling or is_astray or trial.misfit > _LARGEST_MISFIT) and _sets_in(
-        runs
-    ) >= _SETS_A_START + about.width**2 / _SQUARED_COLUMNS_A_SET:
-        dive.counts[STALE] += 1
-        about.users -= 1
+    elif quadratic_misleads and _is_worth_a_fit(runs, quadratic.width):
+        quadratic.users -= 1
         _push(dive.on_trial, lane, dive.handed_back)
     else:
-        dive.counts[KEPT] += 1
-        about.anchor = min(estimate, ceiling)
+        quadratic.anchor = min(estimate, ceiling)
         node.is_tried = True
         _push(dive.on_trial, lane, dive.waiting)
     trial.fit = NO_FIT
@@ -269,7 +264,6 @@ def advance(
             _copy(dive.current, 0, dive.on_trial, lane)
             put_on_trial(fits, node.fit, dive.batch, lane)
         else:
-            dive.counts[NODES] += 1
             _branch(layout, choices, reference, witness, dive)
             about.users -= 1
     return False

@@ -11,7 +11,7 @@ import pyscipopt
 from pyscipopt import SCIP_RESULT
 
 from riskdsl._ir.problem import RELATIVE_PROOF, Card
-from riskdsl._lower.cox import CoxPlanes
+from riskdsl._lower.likelihood import ProfilePlanes
 from riskdsl._lower.planes import Planes
 from riskdsl._solvers.drivers.scip import run_scip
 from riskdsl._solvers.lattice import Cut, Lattice
@@ -25,7 +25,7 @@ def load(name: str) -> Driver:
 
 
 class _LossHandler(pyscipopt.Conshdlr):  # type: ignore[misc]
-    def __init__(self, run: Run, planes: Planes | CoxPlanes, twin: Callable[[Any], Any]) -> None:
+    def __init__(self, run: Run, planes: Planes | ProfilePlanes, twin: Callable[[Any], Any]) -> None:
         self.structure, self.lattice = run.structure, Lattice(run, planes)
         self.points, self.used = list(map(twin, run.structure.points)), list(map(twin, run.structure.used))
         self.variables = list(map(twin, self.lattice.variables))

@@ -6,6 +6,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.problem import Problem
+from riskdsl._search.tolerances import ROW_ROUNDING
 
 
 def _dense(rows: list[dict[int, float]], width: int) -> Floats:
@@ -40,7 +41,7 @@ class Limits:
         on_use = [row for row in problem.joint_rows if not row.points]
         intercept = np.array(problem.intercept_range()) + problem.intercept_shift
         low, high = np.array([*((min(each), max(each)) for each in problem.domains), intercept]).T
-        if problem.scale is None:
+        if problem.scale is None and problem.has_intercept:
             low[-1], high[-1] = -np.inf, np.inf
         return Limits(
             low,
@@ -68,6 +69,11 @@ class Limits:
 
     def excess(self, chosen: Mask) -> float:
         return float(np.maximum(self.overuse(chosen), 0).sum())
+
+    def hold(self, points: Floats) -> bool:
+        """Of the terms' points, without an intercept. Turns and domains are not looked at."""
+        points = np.append(points, 0.0)
+        return not self.excess(points != 0) and bool((self.by_points @ points <= self.most_points + ROW_ROUNDING).all())
 
     def with_any_features(self) -> "Limits":
         """Without the limits on how many features there are."""
