@@ -1,4 +1,4 @@
-"""Compiles kernels with Numba, or runs them as the plain Python that they are, and tells when the user is waiting for the compiler.
+"""Compiles kernels with Numba, or runs them as plain Python, and tells when the user is waiting for the compiler.
 
 This leans on Numba's internals, which is why `pyproject.toml` bounds its version.
 """
@@ -139,12 +139,15 @@ vector_kernel = _compiler(regroups=True)
 inner_vector_kernel = _compiler(regroups=True, makes_arrays=False)
 
 
-@cache
+_registered: set[Callable[..., Any]] = set()
+
+
 def for_kernels(function: _F) -> _F:
     """Lets kernels call a plain function, which is compiled into each that does."""
-    return cast(
-        _F, register_jitable(forceinline=True, **_ALWAYS, fastmath=_REGROUPING, pipeline_class=_Compiler)(function)
-    )
+    if function not in _registered:
+        _registered.add(function)
+        register_jitable(forceinline=True, **_ALWAYS, fastmath=_REGROUPING, pipeline_class=_Compiler)(function)
+    return function
 
 
 for _function in (held_exp, small_exp, small_log1p):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from brute_losses import LOSSES, least_over_slopes
 
 INTERCEPTS = np.arange(-30, 31)
 
@@ -24,13 +25,14 @@ class BlockCase:
     scale: float | None = None
     penalty: float = 0.0
     most_fpr: float = 1.0
+    loss: object = None  # any but the logistic one
 
     @property
     def source(self):
         return "\n".join(self.lines)
 
 
-def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule")):
+def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule"), loss="logistic", is_small=False):
     random = np.random.default_rng(seed)
 
     def pick(*choices):
@@ -56,12 +58,15 @@ def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule")):
     x = np.array([values for _, values in terms.values()], dtype=float)
     linear = (random.normal(0, 1.3, len(x)) * (random.random(len(x)) < 0.5)) @ x
     frame["y"] = 1 * (random.logistic(size=rows) < linear - linear.mean())
-    most_terms, widest = pick((2, 7), (3, 4), (3, 3), (4, 2), (5, 1))
+    other = LOSSES[loss](frame, linear, random) if loss in LOSSES else None
+    most_terms, widest = pick((2, 3), (3, 2), (4, 1)) if is_small else pick((2, 7), (3, 4), (3, 3), (4, 2), (5, 1))
     kind = pick(*kinds)
-    lines = ["decision rule r" if kind == "rule" else "risk score s", "predict y", "weight w", "feature c, d"]
+    lines = ["decision rule r" if kind == "rule" else "risk score s", "weight w", "feature c, d"]
+    lines += other.lines if other else ["predict y"]
     lines += ["feature a: thresholds(1, 2, 3, 4)", "feature b: thresholds(1, 2)", "feature e: number"]
     lines += [f"points {-widest}..{widest}", f"use at most {most_terms} terms"]
     case = BlockCase(frame, lines, terms, dict.fromkeys(terms, range(-widest, widest + 1)), most_terms, [], kind)
+    case.loss = other
 
     def state(text, test=None, **domains):
         if random.random() < 0.22:
@@ -86,7 +91,7 @@ def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule")):
     if random.random() < 0.25:
         case.penalty = 0.01
         lines.append("penalty 0.01")
-    if kind != "auto" and random.random() < 0.25:
+    if kind != "auto" and random.random() < 0.25 and not is_small:
         case.most_fpr = 0.15
         lines.append("require fpr <= 15%")
     return case
@@ -127,12 +132,11 @@ def _least_losses(case, scores, positive, negative):
     return np.where(yes @ negative <= case.most_fpr * negative.sum() + 1e-12, losses, np.inf).min(axis=1)
 
 
-def best_card(case):
-    """The least objective, and the points by term that give it. Without any card, the objective is infinite."""
-    share, best = case.frame.w.to_numpy() / case.frame.w.sum(), (np.inf, {})
+def every_block_card(case):
+    """The terms' names, all points that give a card, by card and term, and their least losses."""
+    share, cards, losses = case.frame.w.to_numpy() / case.frame.w.sum(), [np.zeros((0, len(case.terms)))], [[]]
     forced = {name for name, domain in case.domains.items() if 0 not in domain}
     values = {name: np.asarray(column, dtype=float) for name, (_, column) in case.terms.items()}
-    y = case.frame.y.to_numpy()
     for size in range(case.most_terms + 1):
         for names in itertools.combinations(case.terms, size):
             used = [case.terms[name][0] for name in names]
@@ -141,9 +145,23 @@ def best_card(case):
                 continue
             x = np.array([np.zeros(len(share)), *(values[name] for name in names)])
             cells, cell_of = np.unique(x, axis=1, return_inverse=True)
-            positive, negative = (np.bincount(cell_of.ravel(), share * (y == each)) for each in (1, 0))
             scores = np.array(choices, dtype=float).reshape(len(choices), size) @ cells[1:]
-            objectives = _least_losses(case, scores, positive, negative) + case.penalty * size
-            if objectives.min() < best[0]:
-                best = objectives.min(), dict(zip(names, choices[objectives.argmin()], strict=True))
-    return best
+            if case.loss:
+                loss = case.loss.on_cells(np.eye(cells.shape[1])[cell_of.ravel()])
+                losses.append(loss(scores / case.scale) if case.scale else least_over_slopes(loss, scores))
+            else:
+                positive, negative = (np.bincount(cell_of.ravel(), share * (case.frame.y == each)) for each in (1, 0))
+                losses.append(_least_losses(case, scores, positive, negative))
+            cards.append(np.zeros((len(choices), len(case.terms))))
+            cards[-1][:, [list(case.terms).index(name) for name in names]] = choices
+    cards, losses = np.concatenate(cards), np.concatenate(losses)
+    return list(case.terms), cards[losses < np.inf], losses[losses < np.inf]
+
+
+def best_card(case):
+    """The least objective, and the points by term that give it. Without any card, the objective is infinite."""
+    names, cards, losses = every_block_card(case)
+    objectives = losses + case.penalty * np.count_nonzero(cards, axis=1)
+    if not len(cards):
+        return np.inf, {}
+    return objectives.min(), {name: each for name, each in zip(names, cards[objectives.argmin()], strict=True) if each}

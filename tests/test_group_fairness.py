@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from agreement import agrees
 from brute import TINY, random_case
 from support import EXAMPLES, errors
-from test_conformance import agrees
 
 import riskdsl
 

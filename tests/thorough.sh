@@ -9,4 +9,4 @@ export NUMBA_CACHE_DIR
 trap 'rm -rf "$NUMBA_CACHE_DIR"' EXIT
 echo "seed $RISKDSL_SEED"
 python -m pytest --hypothesis-seed="$RISKDSL_SEED" \
-  tests/test_{bounds,cards,conformance,families,gam,saved_fits,tree}.py
+  tests/search tests/test_{cards,families,gam,saved_fits}.py

@@ -34,10 +34,6 @@ from riskdsl._scoring.evaluate import Rows
 _LARGEST_AMOUNT = 1e12
 
 
-class ScorecardProblem(Problem):
-    """Its points rise with the risk, as any problem's do, and are told with the opposite sign."""
-
-
 @dataclass(frozen=True, eq=False)
 class BoundCard:
     problem: Problem
@@ -102,7 +98,7 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
     outcomes = replace(evidence.outcomes, cluster=None).take(examples).weighted(_sums(merged, evidence.weight))
     decision = Decision.of(spec)
     yes_cost, base_cost = _objective(bound, strata)
-    problem = (ScorecardProblem if spec.scaling else Problem)(
+    problem = Problem(
         family=None if spec.kind == "decision rule" else bound.family,
         outcomes=outcomes,
         terms=tuple(terms),
@@ -122,6 +118,7 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         free_cut=decision.is_free,
         decision_logit=decision.logit,
         decision_margin=decision.margin,
+        is_scorecard=spec.scaling is not None,
     )
     return BoundCard(problem, expansion)
 

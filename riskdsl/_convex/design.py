@@ -1,4 +1,4 @@
-"""A risk score's loss as a function of real coefficients: those of the terms, and then the loss's nuisance parameters."""
+"""A risk score's loss as a function of real coefficients: the terms', and then the nuisance parameters."""
 
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from riskdsl._families.newton import ROUNDING
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.problem import Problem
 
-# A free nuisance parameter lies no further than this beyond what the scores span, or a risk would be 0 to the last digit.
+# A free nuisance parameter lies within this of what the scores span, or a risk would be 0 to the last digit.
 _FAR_BEYOND = 80.0
 
 

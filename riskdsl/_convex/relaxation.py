@@ -32,7 +32,9 @@ class Relaxation:
 def newton_steps(design: Design, low: Floats, high: Floats, start: Floats | None = None) -> Iterator[Relaxation]:
     """Ever better fits and bounds. The caller may stop at any of them."""
     bound, rounding = design.likelihood.least, design.rounding(low, high)
-    for at, loss, gradient, _ in descent(design.likelihood, design.x, low, high, design.start() if start is None else start):
+    for at, loss, gradient, _ in descent(
+        design.likelihood, design.x, low, high, design.start() if start is None else start
+    ):
         fall = np.minimum(gradient * (low - at), gradient * (high - at)).sum()
         bound = max(bound, float(loss + fall - rounding))
         yield Relaxation(at, float(loss), bound)

@@ -5,7 +5,7 @@ With D(t) the weight of the events at t and S(t) = Σ w exp(η) over the rows at
     Σ D(t) log S(t) - Σ w y η
 
 and the baseline's cumulative hazard is H(t) = Σ D / S up to t. A row's gradient is w (exp(η) H(its time) - y).
-A target takes the place of y in the last sum alone. It must add up to the events, so that a common shift changes nothing.
+A target takes the place of y in the last sum alone. It must add up to the events, as y does.
 """
 
 import math
@@ -60,7 +60,8 @@ class PartialLikelihood(Likelihood):
         self.rows, self.nuisance = outcomes.follow_up.longest_first, np.zeros((0, len(outcomes)))
         # A row that left between two events is at risk just as if it had left at the earlier one.
         event_times = np.unique(outcomes.time[outcomes.positive])
-        self._outcomes = replace(outcomes, time=1.0 * np.searchsorted(event_times, outcomes.time, "right")).take(self.rows)
+        events_passed = np.searchsorted(event_times, outcomes.time, "right").astype(np.float64)
+        self._outcomes = replace(outcomes, time=events_passed).take(self.rows)
         self._total = outcomes.weight.sum()
 
     @property
@@ -93,13 +94,15 @@ class PartialLikelihood(Likelihood):
         return np.asarray(np.ptp(move, axis=-1))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
-        """A variable holds up the log of each risk set's hazard, from that of the next set and the rows that join it."""
+        """A variable holds up the log of each risk set's hazard, from the next set's and the rows that join it."""
         outcomes, logs = self._outcomes, list[Any]()
         happened = outcomes.events_by_time > 0
         ends = outcomes.follow_up.last_at_risk[happened][::-1] + 1
         for start, end in zip([0, *ends[:-1]], ends, strict=True):
             total = algebra.variable(math.log(outcomes.weight[:end].sum()))
-            joining = algebra.weighted(outcomes.weight[start:end], (algebra.exp(each - total) for each in linears[start:end]))
+            joining = algebra.weighted(
+                outcomes.weight[start:end], (algebra.exp(each - total) for each in linears[start:end])
+            )
             algebra.require(joining + sum(algebra.exp(each - total) for each in logs[-1:]) <= 1)
             logs.append(total)
         events, aim = outcomes.events_by_time[happened][::-1], outcomes.weight * outcomes.aim

@@ -214,7 +214,7 @@ class RowLikelihood(Likelihood):
         return np.asarray(self._row_losses(linear)[0] @ self.share)
 
     def gradient(self, linear: Floats) -> Floats:
-        return self._row_losses(linear)[1] * self.share
+        return np.asarray(self._row_losses(linear)[1] * self.share)
 
     def hessian(self, linear: Floats, x: Floats) -> Floats:
         return weighted_products(x, np.broadcast_to(self._row_losses(linear)[2] * self.share, linear.shape))

@@ -1,10 +1,10 @@
 """A family's loss on given outcomes, in the form that Newton's method and the search for cards need.
 
-The loss is a convex function of one linear predictor for each **entry**. An entry is mostly a row. Its predictor is the
-row's score plus the loss's own nuisance columns, such as an intercept. Arrays may have leading axes, for many fits at once.
+The loss is a convex function of one linear predictor for each **entry**, which is mostly a row. The predictor is the
+row's score plus the loss's nuisance columns, such as an intercept. Arrays may have leading axes, for many fits at once.
 
-The bound. At the predictors η, let the loss be L, with the gradient g and the Hessian H. Take a move u whose `reach` m is
-at most 1. Then, by convex duality, the loss lies everywhere above the plane
+The bound: at the predictors η, let the loss be L, with the gradient g and the Hessian H. Take a move u whose `reach` m
+is at most 1. Then, by convex duality, the loss lies everywhere above the plane
 
     L - (1/2 + m/6 + m²/3) u'Hu + (g + Hu)·(η' - η).
 

@@ -66,7 +66,7 @@ def box_steps(hessian: Floats, gradient: Floats, least: Floats, most: Floats) ->
         waiting, hessian, gradient, damping, least, most, step, free = (
             each[goes_on] for each in (waiting, hessian, gradient, damping, least, most, step, free & ~stops | is_freed)
         )
-    return steps
+    return np.asarray(steps)
 
 
 def downhill(likelihood: Likelihood, x: Floats, start: Floats, aim: Floats) -> Expansion:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from riskdsl._bind.card import BoundCard, ScorecardProblem
+from riskdsl._bind.card import BoundCard
 from riskdsl._bind.training import Bound
 from riskdsl._diagnostics import mistake
 from riskdsl._files import replacing
@@ -24,7 +24,7 @@ def lowered_for(problem: Problem, form: str | None) -> Lowered:
         raise mistake("bad-value", f"there is no form `{form}`", hint="choose `milp` or `minlp`")
     lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
     lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
-    if isinstance(problem, ScorecardProblem):
+    if problem.is_scorecard:
         _tell_points(lowered)
     return lowered
 

@@ -15,5 +15,5 @@ Record = Any
 
 
 def record_type(*floats: str, whole: tuple[str, ...] = ()) -> np.dtype[Any]:
-    """Fields that read as attributes in plain Python too. None may be named as one of an array's own, such as `size`."""
+    """Fields that read as attributes in plain Python too. None may have an array's own name, such as `size`."""
     return np.dtype((np.record, [*((name, np.float64) for name in floats), *((name, np.int64) for name in whole)]))

@@ -26,7 +26,7 @@ class FollowUp:
     @cached_property
     def last_at_risk(self) -> Ints:
         """By time, a place in that order."""
-        return np.bincount(self.slot)[::-1].cumsum()[::-1] - 1
+        return np.asarray(np.bincount(self.slot)[::-1].cumsum()[::-1] - 1)
 
     def at_each(self, values: Floats) -> Floats:
         return np.bincount(self.slot, values, len(self.times)).astype(np.float64)

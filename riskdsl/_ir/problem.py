@@ -203,6 +203,7 @@ class Problem:
     free_cut: bool
     decision_logit: float
     decision_margin: float
+    is_scorecard: bool  # its points rise with the risk here too, and are displayed with the opposite sign
 
     @property
     def is_rule(self) -> bool:

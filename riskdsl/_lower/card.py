@@ -64,7 +64,9 @@ def as_minlp(structure: Structure) -> Lowered:
 
 
 def by_profile_planes(structure: Structure, known: Card | None) -> Lowered:
-    planes = likelihood.ProfilePlanes(structure, coefficients_of(known) if known else np.zeros(len(structure.points) + 1))
+    planes = likelihood.ProfilePlanes(
+        structure, coefficients_of(known) if known else np.zeros(len(structure.points) + 1)
+    )
     _finish_score(structure, planes.loss)
     return Lowered(structure, planes, "MILP with cutting planes")
 

@@ -39,7 +39,11 @@ def lower_informed(
     if problem.is_rule:
         return as_rule(Structure(problem), Cells.of(problem), known, whole_numbers=True)
     work = min(_WORK_A_SECOND * time_limit, _MOST_WORK)
-    ranges = narrowed(Design(problem), known, relaxation, int(work / _newton_work(problem))) if known and relaxation else None
+    ranges = (
+        narrowed(Design(problem), known, relaxation, int(work / _newton_work(problem)))
+        if known and relaxation
+        else None
+    )
     structure = Structure(problem, ranges)
     structure.objective_unit = _LOSS_UNIT
     if form == "minlp":

@@ -28,7 +28,10 @@ def as_written(structure: Structure) -> Any:
     likelihood = Design(problem).likelihood
     nuisance = [structure.offset] if problem.has_intercept else map(algebra.variable, likelihood.nuisance_start)
     x = np.vstack([problem.values(range(len(problem.terms)))[:, likelihood.rows], likelihood.nuisance])
-    (patterns, pattern_of), coefficients = np.unique(x.T, axis=0, return_inverse=True), [*structure.coefficients, *nuisance]
+    (patterns, pattern_of), coefficients = (
+        np.unique(x.T, axis=0, return_inverse=True),
+        [*structure.coefficients, *nuisance],
+    )
     linears = [weighted(each, coefficients) for each in patterns]
     return likelihood.written([linears[each] for each in pattern_of.ravel()], algebra)
 

@@ -23,7 +23,7 @@ _HOPELESS = 100
 # incumbent has stood for these seconds and for half of the search.
 _FAR_OUT_OF_REACH = 1_000
 SECONDS_WITHOUT_GAIN = 3.0
-# Compiling takes about half a minute, once. A process spends up to this long on searches that the kernels would do sooner.
+# Compiling takes about half a minute, once. A process spends up to this long on searches that would gain from it.
 _MOST_UNCOMPILED_SECONDS = 12.0
 # After this long, a proof's pace says whether it will end within them.
 _TELLING_SECONDS = 2.0

@@ -125,7 +125,7 @@ class Pool:
         return card
 
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:
-        """Keeps the best card with these points, if there is one. The kernels may also look for a better one near it."""
+        """Keeps the best card with these points, if there is one. Kernels may also seek a better one near it."""
         values = np.array(list(points), dtype=np.float64)
         if any(value not in domain for value, domain in zip(values.tolist(), self.problem.domains, strict=True)):
             return None

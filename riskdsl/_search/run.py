@@ -30,20 +30,20 @@ Rescue = Callable[[], list[int] | bool]
 _SHORT_WALK = 1.0
 # Where all terms together all but separate the classes, a fit on many of them bounds nothing.
 _NEARLY_SEPARABLE = 0.25
-# What only the kernels can search is first tried for these seconds without compiling, on up to this many rows times terms.
+# What only kernels can search is first tried uncompiled, for these seconds and on up to this many rows times terms.
 _INTERPRETED_SECONDS = 3.0
 _MOST_INTERPRETED = 200_000
 # With more rows times terms, a general search is slower than compiling, and needs more memory than the kernels do.
 _MOST_UNCOMPILED = 5e6
+_ALL_BUT_DONE = 0.999
 
 
-def _general_cards(pool: Pool) -> None:
-    pool.offer([min(domain, key=abs) for domain in pool.problem.domains])
-    large.offer_large_cards(pool, polish=False)
-
-
-def _kernel_cards(pool: Pool, heuristic: Heuristic) -> None:
+def _first_cards(pool: Pool, heuristic: Heuristic) -> None:
     """The part of the heuristic that does not depend on the clock."""
+    if not pool.uses_kernels:
+        pool.offer([min(domain, key=abs) for domain in pool.problem.domains])
+        large.offer_large_cards(pool, polish=False)
+        return
     width, most_idle = (12, 4) if walk_seconds(pool) > _SHORT_WALK else (3, 1)
     heuristic.offer_plain_cards()
     if large.suits(pool):
@@ -63,7 +63,7 @@ def guess(pool: Pool, watch: Watch) -> None:
     """Fills the pool by the heuristic alone."""
     watch.stage, pool.uses_kernels = "looking for a first card", pool.has_kernels
     with compile_time_excused(watch):
-        watch.attend([lambda: _kernel_cards(pool, Heuristic(pool)) if pool.has_kernels else _general_cards(pool)], pool.stop)
+        watch.attend([lambda: _first_cards(pool, Heuristic(pool))], pool.stop)
     pool.task.stop[0] = 0
     watch.best = pool.best.objective if pool.best else None
 
@@ -83,14 +83,10 @@ def search(problem: Problem, effort: Effort, watch: Watch, rescue: Rescue = lamb
         return _Run(pool, effort, watch, rescue).answer()
     with watch.paused("searching"):
         trial = _interpreted_answer(_Run(Pool(problem, effort.cards), replace(effort, threads=1), watch, rescue))
-    if trial.infeasible or watch.cancelled or (trial.cards and _is_enough(trial, effort)):
+    if trial.infeasible or watch.cancelled or (trial.cards and (effort.any_card or trial.searched == 1)):
         return trial
     answer = _Run(pool, effort, watch, rescue).answer()
-    return min(answer, trial, key=lambda each: each.cards[0].objective if each.cards else math.inf) if watch.cancelled else answer
-
-
-def _is_enough(answer: Answer, effort: Effort) -> bool:
-    return effort.any_card or answer.searched == 1
+    return trial if watch.cancelled and trial.cards and not answer.cards else answer
 
 
 def _interpreted_answer(run: "_Run") -> Answer:
@@ -131,7 +127,8 @@ class _Run:
         followers = [relax_and_follow, *[self.crew.follow] * self.effort.threads][: self.effort.threads - 1]
         with one_blas_thread(), compile_time_excused(self.watch):
             self.watch.attend([lead, *followers], self.stop)
-        searched = max((1.0 if each.bound == math.inf else min(each.searched, 0.999) for each in self.crew.proofs[-1:]), default=0.0)
+        is_done = any(each.bound == math.inf for each in self.crew.proofs)
+        searched = 1.0 if is_done else min(self.crew.proofs[-1].searched, _ALL_BUT_DONE) if self.crew.proofs else 0.0
         return Answer(self.pool.cards, self.bound, searched, self.heuristic.nearest.attempt)
 
     @property
@@ -139,7 +136,8 @@ class _Run:
         if self._is_impossible:
             return math.inf
         at_root = self.pool.problem.least_cost if self.pool.problem.is_rule else self.relaxation.bound
-        bounds = [each for each in (at_root, *(proof.bound for proof in self.crew.proofs)) if each not in (None, -math.inf)]
+        proved = (at_root, *(proof.bound for proof in self.crew.proofs))
+        bounds = [each for each in proved if each is not None and each > -math.inf]
         return min(max(bounds), self._demanded, *(card.objective for card in self.pool.cards[:1])) if bounds else None
 
     def stop(self) -> None:
@@ -173,7 +171,7 @@ class _Run:
         """Whether a proof is still wanted."""
         pool = self.pool
         self.watch.stage = "looking for a first card"
-        _kernel_cards(pool, self.heuristic) if pool.uses_kernels else _general_cards(pool)
+        _first_cards(pool, self.heuristic)
         points = bool(pool.cards) or self.watch.cancelled or self._rescue()
         if not isinstance(points, bool):
             pool.offer(points, polish=True)

@@ -18,7 +18,16 @@ from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.complete import complete_score, mean_of
 from riskdsl._search.logistic import HIGH, LOW, relax
 from riskdsl._search.ranking import Draft, ceiling_for, keep_if_better, magnitude_of, no_card
-from riskdsl._search.structure import CURSOR, Chosen, may_hold, next_points, open_points, points_range, skip_beyond, start_at
+from riskdsl._search.structure import (
+    CURSOR,
+    Chosen,
+    may_hold,
+    next_points,
+    open_points,
+    points_range,
+    skip_beyond,
+    start_at,
+)
 from riskdsl._search.table import Table, counting, sort_by
 from riskdsl._search.task import FIRST_LIMIT, NEGATIVE, POSITIVE, Choices, Goal
 from riskdsl._search.tolerances import RISK_LIMIT_ROUNDING, STEERING_SLACK
@@ -135,19 +144,18 @@ def _ideal_points(path: _Path, depth: int, has_unit: bool) -> float:
 
 
 @inner_kernel
-def _give_points(goal: Goal, sums: Floats, path: _Path, depth: int, points: float, has_unit: bool) -> Floats:
-    """Moves the next term into the score so far, and returns the start of the child's relaxation."""
+def _give_points(goal: Goal, sums: Floats, path: _Path, depth: int, points: float, has_unit: bool) -> None:
+    """Moves the next term into the score so far, and sets the start of the child's relaxation."""
     column, theta = FIRST_OPEN + depth - 1, path.thetas[depth]
     before, after, values = path.scores[depth], path.scores[depth - 1], path.x[column]
     for cell in range(len(values)):
         path.x[SCORE_SO_FAR, cell] = after[cell] = before[cell] + points * values[cell]
-    start: Floats = path.thetas[depth - 1][:column]
+    start = path.thetas[depth - 1]
     for index in range(column):
         start[index] = theta[index]
     if not has_unit and points:
         start[SCORE_SO_FAR] = min(max(theta[column] / points, goal.least_slope), goal.most_slope)
     start[OFFSET] += (theta[column] - start[SCORE_SO_FAR] * points) * mean_of(values, sums)  # keeps the mean log odds
-    return start
 
 
 @inner_kernel
@@ -197,7 +205,12 @@ def best_score(
             continue
 
         # Take the next term's next points, or go back up if it has none that can help.
-        node, child, cursor, place = path.nodes[depth], path.nodes[depth - 1], path.cursors[depth], path.order[depth - 1]
+        node, child, cursor, place = (
+            path.nodes[depth],
+            path.nodes[depth - 1],
+            path.cursors[depth],
+            path.order[depth - 1],
+        )
         has_unit = goal.least_slope == goal.most_slope or (node.terms > 0 if with_zeros else depth < count)
         if is_new_node:
             start_at(choices, support[place], _ideal_points(path, depth, has_unit), cursor)
@@ -215,7 +228,8 @@ def best_score(
             continue
 
         # Bound the child, and go down to it if it may rival the incumbent.
-        start = _give_points(goal, table.sums, path, depth, points, has_unit)
+        _give_points(goal, table.sums, path, depth, points, has_unit)
+        start = path.thetas[depth - 1][: FIRST_OPEN + depth - 1]
         child.bound, child.loss = relax(path.x, positive, negative, path.box, start, ceiling, STEERING_SLACK, stop)
         if child.bound < child_ceiling:
             depth, is_new_node = depth - 1, True

@@ -234,8 +234,8 @@ class Walk:
         by_side = np.empty((2, len(aim)))
         by_side[POSITIVE], by_side[NEGATIVE] = problem.weight * aim, problem.weight * (1 - aim)
         units = np.floor(by_side / unit * (1 + PRICE_ROUNDING)).astype(np.int64)
-        digits = np.arange(int(units.max()).bit_length())
-        digit, side, row = np.ascontiguousarray(np.hstack([np.nonzero(units[None] >> each & 1) + np.array([[each], [0], [0]]) for each in digits]))
+        has_digit = np.array([units >> digit & 1 for digit in range(int(units.max()).bit_length())], dtype=np.bool_)
+        digit, side, row = map(np.ascontiguousarray, np.nonzero(has_digit))
         return sieve.Entries(np.ascontiguousarray(problem.flags[self.order].T), row, digit, side), unit
 
     @cached_property

@@ -11,7 +11,7 @@ import pyomo.core as pyo
 
 from riskdsl._ir.problem import Card, Effort
 from riskdsl._lower.card import write
-from riskdsl._lower.cox import CoxPlanes
+from riskdsl._lower.likelihood import ProfilePlanes
 from riskdsl._lower.planes import Planes
 from riskdsl._lower.structure import Structure
 
@@ -35,7 +35,7 @@ class Run:
     deadline: float
     effort: Effort
     start: Card | None = None
-    planes: Planes | CoxPlanes | None = None
+    planes: Planes | ProfilePlanes | None = None
     on_points: Callable[..., Card | None] = _unheard
     on_bound: Callable[[float], object] = lambda bound: None
 

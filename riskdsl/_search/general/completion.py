@@ -19,7 +19,9 @@ def completed(design: Design, support: Ints, points: Floats) -> Draft:
     score, card = points @ problem.values(support), draft.summary[0]
     centre = problem.outcomes.mean(score)
     fixed = 1 / (problem.scale or 1.0)
-    fit = best_line(likelihood, score - centre, SLOPE_RANGE if problem.scale is None and len(support) else (fixed, fixed))
+    fit = best_line(
+        likelihood, score - centre, SLOPE_RANGE if problem.scale is None and len(support) else (fixed, fixed)
+    )
     loss, card.slope = float(fit.loss), fit.at[0]
     if problem.has_intercept:
         card.intercept = fit.at[1] / card.slope - centre
@@ -44,7 +46,9 @@ def _whole_intercept(design: Design, score: Floats, ideal: float) -> tuple[float
 def _cut_with_fewest_errors(problem: Problem, score: Floats) -> float:
     """The highest of those."""
     scores, level = np.unique(score, return_inverse=True)
-    errors = np.bincount(level, problem.weight * (1 - 2 * problem.outcomes.y))[::-1].cumsum()[::-1] / problem.weight.sum()
+    errors = (
+        np.bincount(level, problem.weight * (1 - 2 * problem.outcomes.y))[::-1].cumsum()[::-1] / problem.weight.sum()
+    )
     errors[1:][np.diff(scores) <= 4 * SCORE_TOLERANCE] = np.inf
     errors, cuts = np.append(errors, 0.0), np.append(scores, math.floor(scores[-1]) + 1)
     return float(cuts[errors <= errors.min() + SHARE_ROUNDING][-1] - SCORE_TOLERANCE)

@@ -63,6 +63,10 @@ class Verdicts(NamedTuple):
     reach: Floats
 
 
+def coefficient_ranges(least: Floats, most: Floats, slopes: tuple[float, float]) -> tuple[Floats, Floats]:
+    return np.minimum(least * slopes[0], least * slopes[1]), np.maximum(most * slopes[0], most * slopes[1])
+
+
 def _dot(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", left, right))
 
@@ -75,9 +79,7 @@ class Bounder:
 
     def judged(self, nodes: Nodes) -> Verdicts:
         anchor, is_own = np.nan_to_num(nodes.anchor), nodes.rounds > 0
-        lowest, highest = nodes.least - anchor, nodes.most - anchor
-        low = np.minimum(*(lowest * slope for slope in self._slopes))
-        high = np.maximum(*(highest * slope for slope in self._slopes))
+        low, high = coefficient_ranges(nodes.least - anchor, nodes.most - anchor, self._slopes)
         start, best, slope = self._least_point(nodes, anchor, low, high)
 
         whole, settling = best - nodes.at, nodes.settling
@@ -103,7 +105,9 @@ class Bounder:
             settling=np.where(is_own[:, None], whole, settling),
             settling_reach=np.where(is_own, reach, nodes.settling_reach),
         )
-        return Verdicts(judged, start, estimate, estimate + (estimate - before) * reach / 3, nodes.settling_reach + reach)
+        return Verdicts(
+            judged, start, estimate, estimate + (estimate - before) * reach / 3, nodes.settling_reach + reach
+        )
 
     def _least_point(self, nodes: Nodes, anchor: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
         """A start in each node, the coefficients at which its quadratic is least, and their slope."""

@@ -1,4 +1,4 @@
-"""Chooses points on a set of terms. A column's points are split three ways: the likeliest, those below, and those above."""
+"""Chooses points on a set of terms. A column's are split three ways: the likeliest, those below and those above."""
 
 import numpy as np
 
@@ -19,7 +19,12 @@ class Points:
         self._shift, self._has_scale = problem.intercept_shift, problem.scale is not None
         self._intercept = len(terms) if problem.has_intercept and problem.scale else -1
         self._is_whole = np.arange(width) <= max(len(terms) - 1, self._intercept)
-        listed = (column * _COLUMN_STRIDE + each for column, term in enumerate(terms) for each in problem.domains[term] if each)
+        listed = (
+            column * _COLUMN_STRIDE + each
+            for column, term in enumerate(terms)
+            for each in problem.domains[term]
+            if each
+        )
         self._values = np.array([-np.inf, *sorted(listed), np.inf])
         self._rows, self._limits = np.zeros((width, len(limits.most_points))), limits.most_points + ROW_ROUNDING
         self._rows[: len(terms)] = limits.by_points[:, terms].T
@@ -36,7 +41,7 @@ class Points:
         return np.asarray((least <= self._limits).all(axis=1))
 
     def _next(self, column: Ints, value: Floats, way: int) -> Floats:
-        """The nearest allowed points strictly above the value, or below it. Past the last, they are far out of range."""
+        """The next allowed points above the value, or below it. Past the last, they are far out of range."""
         base = column * _COLUMN_STRIDE
         place = np.searchsorted(self._values, base + value, "right" if way > 0 else "left") - (way < 0)
         whole = way * (np.floor(way * (value - self._shift) + ROW_ROUNDING) + 1) + self._shift
@@ -52,7 +57,7 @@ class Points:
             values[each, place] for values in (nodes.columns, nodes.least, nodes.most, nodes.best, nodes.anchor)
         )
         # With `scale auto` the first points only set the unit, and the largest give the finest steps.
-        has_unit = self._has_scale | is_anchored.any(axis=1)
+        has_unit = np.asarray(self._has_scale | is_anchored.any(axis=1))
         ideal = np.clip(np.where(has_unit, best / nodes.slope, np.where(best < 0, least, most)), least, most)
         below, above = self._next(column, ideal + 1 / 4, -1), self._next(column, ideal - 1 / 4, 1)
         is_above = (below < least - ROW_ROUNDING) | ((above <= most + ROW_ROUNDING) & (above - ideal < ideal - below))

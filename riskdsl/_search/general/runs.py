@@ -5,6 +5,7 @@ A node holds the cards that take one term from each slot's run, and no term twic
 
 import numpy as np
 
+from riskdsl._families.newton import times
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._search.general.nodes import Nodes
 from riskdsl._search.limits import Limits
@@ -15,6 +16,21 @@ EMPTY = 0
 ALL = 1
 # The strongest features come first, so a run of several is split nearer to its start.
 _FIRST_SHARE = 0.1
+# As a share of the curvature. It keeps the inverse Hessian sound where terms are collinear.
+_STEERING_RIDGE = 1e-6
+
+
+def _halved(feature_of: Ints) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """By run: its columns, and the two runs that it splits into. It is split between features while it has several."""
+    ends = np.flatnonzero(np.diff(feature_of)) + 1
+    spans, parts = [(0, 0), (0, len(feature_of))], [(EMPTY, EMPTY)]
+    while len(parts) < len(spans):
+        start, stop = spans[len(parts)]
+        between, wanted = ends[(ends > start) & (ends < stop)], start + _FIRST_SHARE * (stop - start)
+        middle = between[np.abs(between - wanted).argmin()] if len(between) else (start + stop) // 2
+        parts.append((len(spans), len(spans) + 1) if stop - start > 1 else (EMPTY, EMPTY))
+        spans += [(start, middle), (middle, stop)] if stop - start > 1 else []
+    return spans, parts
 
 
 class Runs:
@@ -22,13 +38,7 @@ class Runs:
 
     def __init__(self, first: int, terms: Ints, limits: Limits) -> None:
         feature_of = limits.feature_of[terms]
-        ends, parts, spans = np.flatnonzero(np.diff(feature_of)) + 1, [(EMPTY, EMPTY)], [(0, 0), (0, len(terms))]
-        while len(parts) < len(spans):
-            start, stop = spans[len(parts)]
-            inner = ends[(ends > start) & (ends < stop)]
-            middle = inner[np.abs(inner - start - _FIRST_SHARE * (stop - start)).argmin()] if len(inner) else (start + stop) // 2
-            parts.append((len(spans), len(spans) + 1) if stop - start > 1 else (EMPTY, EMPTY))
-            spans += [(start, middle), (middle, stop)] if stop - start > 1 else []
+        spans, parts = _halved(feature_of)
         (self.start, self.stop), (self.first_part, self.second_part) = first + np.array(spans).T, np.array(parts).T
         self.length = self.stop - self.start
 
@@ -41,8 +51,10 @@ class Runs:
             np.array([factors[:, start:stop].min(axis=1) if stop > start else 0 * self._room for start, stop in spans])
             for factors in (limits.by_term[:, terms], by_feature)
         )
+        # A run of several features gets a negative number of its own.
+        is_single = [start < stop and feature_of[start] == feature_of[stop - 1] for start, stop in spans]
         self._feature = np.array(
-            [feature_of[a] if b > a and feature_of[a] == feature_of[b - 1] else -1 - run for run, (a, b) in enumerate(spans)]
+            [feature_of[spans[run][0]] if each else -1 - run for run, each in enumerate(is_single)]
         )
 
     def slot_of(self, slots: Ints, columns: Ints) -> Ints:
@@ -64,12 +76,14 @@ class Runs:
         return np.asarray(((self._by_term[slots] + by_feature).sum(axis=1) <= self._room).all(axis=1))
 
     def split(self, slots: Ints, slot: Ints) -> tuple[Ints, Ints]:
-        """Shares out, in every way, the slots of each node's chosen run between its parts. Gives each child's parent too."""
+        """Shares out each node's slots of one run between that run's parts, in every way. Gives the parents too."""
         run = slots[np.arange(len(slots)), slot]
         inside = slots == run[:, None]
         count, taken = inside.sum(axis=1, keepdims=True), np.arange(slots.shape[1] + 1)
         first, second = self.first_part[run, None], self.second_part[run, None]
-        parent, taken = np.nonzero((taken <= np.minimum(count, self.length[first])) & (count - taken <= self.length[second]))
+        parent, taken = np.nonzero(
+            (taken <= np.minimum(count, self.length[first])) & (count - taken <= self.length[second])
+        )
         parts = np.where(inside.cumsum(axis=1)[parent] <= taken[:, None], first[parent], second[parent])
         children = np.where(inside[parent], parts, slots[parent])
         is_kept = self.may_hold(children)
@@ -88,8 +102,6 @@ class Runs:
         diagonal += np.where(is_used, _STEERING_RIDGE * np.abs(diagonal) + TREE_RIDGE, 1.0)
         blocks = np.linalg.inv(hessian) * (part[:, :, None] == part[:, None, :])
         cost: Floats = nodes.best * np.linalg.solve(blocks, nodes.best[..., None])[..., 0]
-        by_slot = ((slot[:, None, :] == np.arange(nodes.slots.shape[1])[:, None]) * (np.abs(cost)[:, None, :] + TREE_RIDGE)).sum(axis=2)
+        is_in_slot = slot[:, None, :] == np.arange(nodes.slots.shape[1])[:, None]
+        by_slot = times(1.0 * is_in_slot, np.abs(cost) + TREE_RIDGE)
         return np.asarray(np.where(self.can_split(nodes.slots), by_slot, -1).argmax(axis=1))
-
-
-_STEERING_RIDGE = 1e-6

@@ -8,22 +8,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from riskdsl._families.newton import downhill
-from riskdsl._ir.arrays import Floats, Ints
+from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.problem import SLOPE_RANGE
-from riskdsl._search.general.nodes import Bounder, Nodes, Verdicts
+from riskdsl._search.general.nodes import Bounder, Nodes, Verdicts, coefficient_ranges
 from riskdsl._search.general.points import Points
 from riskdsl._search.general.runs import ALL, EMPTY, Runs
 from riskdsl._search.ordering import by_forward_selection
 from riskdsl._search.pool import Pool
+from riskdsl._search.tolerances import NO_ROWS
 
 # Nodes are padded to one of these numbers of columns. A wider one is split without a bound, which would cost too much.
 _WIDTHS = np.unique(np.round(4 * 1.26 ** np.arange(21))).astype(np.int64)
-# Numbers in a batch's Hessians and predictors, and in the columns of the nodes that are expanded at once. Both fit a cache.
+# Numbers in a batch's Hessians and predictors, and in the columns that are expanded at once. Both suit a cache.
 _NUMBERS_A_BATCH = 400_000
 _NUMBERS_AN_EXPANSION = 150_000
 _MOST_ROUNDS = 12
 # Past this reach, a quadratic says too little of a node to steer by.
 _TRUSTED_REACH = 3.0
+# A Newton step of less reach than this has converged.
+_SETTLED_REACH = 1e-4
 _WAIT = 0.05
 
 
@@ -33,15 +36,15 @@ class GeneralTree:
     def __init__(self, pool: Pool) -> None:
         self._pool, problem, design = pool, pool.problem, pool.design
         self._likelihood, self._slopes = design.likelihood, (1 / problem.scale,) * 2 if problem.scale else SLOPE_RANGE
-        self._terms, self._start = self._ordered_terms(), design.start()
-        if pool.best:
-            self._start[: len(problem.terms)] = np.array(pool.best.points) / pool.best.scale
-            self._start[len(problem.terms) :] = pool.best.intercept / pool.best.scale if problem.has_intercept else self._start[len(problem.terms) :]
-        order = np.append(self._terms, np.arange(len(problem.terms), len(design.x)))
-        self._x, self._start = np.pad(design.x[order], ((0, 1), (0, 0))), np.append(self._start[order], 0.0)
+        self._terms, count, start = self._ordered_terms(), len(problem.terms), design.start()
+        if card := pool.best:
+            known = np.array([*card.points, *[card.intercept] * problem.has_intercept]) / card.scale
+            start[: len(known)] = known
+        order = np.append(self._terms, np.arange(count, len(design.x)))
+        self._x, self._start = np.pad(design.x[order], ((0, 1), (0, 0))), np.append(start[order], 0.0)
         low, high = design.box()
         ends = np.array([low, high]) / self._slopes[1]
-        ends[:, : len(problem.terms)] = np.array([(min(each), max(each)) for each in problem.domains]).T
+        ends[:, :count] = np.array([(min(each), max(each)) for each in problem.domains]).T
         self._least, self._most = np.pad(ends[:, order], ((0, 0), (0, 1)))
         self._runs = Runs(len(pool.forced), self._terms[len(pool.forced) :], pool.limits)
         self._points = Points(problem, self._terms, len(self._x), pool.limits)
@@ -60,8 +63,9 @@ class GeneralTree:
         linear, x = design.start() @ design.x, design.x[columns]
         pull, feature_of = -x @ design.likelihood.gradient(linear), pool.problem.feature_of[pool.optional]
         if len(columns) > _WIDTHS[-1]:
-            promise = np.bincount(feature_of, (pull**2 / (x.var(axis=1) + 1e-30))[len(columns) - len(feature_of) :])
-            return np.array([*pool.forced, *sorted(pool.optional, key=lambda term: -promise[pool.problem.feature_of[term]])])
+            promise = np.bincount(feature_of, (pull**2 / (x.var(axis=1) + NO_ROWS))[len(columns) - len(feature_of) :])
+            ranked = np.array(pool.optional, dtype=np.int64)[np.argsort(-promise[feature_of], kind="stable")]
+            return np.array([*pool.forced, *ranked], dtype=np.int64)
         features = by_forward_selection(design.likelihood.hessian(linear, x), pull, feature_of, pool.task.stop)
         return np.array([*pool.forced, *(term for each in features for term in columns[each])], dtype=np.int64)
 
@@ -88,14 +92,17 @@ class GeneralTree:
         """Does one batch. False when the tree is proved or stopped."""
         with self._changed:
             nodes = self._next_batch()
-            if self._pool.stopped or (nodes is None and not self._too_wide):
-                if self._floors and not self._pool.stopped:
-                    self._changed.wait(_WAIT)
-                    return True
+            if nodes:
+                work, floor = self._visited(nodes), self._floor(nodes)
+            elif self._too_wide and not self._pool.stopped:
+                work, floor = self._opened(*self._too_wide.pop()), -math.inf
+            elif self._floors and not self._pool.stopped:
+                self._changed.wait(_WAIT)
+                return True
+            else:
                 return False
-            unbounded = self._too_wide.pop() if nodes is None else None
-            self._floors.append(floor := self._floor(nodes) if nodes else -math.inf)
-        found = list(self._visited(nodes) if nodes else self._opened(*unbounded))
+            self._floors.append(floor)
+        found = list(work)
         with self._changed:
             if not self._pool.stopped:  # or else some card may be left untried
                 self._floors.remove(floor)
@@ -107,7 +114,9 @@ class GeneralTree:
     def _next_batch(self) -> Nodes | None:
         """The latest nodes of the narrowest width that fills a batch, or else of the widest, which will fill others."""
         room = {width: 1 + _NUMBERS_A_BATCH // (2 * width**2 + self._x.shape[1]) for width in self._waiting}
-        counts = {width: sum(each.count_of_nodes for each in self._waiting[width]) for width in room if self._waiting[width]}
+        counts = {
+            width: sum(each.count_of_nodes for each in self._waiting[width]) for width in room if self._waiting[width]
+        }
         if not counts or self._pool.stopped:
             return None
         width = min((each for each in counts if counts[each] >= room[each]), default=max(counts))
@@ -130,12 +139,11 @@ class GeneralTree:
             with self._changed:
                 self._too_wide += [(each, share / len(children)) for each in children]
             return
-        start = np.clip(self._start, *(each * self._slopes[1] for each in (least, most)))
-        start = np.clip(start, least * self._slopes[0], most * self._slopes[0]) if self._pool.problem.scale else start
-        unknown, one = np.full(columns.shape, np.nan), np.ones(1)
-        expansion = (np.zeros(1),) * 6
-        node = Nodes(slots, columns, least, most, unknown, start, self._slopes[1] * one, -np.inf * one, share * one, np.zeros(1, np.int64), *expansion)
-        yield from self._expanded(node, start)
+        start = np.clip(self._start, *coefficient_ranges(least, most, self._slopes))
+        slope, bound, shares, rounds = (np.array([each]) for each in (self._slopes[1], -np.inf, share, 0))
+        unanchored, no_expansion = np.full(columns.shape, np.nan), np.zeros((6, 1))
+        place = slots, columns, least, most, unanchored, start, slope, bound, shares, rounds
+        yield from self._expanded(Nodes._make([*place, *no_expansion]), start)
 
     def _left_of(self, slots: Ints, columns: Ints, least: Floats, most: Floats) -> tuple[Floats, Floats]:
         """The ranges of points, with 0 for the optional columns that are in no slot's run."""
@@ -152,7 +160,8 @@ class GeneralTree:
         yield from self._expanded(nodes.take(is_due), verdicts.start[is_due])
         order = np.argsort(-verdicts.estimate)  # the most promising is last
         nodes = nodes.take(order[(is_alive & ~is_due)[order]])
-        has_runs, has_points = self._runs.can_split(nodes.slots).any(axis=1), self._points.open_columns(nodes).any(axis=1)
+        has_runs = np.asarray(self._runs.can_split(nodes.slots).any(axis=1))
+        has_points = np.asarray(self._points.open_columns(nodes).any(axis=1))
         if has_runs.any():
             parents = nodes.take(has_runs)
             slots, parent = self._runs.split(parents.slots, self._runs.costliest(parents))
@@ -167,12 +176,14 @@ class GeneralTree:
         sizes, size_of = np.unique(self._sizes(nodes), return_inverse=True)
         return np.array([self._pool.ceiling(size) for size in sizes.tolist()])[size_of]
 
-    def _needs_expanding(self, verdicts: Verdicts, ceiling: Floats) -> Floats:
+    def _needs_expanding(self, verdicts: Verdicts, ceiling: Floats) -> Mask:
         nodes = verdicts.nodes
         is_narrow = 2 * ((nodes.least != 0) | (nodes.most != 0)).sum(axis=1) + _WIDTHS[0] <= nodes.columns.shape[1]
         inherited = (verdicts.pessimistic >= ceiling) | (verdicts.reach > _TRUSTED_REACH) | is_narrow
         own = (nodes.loss >= ceiling) | (verdicts.reach > 1)
-        return np.where(nodes.rounds > 0, own & (nodes.rounds < _MOST_ROUNDS) & (verdicts.reach > 1e-4), inherited)
+        return np.where(
+            nodes.rounds > 0, own & (nodes.rounds < _MOST_ROUNDS) & (verdicts.reach > _SETTLED_REACH), inherited
+        )
 
     def _born(self, children: Nodes, parent: Ints) -> Nodes:
         shares = children.share / np.bincount(parent)[parent]
@@ -185,7 +196,10 @@ class GeneralTree:
         widths = np.maximum(_WIDTHS[np.searchsorted(_WIDTHS[:-1], counts)], counts)
         for width in np.unique(widths).tolist():
             which = np.flatnonzero(widths == width)
-            places, is_padding = order[which[:, None], np.arange(width) % order.shape[1]], np.arange(width) >= counts[which, None]
+            places, is_padding = (
+                order[which[:, None], np.arange(width) % order.shape[1]],
+                np.arange(width) >= counts[which, None],
+            )
             paddings = (len(self._x) - 1, 0.0, 0.0, np.nan, 0.0, 0.0)
             by_column = (nodes.columns, nodes.least, nodes.most, nodes.anchor, nodes.best, start)
             columns, least, most, anchor, aim, first = (
@@ -197,16 +211,17 @@ class GeneralTree:
             fits = [downhill(self._likelihood, self._x[columns[some]], first[some], aim[some]) for some in chunks]
             at, loss, gradient, hessian = map(np.concatenate, zip(*fits, strict=True))
             kept = (each[which] for each in (nodes.slope, nodes.bound, nodes.share, nodes.rounds + 1))
-            yield Nodes(nodes.slots[which], columns, least, most, anchor, at, *kept, at, loss, gradient, hessian, 0 * at, 0 * loss)
+            place = nodes.slots[which], columns, least, most, anchor, at, *kept
+            yield Nodes._make([*place, at, loss, gradient, hessian, np.zeros_like(at), np.zeros_like(loss)])
 
     def _after_offering(self, nodes: Nodes) -> Nodes:
-        """These have all their points. Once one is the incumbent, the others are handed back, to be judged against it."""
+        """These have all their points. Once one is the incumbent, the others go back to be judged against it."""
         pool, cards = self._pool, self._pool.cards
-        for node in reversed(range(nodes.count_of_nodes)):
+        node = nodes.count_of_nodes
+        while node and not pool.stopped and pool.cards == cards:
+            node -= 1
             is_term = nodes.columns[node] < len(self._terms)
             terms, values = self._terms[nodes.columns[node, is_term]], nodes.least[node, is_term]
             pool.offer_without_kernels(np.bincount(terms, values, len(pool.problem.terms)).astype(np.float64))
-            if pool.stopped or pool.cards != cards:
-                break
-        left = nodes.take(slice(node if nodes.count_of_nodes else 0))
+        left = nodes.take(slice(node))
         return left._replace(rounds=0 * left.rounds)

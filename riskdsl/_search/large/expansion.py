@@ -135,7 +135,9 @@ class Loss:
         linear, total = self.linear(points * chosen), self._outcomes.weight.sum()
         slopes, curvatures = self._family.derivatives(self._outcomes, linear)
         coupling = self._family.coupling(self._outcomes, linear)
-        gradient, hessian, coupled = (np.zeros((chosen.sum(), *more)) for more in ((), (chosen.sum(),), coupling.shape[1:]))
+        gradient, hessian, coupled = (
+            np.zeros((chosen.sum(), *more)) for more in ((), (chosen.sum(),), coupling.shape[1:])
+        )
         for rows, x in self._pieces(chosen):
             gradient += x @ slopes[rows]
             coupled += x @ coupling[rows]

@@ -66,7 +66,10 @@ class Columns:
         assert unordered
         feature_of = problem.feature_of[self._term_of[first_optional:]]
         features = by_forward_selection(
-            unordered.hessian, unordered.hessian @ unordered.coefficients - unordered.gradient, feature_of, pool.task.stop
+            unordered.hessian,
+            unordered.hessian @ unordered.coefficients - unordered.gradient,
+            feature_of,
+            pool.task.stop,
         )
         order = np.concatenate([everything[:first_optional], *features])
         self._term_of = self._term_of[order]

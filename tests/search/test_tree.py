@@ -5,15 +5,15 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from agreement import agrees
 from brute import random_case
 from brute_blocks import best_card, random_block_case
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import points, yes_no_table
-from test_conformance import agrees
 
 import riskdsl
-from riskdsl._convex.cells import Cells
+from riskdsl._convex.design import Design
 from riskdsl._convex.large import rising_bounds
 from riskdsl._convex.ranges import Ranges
 from riskdsl._convex.relaxation import newton_steps
@@ -68,7 +68,8 @@ def test_the_tree_honours_every_statement(seed):
     with pytest.MonkeyPatch.context() as patch:
         with_a_poor_incumbent(patch)
         by_the_tree(patch)
-        agrees(random_case(seed, features=5, widest=1, is_rule=False, auto=False), "search")
+        cards, _ = agrees(random_case(seed, features=5, widest=1, is_rule=False, auto=False), "search")
+    assume(cards)  # an impossible model never gets to the tree
 
 
 @settings(max_examples=8)
@@ -77,7 +78,8 @@ def test_no_bound_on_the_way_passes_the_enumerated_optimum(seed):
     case = random_block_case(seed)
     program, (objective, _) = riskdsl.compile(case.source, case.frame), best_card(case)
     report, bounds = run._Run._report, []
-    for stop_at in (1, 3, 6, 12, 25, math.inf) if objective < math.inf else ():
+    assume(objective < math.inf)
+    for stop_at in (1, 3, 6, 12, 25, math.inf):
         reports = []
 
         def stopping(search, reports=reports, stop_at=stop_at):
@@ -94,7 +96,7 @@ def test_no_bound_on_the_way_passes_the_enumerated_optimum(seed):
                 bounds += [program.fit("search", threads=1).to_dict()["bound"], *reports]
             except riskdsl.NoModelError as error:
                 bounds += [error.result["bound"] or 0, *reports]
-    assert max(bounds, default=objective) == pytest.approx(objective, abs=1e-7)
+    assert max(bounds) == pytest.approx(objective, abs=1e-7)
 
 
 def larger_table(seed):
@@ -129,7 +131,7 @@ def test_the_matrix_free_relaxation_equals_the_dense_one():
     text = "risk score s\npredict y\nfeatures all except job\nfeature x5: number\nfeature z = x0 > x1\npenalty 0.01"
     problem = riskdsl.compile(text, larger_table(0))._compiled.lowered.problem
     box = Ranges.of(problem).box(problem.scale)
-    *_, dense = newton_steps(Cells.unmerged(problem), *box)
+    *_, dense = newton_steps(Design(problem), *box)
     assert dense.loss - 1e-4 < max(rising_bounds(problem, *box)) <= dense.loss
 
 

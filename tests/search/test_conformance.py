@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from agreement import agrees
 from brute import every_card, random_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,12 +13,9 @@ from support import need_solver, points
 
 import riskdsl
 from riskdsl._convex.cells import Cells
+from riskdsl._convex.design import Design
 from riskdsl._convex.ranges import Ranges
 from riskdsl._convex.relaxation import newton_steps
-from riskdsl._diagnostics import Findings
-from riskdsl._fitting.compiled import Request
-from riskdsl._fitting.fit import fit
-from riskdsl._ir.watch import Watch
 from riskdsl._lower.narrowing import narrowed
 from riskdsl._lower.planes import Planes
 from riskdsl._lower.structure import Structure
@@ -27,21 +25,6 @@ from riskdsl._solvers.catalogue import CATALOGUE
 
 SEEDS = st.integers(0, 10**6)
 OUTSIDE = ["highs", "scip", "lcpa", "cbc", "glpk", "bonmin", "gurobi", "cplex", "xpress"]
-
-
-def agrees(case, solver, **request):
-    cards, program = every_card(case), riskdsl.compile(case.source, data=case.frame)
-    if not cards:
-        with pytest.raises(riskdsl.NoModelError) as caught:
-            fit(program._compiled, Request(solver), Watch(60), Findings(), explains=False)
-        assert caught.value.status == "infeasible"
-        return cards, None
-    found = program.fit(solver, **request)
-    result = found.to_dict()
-    assert not [each for each in found.diagnostics if each.code == "solver-failed"]
-    assert result["objective"] == pytest.approx(cards[0][0], rel=2e-6, abs=1e-7 if case.scale is None else 1e-9)
-    assert result["status"] == "optimal"
-    return cards, found
 
 
 @pytest.fixture
@@ -115,12 +98,13 @@ def test_dual_bounds_rule_out_only_what_is_worse_than_the_known_card():
         if not (cards := every_card(case)):
             continue
         problem = riskdsl.compile(case.source, data=case.frame)._compiled.lowered.problem
-        cells, pool, stated = Cells.of(problem), Pool(problem), Ranges.of(problem)
-        fits = list(newton_steps(cells, *stated.box(problem.scale)))
+        design, pool, stated = Design(problem), Pool(problem), Ranges.of(problem)
+        pool.uses_kernels = True
+        fits = list(newton_steps(design, *stated.box(problem.scale)))
         assert max(fit.bound for fit in fits) <= min(card[0] - case.penalty * card[2] for card in cards) + 1e-9
         assert fits[-1].bound == pytest.approx(fits[-1].loss, abs=1e-7)
         for (objective, *_, known), steps in itertools.product((cards[0], cards[len(cards) // 8]), (3, 1000)):
-            ranges = narrowed(cells, pool.offer(known), fits[-1], steps)
+            ranges = narrowed(design, pool.offer(known), fits[-1], steps)
             for *_, size, _, kept in (card for card in cards if card[0] <= objective):
                 assert all(value in domain for value, domain in zip(kept, ranges.domains, strict=True))
                 assert size <= ranges.most_terms
