@@ -193,6 +193,14 @@ def test_a_fraction_gets_a_note_where_training_had_none(answered, ward):
     assert "months: 2.5 is not a whole number" in answered.inner_text("#notes")
 
 
+def test_a_fraction_gets_a_note_in_a_column_that_a_condition_reads(visit):
+    frame = {"visits": [0, 1, 2, 3], "dose": [0.5, 2, 1, 3], "y": [0, 1, 0, 1]}
+    text = "risk score s\npredict y\nfeature either = visits > 2 or dose > 1\npoints 1"
+    page = visit(riskdsl.compile(text, frame).fit().export("form"))
+    type_in(page, visits=2.5, dose=2.5)
+    assert page.inner_text("#notes") == "visits: 2.5 is not a whole number, as every value in training was"
+
+
 @pytest.mark.parametrize("height", [844, 560, 330], ids=["whole screen", "keyboard", "on its side"])
 def test_the_result_never_covers_the_field_that_has_the_focus(answered, height):
     is_in_sight = """async () => {

@@ -24,7 +24,7 @@ from riskdsl._ir.kinds import is_automatic
 from riskdsl._ir.model import FORMAT_VERSION, Column, Model, Result, Training
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import BinLimits, Constraint, FamilyPlan, Name, Spec
-from riskdsl._scoring.amounts import column_ranges
+from riskdsl._scoring.amounts import column_ranges, whole_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ class Bound:
             notes += tuple(empty_bin_notes(by_name[axis.feature], axis, self.evidence))
         family = None if spec.kind == "decision rule" else self.family
         ranges = column_ranges(features, self.columns, self.evidence.rows)
+        whole = whole_columns(ranges, features, self.evidence.rows)
         return Model(
             format_version=FORMAT_VERSION,
             riskdsl_version=version("riskdsl"),
@@ -59,7 +60,9 @@ class Bound:
             outcome=spec.outcome_name,
             source=spec.source,
             overrides=spec.overrides,
-            training=Training(table.label, table.sha256(), table.options, len(self.picked), weight, ranges=ranges),
+            training=Training(
+                table.label, table.sha256(), table.options, len(self.picked), weight, ranges=ranges, whole_columns=whole
+            ),
             columns=dict(sorted(self.columns.items())),
             features=tuple(features),
             notes=notes,

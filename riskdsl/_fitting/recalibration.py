@@ -15,7 +15,7 @@ from riskdsl._ir.model import Model, Origin, Result, ScoreRisk, Shape
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Fair, Intercept, RateLimit, RiskLimit, Spec
 from riskdsl._scoring import predict
-from riskdsl._scoring.amounts import column_ranges
+from riskdsl._scoring.amounts import column_ranges, whole_columns
 
 # Outside these, the old score says next to nothing here, or tells the outcomes wholly apart.
 SLOPES = (1e-3, 20.0)
@@ -93,6 +93,7 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
         constraints=tuple(each for each in old.constraints if each.line in lasting),
         origin=replace(first, intercept_only=intercept_only and first.intercept_only),
     )
+    ranges = column_ranges(list(model.features), model.columns, evidence.rows)
     training = replace(
         before,
         file=table.label,
@@ -100,7 +101,8 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
         read_options=table.options,
         rows=evidence.rows.size,
         weight=float(evidence.weight.sum()),
-        ranges=column_ranges(list(model.features), model.columns, evidence.rows),
+        ranges=ranges,
+        whole_columns=whole_columns(ranges, list(model.features), evidence.rows),
     )
     risks = model.risks if intercept_only else ()  # a new slope is that of a line in the score
     return rescaled(replace(model, result=result, training=training, risks=risks), slope, spec, evidence)

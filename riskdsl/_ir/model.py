@@ -245,6 +245,7 @@ class Training(_Record, frozen=True):
     metrics: dict[str, float | None] = {}
     bins: tuple[ScoreBin, ...] = ()
     ranges: dict[str, tuple[float, float]] = {}  # of the columns that are read as amounts
+    whole_columns: tuple[str, ...] = ()  # those of `ranges` that had no fraction
     profiles: tuple[Profile, ...] = ()
     score_profile: Profile | None = None
     survival: Survival | None = None

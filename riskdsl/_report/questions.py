@@ -66,7 +66,8 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         choices += [] if read.type == "flag" else [Choice(_ANY_OTHER, _another(name, levels))]
     # A file of the first format has no ranges of columns.
     span = model.training.ranges.get(name) or next(((each.low, each.high) for each in own if model.training.rows), None)
-    is_whole = bool(own and span and all(each.whole for each in own))
+    # An older file says only which features were whole.
+    is_whole = name in model.training.whole_columns or bool(own and span and all(each.whole for each in own))
     return Question(
         column=name,
         label=labels.get(name, own[0].label if own else name),

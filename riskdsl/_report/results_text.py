@@ -235,7 +235,9 @@ def explanation(model: Described, result: Result) -> str:
     totals = [
         [name, "", shown[name](result[name])]
         for name in shown
-        if name in result and (name != "prediction" or model.cut is None)
+        if name in result
+        and (name != "prediction" or model.cut is None)
+        and (name != "decision" or wording.decision(model))
     ]
     intercept = [["intercept", "", f"{model.intercept:+.4g}"]] * (model.kind == "gam")
     intercept += [["base points", "", f"{result['base_points']:+}"]] if "base_points" in result else []

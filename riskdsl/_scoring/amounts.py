@@ -32,6 +32,10 @@ def column_ranges(features: list[Feature], columns: Mapping[str, Column], rows: 
     return {name: (float(values.min()), float(values.max())) for name, values in amounts if len(values)}
 
 
+def whole_columns(names: Iterable[str], features: list[Feature], rows: Rows) -> tuple[str, ...]:
+    return tuple(name for name in names if not (_amounts(name, features, rows) % 1).any())
+
+
 def lengths(rows: TableRows, expr: Expr, keyword: str, among: Mask | bool = True) -> Floats:
     """Each row's `time`, which may be 0, or its `exposure`, which may not."""
     values, test = rows.values(expr).numbers, ">=" if keyword == "time" else ">"
