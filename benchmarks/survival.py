@@ -30,7 +30,7 @@ CARD = f"risk score s\n{MODEL}scale auto\nuse at most {TERMS} terms"
 
 def _rounded_lasso(program, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     """The last model on the path with few enough terms, stretched to the most points, on the card's candidates."""
-    problem, columns = program._compiled.lowered.problem, program._compiled.bound.columns
+    problem, columns = program._compiled.lowered.problem, program._compiled.prepared.columns
     rows = (TableRows(read_table(each, ReadOptions()), columns) for each in (train, test))
     x, x_test = (np.array([each.amounts(term.expr) for term in problem.terms]).T for each in rows)
     path = CoxnetSurvivalAnalysis(l1_ratio=1.0, alpha_min_ratio=0.01).fit(x, Surv.from_arrays(train.y, train.t)).coef_.T

@@ -92,7 +92,7 @@ def test_cross_validation_on_noise_is_near_chance():
 
 def test_folds_are_stratified_keep_groups_and_learn_alone():
     program = riskdsl.compile(SCORE, FRAME)
-    bound = program._compiled.bound
+    bound = program._compiled.prepared
     folds = assign_folds(bound, 5, None, 0)
     assert np.ptp(FRAME.osa.groupby(folds).sum()) <= 1
     assert pd.Series(assign_folds(bound, 5, "age", 0)).groupby(FRAME.age).nunique().max() == 1

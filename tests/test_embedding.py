@@ -223,5 +223,5 @@ def test_a_parsed_model_compiles_and_anything_else_is_refused_in_words():
 
 def test_a_function_of_constants_is_a_constant():
     text = SIZED + "predict osa\nscale 20 / log(2)\npenalty min(round(-0.00125, 4), 1) + sqrt(0.25)"
-    spec = riskdsl.compile(text, FRAME)._compiled.bound.spec
+    spec = riskdsl.compile(text, FRAME)._compiled.prepared.spec
     assert (spec.scale, spec.penalty) == pytest.approx((20 / np.log(2), 0.4987))

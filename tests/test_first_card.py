@@ -129,7 +129,7 @@ def test_cross_validation_says_when_risks_are_too_extreme(cli, tmp_path, feature
 
 
 @pytest.mark.parametrize(("test", "risk"), [(">=", "50.0%"), (">", "73.1%")])
-def test_the_risk_at_the_decision_is_that_of_a_score_that_is_told_yes(test, risk):
+def test_the_risk_at_the_decision_is_that_of_a_score_that_is_predicted_yes(test, risk):
     # With a `number` on the card, the cut is not moved to a whole score.
     text = f"{HEAD}feature decade = round(age / 10) - 7: number\npoints 1\nintercept 0\ndecide risk {test} 50%"
     assert f"a risk of {risk} or more" in fit_of(text).export("form")

@@ -233,7 +233,7 @@ def test_the_written_plan_is_all_that_the_runner_needs(cli, tmp_path):
     cli("compile", EXAMPLES / "pneumonia.risk", "-o", "plan.json")
     program = riskdsl.compile_file(EXAMPLES / "pneumonia.risk")
     assert json.loads((tmp_path / "plan.json").read_text()) == program.plan
-    evidence = program._compiled.bound.evidence
+    evidence = program._compiled.prepared.evidence
     learned = run_plan(msgspec.convert(program.plan, Plan), evidence.rows, evidence.outcomes, 1, Watch())
     assert learned.intercept == program.fit().to_dict()["intercept"]
 

@@ -110,7 +110,7 @@ COHORT = FRAME.assign(t=RANDOM.exponential(3, 200).round(2) + 0.01)
 
 def training(text):
     """The rows that the model would learn from, and the events among them."""
-    outcomes = riskdsl.compile(text)._compiled.bound.evidence.outcomes
+    outcomes = riskdsl.compile(text)._compiled.prepared.evidence.outcomes
     return len(outcomes.y), outcomes.y.sum()
 
 

@@ -113,8 +113,8 @@ def plain(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
-def told_bins(model: Model, bins: Iterable[ScoreBin]) -> list[dict[str, Any]]:
-    return [plain(each) | {"score": model.told(each.score)} for each in bins]
+def displayed_bins(model: Model, bins: Iterable[ScoreBin]) -> list[dict[str, Any]]:
+    return [plain(each) | {"score": model.displayed(each.score)} for each in bins]
 
 
 def _by_band(trial: Trial, rows: Mask) -> dict[str, Any]:
@@ -172,15 +172,15 @@ def _with_intervals(trial: Trial) -> list[dict[str, Any]]:
         exprs = [expr for each in statements for expr in (each.when, *getattr(each, "across", ())) if expr]
         values = {expr: evidence.rows.values(expr).take(some) for expr in exprs}
         keys = np.nan_to_num([yes[some], outcomes.y[some], *(each.numbers for each in values.values())], nan=np.inf)
-        _, first, stratum = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+        _, first, subgroup = np.unique(keys, axis=1, return_index=True, return_inverse=True)
         rows = Rows(len(first), {expr: each.take(first) for expr, each in values.items()})
         to_all = unit * outcomes.weight.sum() / outcomes.weight[some].sum()
 
         def judged(weight: Floats) -> Metrics:
-            mass, risks = (np.bincount(stratum.ravel(), each) for each in (weight, weight * risk[some]))
-            strata = Evidence(rows, Outcomes(outcomes.y[some][first], to_all * mass))
+            mass, risks = (np.bincount(subgroup.ravel(), each) for each in (weight, weight * risk[some]))
+            subgroups = Evidence(rows, Outcomes(outcomes.y[some][first], to_all * mass))
             said = yes[some][first], risks / np.maximum(mass, np.finfo(float).tiny)
-            return {str(each.span.line): holds_on_rows(each, strata, *said).value for each in statements}
+            return {str(each.span.line): holds_on_rows(each, subgroups, *said).value for each in statements}
 
         return judged
 
@@ -205,7 +205,7 @@ def _possible(statement: RateLimit | Fair, ends: list[float] | None) -> list[flo
 
 def _calibration(trial: Trial) -> list[dict[str, Any]]:
     model = trial.model
-    bins = told_bins(model, metrics.score_bins(trial.scored(), 10, strict=True))
+    bins = displayed_bins(model, metrics.score_bins(trial.scored(), 10, strict=True))
     if model.link == "log":
         return [
             each | {"actual": each["weight"] * each["observed"], "expected": each["weight"] * each["predicted"]}

@@ -113,17 +113,20 @@ def auc_of(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
 def _decision_rates(scored: Scored, yes: Mask) -> Metrics:
     outcomes = scored.rows.outcomes
     tn, fn, fp, tp = np.bincount(2 * yes + outcomes.positive, outcomes.weight, 4)
-    told_no, told_yes = tn + fn, fp + tp
+    predicted_no, predicted_yes = tn + fn, fp + tp
     if scored.family and outcomes.time is not None:  # so that PPV is the risk that a band of the same rows shows
-        fn, tp = observed(scored.family, outcomes, scored.rows.score, yes.astype(np.int64), 2) * [told_no, told_yes]
-        tn, fp = told_no - fn, told_yes - tp
+        fn, tp = observed(scored.family, outcomes, scored.rows.score, yes.astype(np.int64), 2) * [
+            predicted_no,
+            predicted_yes,
+        ]
+        tn, fp = predicted_no - fn, predicted_yes - tp
     return {
         "tpr": _ratio(tp, tp + fn),
         "fpr": _ratio(fp, fp + tn),
         "ppv": _ratio(tp, tp + fp),
         "npv": _ratio(tn, tn + fn),
         "error": _ratio(fp + fn, tn + fn + fp + tp),
-        "positive_rate": _ratio(told_yes, told_no + told_yes),
+        "positive_rate": _ratio(predicted_yes, predicted_no + predicted_yes),
     }
 
 

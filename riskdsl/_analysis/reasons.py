@@ -108,6 +108,6 @@ def explain(model: Model, row: TableRows) -> dict[str, Any]:
         for name, values in predict.outputs(model, predict.scores(model, row), exposures(model, row)).items()
     }
     terms.sort(key=lambda each: -model.points_sign * each["contribution"])
-    intercept = None if model.risks else model.told_intercept
+    intercept = None if model.risks else model.displayed_intercept
     base = {} if model.base_points is None else {"base_points": model.base_points}
     return {**outputs, "notes": texts[codes[0]], "intercept": intercept, **base, "terms": terms}

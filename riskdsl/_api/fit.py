@@ -76,7 +76,7 @@ class Fit:
     @property
     def intercept(self) -> float:
         """The linear predictor is (score + intercept) / scale. Under a table of `risks`, both are NaN."""
-        return math.nan if self._model.risks else self._model.told_intercept
+        return math.nan if self._model.risks else self._model.displayed_intercept
 
     @property
     def scale(self) -> float:
@@ -90,8 +90,8 @@ class Fit:
 
     @property
     def cut(self) -> float | None:
-        """The least score that is told yes, or a scorecard's greatest. A model that makes no decision has none."""
-        return None if self._model.cut is None else self._model.told(self._model.cut)
+        """The least score that says yes, or a scorecard's greatest. A model that makes no decision has none."""
+        return None if self._model.cut is None else self._model.displayed(self._model.cut)
 
     def table(self) -> list[BinRow]:
         """A row for each bin of each feature. A feature's bins exclude each other, so a case scores one of them."""

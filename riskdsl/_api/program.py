@@ -9,7 +9,7 @@ from riskdsl._api.fit import Fit, Interrupted
 from riskdsl._api.given import Given
 from riskdsl._api.sources import Constants, PathLike, Source, spell_constant
 from riskdsl._api.text import source_text
-from riskdsl._bind.card import BoundCard
+from riskdsl._bind.card import LoweredCard
 from riskdsl._diagnostics import Diagnostic, Findings, RiskError, mistake, needing_extra
 from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.fit import fit, watch_for
@@ -26,6 +26,7 @@ class Program:
 
     `solver`, `time_limit` (in seconds), `threads` and `seed` override the model's own statements.
     `progress` is called with a `Progress`; if it returns `False`, the fit ends as at a time limit.
+    `scheduler` is the address of a Dask scheduler that runs a study's fits; `cluster` is another name for it.
     """
 
     def __init__(self, source: Source, data: object, constants: Constants | None, given: Given | None = None) -> None:
@@ -38,7 +39,7 @@ class Program:
     @property
     def name(self) -> str:
         """The name in the model's header."""
-        return self._compiled.bound.spec.name
+        return self._compiled.prepared.spec.name
 
     @property
     def event(self) -> Any:
@@ -51,7 +52,7 @@ class Program:
         lowered = self._compiled.lowered
         if isinstance(lowered, Plan):
             return [each.name for each in (*lowered.shapes, *lowered.pairs)]
-        return [each.name for each in (lowered.problem if isinstance(lowered, BoundCard) else lowered.offer).terms]
+        return [each.name for each in (lowered.problem if isinstance(lowered, LoweredCard) else lowered.offer).terms]
 
     @property
     def plan(self) -> dict[str, Any] | None:
@@ -90,15 +91,15 @@ class Program:
         from riskdsl._fitting import pyomo
         from riskdsl._fitting.card import solver_for
 
-        bound, card, form = self._compiled.bound, self._card(), None
+        prepared, card, form = self._compiled.prepared, self._card(), None
         if to is not None and not (form := _FORMS.get(Path(to).suffix.lower())):
             raise mistake("bad-value", f"the name of the file must end in {' or '.join(_FORMS)}")
         with self._source.located():
-            name, reason = solver_for(bound, card, Request(solver))
+            name, reason = solver_for(prepared, card, Request(solver))
         lowered = pyomo.lowered_for(card.problem, form)
         if to is not None:
             pyomo.write_with_map(lowered, Path(to))
-        return cast(Lowering, pyomo.summary(bound, lowered) | {"solver": name, "solver_reason": reason})
+        return cast(Lowering, pyomo.summary(prepared, lowered) | {"solver": name, "solver_reason": reason})
 
     def to_pyomo(self, form: str | None = None) -> Any:
         """A new `ConcreteModel` to extend, with `points[term]` and `used[term]`.
@@ -115,34 +116,37 @@ class Program:
         from riskdsl._fitting.pyomo import read_back
 
         with self._source.located():
-            return Fit(read_back(self._compiled.bound, self._card(), model))
+            return Fit(read_back(self._compiled.prepared, self._card(), model))
 
     def cv(
-        self, folds: int = 5, *, group: str | None = None, baselines: bool = False, cluster: str | None = None,
+        self, folds: int = 5, *, group: str | None = None, baselines: bool = False, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None,
+        progress: ProgressCallback | None = None, cluster: str | None = None,
     ) -> CrossValidation:  # fmt: skip
-        """Cross-validates, as `riskdsl cv --json`. `cluster` is the address of a Dask scheduler."""
+        """Cross-validates, as `riskdsl cv --json`."""
         from riskdsl._bind.folds import Folds
         from riskdsl._studies.folds import fold_jobs, summarise
         from riskdsl._studies.jobs import run_all
 
-        if baselines and (length := self._compiled.bound.spec.time or self._compiled.bound.spec.exposure):
+        if baselines and (length := self._compiled.prepared.spec.time or self._compiled.prepared.spec.exposure):
             with self._source.located():
                 raise mistake("wrong-kind", "the baselines know of no follow-up or exposure", length.span)
         if baselines:
             with needing_extra("sklearn"):
                 import sklearn  # noqa: F401
-        bound, request = self._compiled.bound, self._request(solver, time_limit, threads, seed, progress)
-        dealt = Folds.of(bound, folds, group, bound.spec.seed if seed is None else seed)
+        prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
+        dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed)
         return cast(
-            CrossValidation, summarise(run_all(fold_jobs(bound.spec, bound, dealt, baselines), request, cluster), dealt)
+            CrossValidation,
+            summarise(
+                run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler or cluster), dealt
+            ),
         )
 
     def validate(
-        self, bootstrap: int = 200, *, cluster: str | None = None, solver: str | None = None,
+        self, bootstrap: int = 200, *, scheduler: str | None = None, solver: str | None = None,
         time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None,
+        progress: ProgressCallback | None = None, cluster: str | None = None,
     ) -> Validation:  # fmt: skip
         """Repeats the whole fit on resamples, as `riskdsl validate --json`."""
         from riskdsl._studies.validation import validate
@@ -151,34 +155,34 @@ class Program:
             raise mistake("bad-value", "`bootstrap` must be at least 1")
         request = self._request(solver, time_limit, threads, seed, progress)
         model = self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress)._model
-        return cast(Validation, validate(self._compiled.bound, model, bootstrap, request, cluster))
+        return cast(Validation, validate(self._compiled.prepared, model, bootstrap, request, scheduler or cluster))
 
     def sweep(
         self, *, terms: Iterable[int] | None = None, vary: Mapping[str, Sequence[float | str]] | None = None,
-        folds: int | None = None, group: str | None = None, cluster: str | None = None,
+        folds: int | None = None, group: str | None = None, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None,
+        progress: ProgressCallback | None = None, cluster: str | None = None,
     ) -> Sweep:  # fmt: skip
         """One fit for each size in `terms`, or each value of the constant in `vary`, as `riskdsl sweep --json`."""
         from riskdsl._bind.folds import Folds
         from riskdsl._studies.sweep import sweep, with_size, with_value
 
-        bound, request = self._compiled.bound, self._request(solver, time_limit, threads, seed, progress)
+        prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
         with self._source.located():
             if terms is not None and not vary:
-                name, specs = "terms", [(size, with_size(bound.spec, size)) for size in terms]
+                name, specs = "terms", [(size, with_size(prepared.spec, size)) for size in terms]
             elif terms is None and vary and len(vary) == 1:
                 ((name, values),) = vary.items()
-                specs = [(value, with_value(bound.spec, name, spell_constant(value))) for value in values]  # type: ignore[misc]
+                specs = [(value, with_value(prepared.spec, name, spell_constant(value))) for value in values]  # type: ignore[misc]
             else:
                 raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
-        dealt = Folds.of(bound, folds, group, bound.spec.seed if seed is None else seed) if folds else None
+        dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed) if folds else None
         return {
-            "kind": bound.spec.kind,
+            "kind": prepared.spec.kind,
             "parameter": name,
-            "rows": cast(Any, sweep(bound, specs, dealt, request, cluster)),
+            "rows": cast(Any, sweep(prepared, specs, dealt, request, scheduler or cluster)),
         }
 
     def _request(
@@ -191,21 +195,21 @@ class Program:
     ) -> Request:
         """A wrong solver is one mistake, not one for each fit."""
         request, lowered = Request(solver, time_limit, threads, seed, 0, progress), self._compiled.lowered
-        if not self._compiled.bound.evidence.rows.size:
+        if not self._compiled.prepared.evidence.rows.size:
             raise mistake("incomplete", "this needs data, and the model names none", hint="pass the data")
-        if isinstance(lowered, BoundCard):
+        if isinstance(lowered, LoweredCard):
             from riskdsl._fitting.card import solver_for
 
             with self._source.located():
-                solver_for(self._compiled.bound, lowered, request)
+                solver_for(self._compiled.prepared, lowered, request)
         return request
 
-    def _card(self) -> BoundCard:
+    def _card(self) -> LoweredCard:
         if isinstance(self._compiled.lowered, Plan):
             raise mistake("wrong-kind", "a gam has no Pyomo model", hint="see its `plan`")
-        if not isinstance(self._compiled.lowered, BoundCard):
+        if not isinstance(self._compiled.lowered, LoweredCard):
             raise mistake("wrong-kind", "a published card is not fitted, so it has no Pyomo model")
-        spec = self._compiled.bound.spec
+        spec = self._compiled.prepared.spec
         for statement in filter(None, [*spec.promises, spec.shrink]):
             with self._source.located():
                 message = "this takes more than one optimisation, so no Pyomo model can hold it"

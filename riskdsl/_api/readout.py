@@ -40,7 +40,7 @@ def summary(model: Model, seconds: float | None) -> FitResult:
         "bound": result.bound,
         "gap": result.gap,
         "errors": result.errors,
-        "intercept": whole_if_it_is(model.told_intercept),
+        "intercept": whole_if_it_is(model.displayed_intercept),
         "scale": whole_if_it_is(model.points_sign * model.scale),
         "terms": plain([*terms(model), *shapes(model)]),
         "constraints": plain(result.constraints),
@@ -53,7 +53,7 @@ def summary(model: Model, seconds: float | None) -> FitResult:
             for each in result.repairs
         ]
     else:
-        described["cut"] = whole_if_it_is(model.told(model.cut or 0.0))
+        described["cut"] = whole_if_it_is(model.displayed(model.cut or 0.0))
     if model.risks:
         described["intercept"] = described["scale"] = None
         described["risks"] = [{"score": whole_if_it_is(each.score), "risk": each.risk} for each in model.risks]

@@ -11,7 +11,7 @@ import numpy as np
 
 from riskdsl import _constraints
 from riskdsl._bind.terms import offered_terms
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._constraints import bins
 from riskdsl._constraints.affine import affine
 from riskdsl._constraints.context import Evidence, Expansion, Offer
@@ -35,7 +35,7 @@ _LARGEST_AMOUNT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class BoundCard:
+class LoweredCard:
     problem: Problem
     expansion: Expansion
 
@@ -68,21 +68,21 @@ class _Merger:
         return self._key.copy(), example
 
 
-def build_problem(bound: Bound, findings: Findings) -> BoundCard:
-    spec, evidence = bound.spec, bound.evidence
+def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
+    spec, evidence = prepared.spec, prepared.evidence
     merger = _Merger(evidence.rows.size)
-    conditions = _stratify(bound, merger, findings)
-    stratum, strata = _strata(evidence, conditions, merger)
-    terms, packed = _terms(bound, merger, findings)
+    conditions = _split_by_conditions(prepared, merger, findings)
+    subgroup, subgroups = _subgroups(evidence, conditions, merger)
+    terms, packed = _terms(prepared, merger, findings)
     time = evidence.outcomes.time
     if time is not None:
         merger.split(time)
     merged, examples = merger.classes()
 
-    offer = offer_of(bound, terms, list(conditions))
-    expansion = Expansion(offer, strata, float(evidence.weight.min()), findings)
+    offer = offer_of(prepared, terms, list(conditions))
+    expansion = Expansion(offer, subgroups, float(evidence.weight.min()), findings)
     primitives: list[Primitive] = list(bins.built_in_rows(offer))
-    for statement in bound.constraints:
+    for statement in prepared.constraints:
         with findings.catching(statement.span):
             primitives += _constraints.expand(statement, expansion)
     findings.raise_if_failed()
@@ -97,9 +97,9 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
             amounts.append(values[examples])
     outcomes = replace(evidence.outcomes, cluster=None).take(examples).weighted(_sums(merged, evidence.weight))
     decision = Decision.of(spec)
-    yes_cost, base_cost = _objective(bound, strata)
+    yes_cost, base_cost = _objective(prepared, subgroups)
     problem = Problem(
-        family=None if spec.kind == "decision rule" else bound.family,
+        family=None if spec.kind == "decision rule" else prepared.family,
         outcomes=outcomes,
         terms=tuple(terms),
         blocks=_blocks(terms, list(offer.features)),
@@ -107,8 +107,8 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         flags=flags,
         amounts=np.array(amounts, dtype=np.float64).reshape(len(amounts), len(examples)),
         slot=slot,
-        stratum=stratum[examples],
-        positive=strata.positive,
+        subgroup=subgroup[examples],
+        positive=subgroups.positive,
         primitives=tuple(primitives),
         yes_cost=yes_cost,
         base_cost=base_cost,
@@ -120,45 +120,49 @@ def build_problem(bound: Bound, findings: Findings) -> BoundCard:
         decision_margin=decision.margin,
         is_scorecard=spec.scaling is not None,
     )
-    return BoundCard(problem, expansion)
+    return LoweredCard(problem, expansion)
 
 
-def offer_of(bound: Bound, terms: list[Term], conditions: list[Expr]) -> Offer:
-    evidence = bound.evidence
-    features = {each.feature.name: each.feature for each in sorted(bound.learned, key=lambda each: each.feature.name)}
+def offer_of(prepared: Prepared, terms: list[Term], conditions: list[Expr]) -> Offer:
+    evidence = prepared.evidence
+    features = {
+        each.feature.name: each.feature for each in sorted(prepared.learned, key=lambda each: each.feature.name)
+    }
     exprs = [*(each.expr for each in features.values()), *conditions]
-    observed = cache(lambda: _observed(exprs, bound))
-    layouts = {each.feature.name: each.layout for each in bound.learned}
+    observed = cache(lambda: _observed(exprs, prepared))
+    layouts = {each.feature.name: each.layout for each in prepared.learned}
     shares = cache(lambda test: evidence.outcomes.mean(evidence.rows.amounts(test)))
-    return Offer(terms, features, bound.constraints, observed, bound.spec.default_points, layouts, shares)
+    return Offer(terms, features, prepared.constraints, observed, prepared.spec.default_points, layouts, shares)
 
 
-def _observed(exprs: list[Expr], bound: Bound) -> dict[Expr, Observed]:
+def _observed(exprs: list[Expr], prepared: Prepared) -> dict[Expr, Observed]:
     """A missing value whose points are stated is a possible case, even if training had none."""
-    seen = observe(exprs, bound.evidence.rows, bound.columns)
-    for feature in (each.feature for each in bound.learned):
-        if feature.is_missing in stated_lines(bound.constraints, feature):
+    seen = observe(exprs, prepared.evidence.rows, prepared.columns)
+    for feature in (each.feature for each in prepared.learned):
+        if feature.is_missing in stated_lines(prepared.constraints, feature):
             seen |= {part: replace(seen[part], had_missing=True) for part, _ in quantities(feature.raw)}
     return seen
 
 
-def _strata(evidence: Evidence, conditions: dict[Expr, Values], merger: _Merger) -> tuple[Ints, Evidence]:
-    stratum, examples = merger.classes()
+def _subgroups(evidence: Evidence, conditions: dict[Expr, Values], merger: _Merger) -> tuple[Ints, Evidence]:
+    subgroup, examples = merger.classes()
     given = {expr: values.take(examples) for expr, values in conditions.items()}
-    outcomes = evidence.outcomes.take(examples).weighted(_sums(stratum, evidence.weight))
-    return stratum, Evidence(Rows(len(examples), given), outcomes)
+    outcomes = evidence.outcomes.take(examples).weighted(_sums(subgroup, evidence.weight))
+    return subgroup, Evidence(Rows(len(examples), given), outcomes)
 
 
-def limits_on_rows(bound: Bound, findings: Findings) -> tuple[Ints, list[Primitive]]:
-    """For a model without terms: each row's stratum, and what the statements on rates and counts ask of the strata."""
-    merger, found = _Merger(bound.evidence.rows.size), list[Primitive]()
-    stratum, strata = _strata(bound.evidence, _stratify(bound, merger, findings), merger)
-    expansion = Expansion(Offer((), {}, bound.constraints, dict), strata, float(bound.evidence.weight.min()), findings)
-    for statement in (each for each in bound.constraints if isinstance(each, RateLimit | Fair)):
+def limits_on_rows(prepared: Prepared, findings: Findings) -> tuple[Ints, list[Primitive]]:
+    """For a model without terms: each row's subgroup, and what the limits on rates and counts ask of them."""
+    merger, found = _Merger(prepared.evidence.rows.size), list[Primitive]()
+    subgroup, subgroups = _subgroups(prepared.evidence, _split_by_conditions(prepared, merger, findings), merger)
+    expansion = Expansion(
+        Offer((), {}, prepared.constraints, dict), subgroups, float(prepared.evidence.weight.min()), findings
+    )
+    for statement in (each for each in prepared.constraints if isinstance(each, RateLimit | Fair)):
         with findings.catching(statement.span):
             found += _constraints.expand(statement, expansion)
     findings.raise_if_failed()
-    return stratum, found
+    return subgroup, found
 
 
 def _blocks(terms: list[Term], features: list[str]) -> tuple[Block, ...]:
@@ -175,11 +179,11 @@ def _sums(classes: Ints, weight: Floats) -> Floats:
     return np.bincount(classes, weight).astype(np.float64)
 
 
-def _stratify(bound: Bound, merger: _Merger, findings: Findings) -> dict[Expr, Values]:
-    evidence = bound.evidence
+def _split_by_conditions(prepared: Prepared, merger: _Merger, findings: Findings) -> dict[Expr, Values]:
+    evidence = prepared.evidence
     merger.split(evidence.positive)
     conditions = {}
-    for statement in bound.constraints:
+    for statement in prepared.constraints:
         if isinstance(statement, RateLimit | RiskLimit | Fair) and statement.when:
             conditions[statement.when] = evidence.rows.values(statement.when)
             merger.split(conditions[statement.when].true)
@@ -194,35 +198,35 @@ def _stratify(bound: Bound, merger: _Merger, findings: Findings) -> dict[Expr, V
     return conditions
 
 
-def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term], list[Array]]:
+def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[list[Term], list[Array]]:
     """The terms in an order that no column order changes, and their values: yes/no ones as packed bits."""
-    ranges = [each for each in bound.constraints if isinstance(each, Points)]
+    ranges = [each for each in prepared.constraints if isinstance(each, Points)]
     pinned = {name.value for each in ranges if 0 not in each.values for name in each.features}
-    pinned |= {name.value for each in bound.constraints if isinstance(each, PointsAcross) for name in each.features}
-    pinned |= {each.feature.name for each in bound.learned if each.feature.cuts and each.layout == "each"}
-    stated = {each.feature.name: stated_lines(bound.constraints, each.feature) for each in bound.learned}
+    pinned |= {name.value for each in prepared.constraints if isinstance(each, PointsAcross) for name in each.features}
+    pinned |= {each.feature.name for each in prepared.learned if each.feature.cuts and each.layout == "each"}
+    stated = {each.feature.name: stated_lines(prepared.constraints, each.feature) for each in prepared.learned}
     offered = {
         each: [
             term
-            for term in offered_terms(each, bound.evidence)
+            for term in offered_terms(each, prepared.evidence)
             if term.role == "value"
             or term.expr in stated[term.feature]
-            or not has_fixed_points(bound.constraints, term.feature)
+            or not has_fixed_points(prepared.constraints, term.feature)
         ]
-        for each in sorted(bound.learned, key=lambda each: each.feature.name)
+        for each in sorted(prepared.learned, key=lambda each: each.feature.name)
     }
     if (count := sum(len(terms) + len(each.rare_levels) for each, terms in offered.items())) > limits.TERMS:
         message = f"the features offer {count:,} terms, and a model may have at most {limits.TERMS:,}"
-        raise mistake("limit", message, bound.spec.header, "leave features out, or lower `thresholds(max = ...)`")
+        raise mistake("limit", message, prepared.spec.header, "leave features out, or lower `thresholds(max = ...)`")
     kept: dict[str, tuple[Term, Array]] = {}
     for learned, terms in offered.items():
         feature, dropped = learned.feature, [] if terms or learned.unestimated else [learned.feature.name]
-        rows = bound.evidence.rows
+        rows = prepared.evidence.rows
         known = Rows(rows.size, {expr: rows.values(expr) for expr in {feature.raw, feature.expr}})
         for term, values in _term_values(terms, known):
             is_needed = term.role == "base" or (feature.name in pinned and term.role == "value")
             if values.min() == values.max() and not (is_needed or term.expr in stated[feature.name]):
-                if term.role != "special" or term.expr.args[1].value not in bound.spec.general_specials:
+                if term.role != "special" or term.expr.args[1].value not in prepared.spec.general_specials:
                     dropped.append(term.name)
             elif term.name in kept:
                 findings.error("stated-twice", f"two features offer a term called `{term.name}`", learned.span)
@@ -240,8 +244,8 @@ def _terms(bound: Bound, merger: _Merger, findings: Findings) -> tuple[list[Term
             message = f"dropped as constant in the training rows: {listing(f'`{each}`' for each in dropped)}"
             findings.note("constant-term", message, learned.span)
     if not kept:
-        enough = " enough" * any(each.unestimated for each in bound.learned)
-        findings.error("incomplete", f"no feature varies{enough} in the training rows", bound.spec.header)
+        enough = " enough" * any(each.unestimated for each in prepared.learned)
+        findings.error("incomplete", f"no feature varies{enough} in the training rows", prepared.spec.header)
     findings.raise_if_failed()
     return [term for term, _ in kept.values()], [values for _, values in kept.values()]
 
@@ -253,11 +257,11 @@ def _term_values(terms: list[Term], rows: Rows) -> Iterator[tuple[Term, Array]]:
         yield term, values.true if is_flag else np.where(values.missing, 0.0, values.numbers)
 
 
-def _objective(bound: Bound, strata: Evidence) -> tuple[Floats, float]:
+def _objective(prepared: Prepared, subgroups: Evidence) -> tuple[Floats, float]:
     """A rule's loss. What is maximised is measured by how far it falls short of the best conceivable."""
-    goal = bound.spec.goal
-    total = affine(goal.factors if goal else {"error": Fraction(1)}, strata, strata.where(None))
+    goal = prepared.spec.goal
+    total = affine(goal.factors if goal else {"error": Fraction(1)}, subgroups, subgroups.where(None))
     factors = np.array([float(each) for each in total.factors])
     if goal and goal.maximize:
-        return -factors, float(np.maximum(factors, 0) @ strata.weight)
+        return -factors, float(np.maximum(factors, 0) @ subgroups.weight)
     return factors, float(total.offset + (goal.offset if goal else 0))

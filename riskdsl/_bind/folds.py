@@ -6,7 +6,7 @@ import numpy as np
 
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.sample import is_two_valued
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, counted, mistake
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.model import Column
@@ -20,35 +20,37 @@ class Folds:
     groups: list[list[str]] | None
 
     @staticmethod
-    def of(bound: Bound, count: int, group: str | None, seed: int) -> "Folds":
-        of_row, names = assign_folds(bound, count, group, seed), None
+    def of(prepared: Prepared, count: int, group: str | None, seed: int) -> "Folds":
+        of_row, names = assign_folds(prepared, count, group, seed), None
         if group is not None:
-            values = _groups(bound, group)
+            values = _groups(prepared, group)
             found = (np.unique(values.numbers[of_row == fold]) for fold in range(count))
             names = [[str(values.scalar(each)) for each in numbers] for numbers in found]
-        return Folds(of_row, np.bincount(of_row, bound.evidence.weight).astype(np.float64), names)
+        return Folds(of_row, np.bincount(of_row, prepared.evidence.weight).astype(np.float64), names)
 
 
-def _groups(bound: Bound, group: str) -> Values:
+def _groups(prepared: Prepared, group: str) -> Values:
     values = (
-        Resolver(bound.spec, bound.table, Findings(), {group: Column("text")}).rows.column(group).take(bound.picked)
+        Resolver(prepared.spec, prepared.table, Findings(), {group: Column("text")})
+        .rows.column(group)
+        .take(prepared.picked)
     )
     if values.missing.any():
-        place = bound.table.place(int(bound.picked[values.missing.argmax()]))
+        place = prepared.table.place(int(prepared.picked[values.missing.argmax()]))
         raise mistake("bad-cell", f"`{group}` is missing in {place}, which then belongs to no fold")
     return values
 
 
-def assign_folds(bound: Bound, count: int, group: str | None, seed: int) -> Ints:
+def assign_folds(prepared: Prepared, count: int, group: str | None, seed: int) -> Ints:
     """Each training row's fold. Outcomes are spread evenly, and a group's or a cluster's rows stay together."""
-    y, random = bound.evidence.outcomes.y, np.random.default_rng(seed)
-    units = bound.evidence.outcomes.cluster
+    y, random = prepared.evidence.outcomes.y, np.random.default_rng(seed)
+    units = prepared.evidence.outcomes.cluster
     if group is not None and units is not None:
         raise mistake("conflicting-settings", "the model's `cluster` already says which rows stay together")
     is_grouped = group is not None or units is not None
     units = np.arange(len(y)) if units is None else units
     if group is not None:
-        units = np.unique(_groups(bound, group).numbers, return_inverse=True)[1]
+        units = np.unique(_groups(prepared, group).numbers, return_inverse=True)[1]
     sizes = np.bincount(units)
     if not 2 <= count <= len(sizes):
         raise mistake(

@@ -6,7 +6,7 @@ from typing import Any, assert_never, cast
 from riskdsl._bind.axes import axes_of
 from riskdsl._bind.card import limits_on_rows
 from riskdsl._bind.features import Learned
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings
 from riskdsl._ir.plan import (
     MOST_PAIR_CELLS,
@@ -27,8 +27,8 @@ _MOST_COEFFICIENTS = 6_000
 _ROWS_A_TREE = 30_000
 
 
-def build_plan(bound: Bound, findings: Findings) -> Plan:
-    spec, family = bound.spec, bound.family
+def build_plan(prepared: Prepared, findings: Findings) -> Plan:
+    spec, family = prepared.spec, prepared.family
     on_decisions = [each for each in spec.constraints if isinstance(each, RateLimit | Fair)]
     for statement, use in (
         *((each, "to decide by") for each in (spec.decide, *on_decisions)),
@@ -38,11 +38,11 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
             message = f"under `link {family.link}` there is no risk {use}"
             findings.error("wrong-kind", message, statement.span, "it needs `link logit`")
     if on_decisions and family.gives_risk:
-        limits_on_rows(bound, findings)  # for its warnings and errors, which `check` should give
-    learned = sorted(bound.learned, key=lambda each: each.feature.name)
-    sides = {each.feature.name: _side(each, bound, findings) for each in learned}
+        limits_on_rows(prepared, findings)  # for its warnings and errors, which `check` should give
+    learned = sorted(prepared.learned, key=lambda each: each.feature.name)
+    sides = {each.feature.name: _side(each, prepared, findings) for each in learned}
     name = spec.learner.name if spec.learner else "boosting"
-    trees = min(24, 1 + bound.evidence.rows.size // _ROWS_A_TREE) if name == "boosting" else 1
+    trees = min(24, 1 + prepared.evidence.rows.size // _ROWS_A_TREE) if name == "boosting" else 1
     default_pair = "spline" if name == "least_squares" else "trees"
     shapes = tuple(ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned)
     pairs = []
@@ -81,13 +81,13 @@ def build_plan(bound: Bound, findings: Findings) -> Plan:
     )
 
 
-def _side(learned: Learned, bound: Bound, findings: Findings) -> Side:
+def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
     feature, directions, curve = learned.feature, set(), None
     sharing = [
-        each.feature.name for each in bound.learned
+        each.feature.name for each in prepared.learned
         if each is not learned and set(each.feature.expr.columns()) & set(feature.expr.columns())
     ]  # fmt: skip
-    for statement in (each for each in bound.constraints if isinstance(each, Sign | Monotone | Shaped)):
+    for statement in (each for each in prepared.constraints if isinstance(each, Sign | Monotone | Shaped)):
         for name in (each for each in statement.features if each.value == feature.name):
             if isinstance(statement, Shaped):
                 curve = statement.curve
@@ -97,7 +97,7 @@ def _side(learned: Learned, bound: Bound, findings: Findings) -> Side:
                 message = f"`{sharing[0]}` reads the same column as `{feature.name}`, and could undo this"
                 hint = "keep one of the two" + ", or use `sign` for this shape alone" * isinstance(statement, Monotone)
                 findings.error("entangled", message, name.span, hint)
-    axes = axes_of(learned, bound.evidence)
+    axes = axes_of(learned, prepared.evidence)
     return Side(feature, *axes, may_rise=-1 not in directions, may_fall=1 not in directions, curve=curve)
 
 

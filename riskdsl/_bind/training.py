@@ -28,7 +28,9 @@ from riskdsl._scoring.amounts import column_ranges, whole_columns
 
 
 @dataclass(frozen=True, eq=False)
-class Bound:
+class Prepared:
+    """A checked model with its training rows, and what they say of its features."""
+
     spec: Spec
     table: Table
     columns: dict[str, Column]
@@ -87,7 +89,7 @@ def _bin_limits(learned: list[Learned]) -> Iterator[BinLimits]:
         yield BinLimits(span, f"bins(max = {most}, least = {100 * least_share:g}%)", names, most, least_share)
 
 
-def bind_without_data(spec: Spec, findings: Findings) -> Bound:
+def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
     """For a card whose every number is stated: its features, on a table of no rows."""
     table = Table.of("no data", 0, ((use.value, Cells.of(pa.nulls(0))) for use in spec.column_uses))
     resolver, learned, constraints = Resolver(spec, table, findings), [], []
@@ -103,10 +105,10 @@ def bind_without_data(spec: Spec, findings: Findings) -> Bound:
         )
     findings.raise_if_failed()
     picked, family = np.zeros(0, dtype=np.int64), FamilyPlan("binomial")
-    return Bound(spec, table, resolver.columns, evidence, family, picked, learned, constraints, (), None)
+    return Prepared(spec, table, resolver.columns, evidence, family, picked, learned, constraints, (), None)
 
 
-def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> Bound:
+def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> Prepared:
     """Raises with everything in `findings` if there is a mistake. Columns in `known` keep their types."""
     resolver = Resolver(spec, table, findings, known)
     with findings.catching(spec.data.span if spec.data else None):
@@ -135,4 +137,4 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
     warn_of_spoilers(spec, learned, evidence, findings)
     exposure = resolver.resolve(spec.exposure.expr) if spec.exposure else None
-    return Bound(spec, table, resolver.columns, evidence, family, picked, learned, constraints, horizons, exposure)
+    return Prepared(spec, table, resolver.columns, evidence, family, picked, learned, constraints, horizons, exposure)

@@ -122,7 +122,7 @@ def _refuse_under_censoring(scope: Scope, statements: list[Node]) -> None:
 
 
 def _rising_with_risk(statement: Constraint) -> Constraint:
-    """A scorecard's stated points are those that it tells, where higher is safer."""
+    """A scorecard's stated points are those that it displays, where higher is safer."""
     match statement:
         case Points(values=values) | LinePoints(values=values):
             return replace(statement, values=tuple(-each for each in reversed(values)))

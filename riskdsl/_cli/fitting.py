@@ -142,7 +142,7 @@ def cv(model: Path, data: Path | None, constants: dict[str, str], as_json: bool,
 @click.command()
 @options.model
 @click.option("--bootstrap", type=click.IntRange(1, 100_000), default=200, metavar="N", help="Resamples. Default: 200.")
-@options.cluster
+@options.scheduler
 @options.effort
 @options.as_json
 def validate(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:

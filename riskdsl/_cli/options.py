@@ -98,8 +98,8 @@ effort = _all_of(
     click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."),
     click.option("--seed", type=click.IntRange(0, 2**31 - 2), metavar="N", help="Fixes all randomness."),
 )
-cluster = click.option("--cluster", metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
-study = _all_of(click.option("--group", metavar="COLUMN", help="Keep rows with the same value in one fold."), cluster)
+scheduler = click.option("--scheduler", "--cluster", metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
+study = _all_of(click.option("--group", metavar="COLUMN", help="Keep rows with the same value in one fold."), scheduler)
 reading = _all_of(
     click.option("--separator", metavar="CHAR", help="The data's separator."),
     click.option("--decimal", metavar="CHAR", help="Its decimal mark."),

@@ -1,4 +1,4 @@
-"""Rates and counts as affine functions of the weight that is told yes in each stratum."""
+"""Rates and counts as affine functions of the weight that is predicted positive in each subgroup."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from riskdsl._ir.arrays import Mask
 from riskdsl._ir.problem import YesBound
 from riskdsl._ir.spec import Statement
 
-# What one positive and one negative row add when told yes, the same when told no, and whose weight divides.
+# What one positive and one negative row add when predicted positive, and when negative; and whose weight divides.
 _MEASURES = {
     "tp": (1, 0, 0, 0, None), "fp": (0, 1, 0, 0, None), "fn": (0, 0, 1, 0, None), "tn": (0, 0, 0, 1, None),
     "positives": (1, 1, 0, 0, None), "negatives": (0, 0, 1, 1, None),
@@ -36,25 +36,27 @@ class Affine:
         return YesBound(origin, self.factors, limit - self.offset, strict)
 
 
-def divisor(measure: str, strata: Evidence, among: Mask) -> Fraction:
+def divisor(measure: str, subgroups: Evidence, among: Mask) -> Fraction:
     base = _MEASURES[measure][4]
     if base is None:
         return Fraction(1)
-    return strata.total(among & {"positive": strata.positive, "negative": ~strata.positive}.get(base, among))
+    return subgroups.total(among & {"positive": subgroups.positive, "negative": ~subgroups.positive}.get(base, among))
 
 
-def affine(factors: Mapping[str, Fraction], strata: Evidence, among: Mask, whose: str = "") -> Affine:
+def affine(factors: Mapping[str, Fraction], subgroups: Evidence, among: Mask, whose: str = "") -> Affine:
     total = Affine((Fraction(0),) * len(among), Fraction(0))
     for measure, factor in factors.items():
         yes_positive, yes_negative, no_positive, no_negative, base = _MEASURES[measure]
-        whole = divisor(measure, strata, among)
+        whole = divisor(measure, subgroups, among)
         if not whole:
             message = f"`{measure}` is undefined{whose}: there are no {base} rows"
             raise mistake("undefined-rate", message, hint="choose the rows with `when`, or merge small groups")
         gain = (yes_negative - no_negative, yes_positive - no_positive)
-        slopes = tuple(Fraction(gain[int(y)] * int(inside)) for y, inside in zip(strata.positive, among, strict=True))
-        offset = no_positive * strata.total(among & strata.positive) + no_negative * strata.total(
-            among & ~strata.positive
+        slopes = tuple(
+            Fraction(gain[int(y)] * int(inside)) for y, inside in zip(subgroups.positive, among, strict=True)
+        )
+        offset = no_positive * subgroups.total(among & subgroups.positive) + no_negative * subgroups.total(
+            among & ~subgroups.positive
         )
         total += Affine(slopes, offset) * (factor / whole)
     return total

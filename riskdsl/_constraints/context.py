@@ -28,7 +28,7 @@ SIDES = {"<": (1,), "<=": (1,), "==": (1, -1), ">=": (-1,), ">": (-1,)}
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Rows with their outcome and weight: a table's own, or one for each stratum."""
+    """Rows with their outcome and weight: a table's own, or one for each subgroup."""
 
     rows: Rows
     outcomes: Outcomes
@@ -92,7 +92,7 @@ class Offer:
 @dataclass(frozen=True, eq=False)
 class Expansion:
     offer: Offer
-    strata: Evidence
+    subgroups: Evidence
     lightest_row: float
     findings: Findings
 

@@ -52,28 +52,28 @@ def groups(across: Sequence[Expr], evidence: Evidence, among: Mask) -> dict[str,
 
 
 def expand(statement: Fair, context: Expansion) -> Iterator[YesBound | GroupLimit]:
-    strata, among = context.strata, context.strata.where(statement.when)
-    members = groups(statement.across, strata, among)
+    subgroups, among = context.subgroups, context.subgroups.where(statement.when)
+    members = groups(statement.across, subgroups, among)
     if len(members) < 2:
         raise mistake(
             "no-rows", f"`{_spelled(statement.across)}` makes {counted(len(members), 'group')} of the training rows"
         )
-    if left_out := strata.total(among & ungrouped(statement.across, strata)):
+    if left_out := subgroups.total(among & ungrouped(statement.across, subgroups)):
         message = (
             f"`{_spelled(statement.across)}` is missing in {counted(float(left_out), 'row')}, which no group holds"
         )
         context.findings.warn("ungrouped-rows", message, statement.span)
     for measure in statement.measures:
         if measure in get_args(Nonlinear):
-            yield from _expand_nonlinear(statement, cast(Nonlinear, measure), strata, tuple(members.values()))
+            yield from _expand_nonlinear(statement, cast(Nonlinear, measure), subgroups, tuple(members.values()))
             continue
         rates = {
-            name: affine({measure: Fraction(1)}, strata, rows, f" for the group `{name}`")
+            name: affine({measure: Fraction(1)}, subgroups, rows, f" for the group `{name}`")
             for name, rows in members.items()
         }
         tolerance = 1 - statement.limit if statement.by_ratio else statement.limit
         for name, rows in members.items():
-            if measure not in COUNTS and 0 < tolerance < context.lightest_row / divisor(measure, strata, rows):
+            if measure not in COUNTS and 0 < tolerance < context.lightest_row / divisor(measure, subgroups, rows):
                 message = f"the group `{name}` is so small that one row moves its {measure} by more than the tolerance"
                 context.findings.warn("small-group", message, statement.span, "merge it, or leave it out with `when`")
         for higher, lower in permutations(rates.values(), 2):
@@ -84,10 +84,10 @@ def expand(statement: Fair, context: Expansion) -> Iterator[YesBound | GroupLimi
 
 
 def _expand_nonlinear(
-    statement: Fair, measure: Nonlinear, strata: Evidence, members: tuple[Mask, ...]
+    statement: Fair, measure: Nonlinear, subgroups: Evidence, members: tuple[Mask, ...]
 ) -> Iterator[YesBound | GroupLimit]:
     for rows in () if measure == CALIBRATION else members:  # someone must get the answer that is judged
-        judged = affine({"positives" if measure == "ppv" else "negatives": Fraction(-1)}, strata, rows)
+        judged = affine({"positives" if measure == "ppv" else "negatives": Fraction(-1)}, subgroups, rows)
         yield judged.at_most(Fraction(0), statement, strict=True)
     yield GroupLimit(statement, measure, members, statement.by_ratio, float(statement.limit))
 

@@ -16,15 +16,15 @@ _RATIOS = {"ppv": ("tp", "positives"), "npv": ("tn", "negatives")}
 
 
 def expand(statement: RateLimit, context: Expansion) -> Iterator[YesBound]:
-    strata, among = context.strata, context.strata.where(statement.when)
+    subgroups, among = context.subgroups, context.subgroups.where(statement.when)
     if not among.any():
         raise mistake("no-rows", f"no training row meets `{statement.when}`")
     factors, limit = statement.factors, statement.limit
     if ratio := _RATIOS.get(next(iter(factors))):
         part, whole = ratio
-        yield affine({whole: Fraction(-1)}, strata, among).at_most(Fraction(0), statement, strict=True)
+        yield affine({whole: Fraction(-1)}, subgroups, among).at_most(Fraction(0), statement, strict=True)
         factors, limit = {part: Fraction(1), whole: -limit}, Fraction(0)
-    total = affine(factors, strata, among, f" where {statement.when}" if statement.when else "")
+    total = affine(factors, subgroups, among, f" where {statement.when}" if statement.when else "")
     for side in SIDES[statement.op]:
         yield (total * side).at_most(side * limit, statement, strict=statement.op in ("<", ">"))
 

@@ -49,7 +49,7 @@ def expand(statement: RiskLimit, context: Expansion) -> Iterator[ScoreBound]:
     side = 1 if statement.op in (">", ">=") else -1
     margin = SCORE_TOLERANCE if statement.op in ("<", ">") else -SCORE_TOLERANCE
     logit = math.log(statement.limit / (1 - statement.limit))
-    yield ScoreBound(statement, tuple(blocks), side, logit, margin, context.strata.where(statement.when))
+    yield ScoreBound(statement, tuple(blocks), side, logit, margin, context.subgroups.where(statement.when))
 
 
 def _worst_risk(statement: RiskLimit, model: Model, offer: Offer) -> float:

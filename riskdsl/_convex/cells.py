@@ -27,9 +27,9 @@ class Cells:
         x, of_row = np.unique(values, axis=0, return_inverse=True)
         return Cells(problem, x, of_row.reshape(-1))
 
-    def sum(self, by_stratum: Floats) -> Floats:
-        """Each cell's weight, with each row's multiplied by its stratum's factor."""
-        weighted = by_stratum[self.problem.stratum] * self.problem.weight
+    def sum(self, by_subgroup: Floats) -> Floats:
+        """Each cell's weight, with each row's multiplied by its subgroup's factor."""
+        weighted = by_subgroup[self.problem.subgroup] * self.problem.weight
         return np.bincount(self.of_row, weighted, len(self.x)).astype(np.float64)
 
     @cached_property

@@ -9,8 +9,8 @@ import numpy as np
 
 from riskdsl import _constraints
 from riskdsl._analysis.evaluation import plain
-from riskdsl._bind.card import BoundCard
-from riskdsl._bind.training import Bound
+from riskdsl._bind.card import LoweredCard
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Diagnostic, Findings, NoModelError, Span, diagnose
 from riskdsl._fitting.card_model import card_model
 from riskdsl._fitting.compiled import Fitted, Request
@@ -23,9 +23,9 @@ from riskdsl._solvers.catalogue import require_solver
 from riskdsl._solvers.conflict import Conflict, Explainer
 
 
-def solver_for(bound: Bound, lowered: BoundCard, request: Request) -> tuple[str, str]:
+def solver_for(prepared: Prepared, lowered: LoweredCard, request: Request) -> tuple[str, str]:
     """The solver's name, and why it is the one."""
-    stated = bound.spec.solve
+    stated = prepared.spec.solve
     name = request.solver or (stated.name if stated else "auto")
     if name == "auto":
         return choice.choose(lowered.problem, request.alternatives + 1)
@@ -35,11 +35,11 @@ def solver_for(bound: Bound, lowered: BoundCard, request: Request) -> tuple[str,
 
 
 def fit_card(
-    bound: Bound, lowered: BoundCard, request: Request, watch: Watch, findings: Findings, explains: bool = True
+    prepared: Prepared, lowered: LoweredCard, request: Request, watch: Watch, findings: Findings, explains: bool = True
 ) -> Fitted:
-    spec, problem = bound.spec, lowered.problem
+    spec, problem = prepared.spec, lowered.problem
     with watch.paused(LOADING):
-        name, _ = solver_for(bound, lowered, request)
+        name, _ = solver_for(prepared, lowered, request)
     options = spec.solve.options if spec.solve else {}
     threads = request.threads or options.get("threads") or all_cores()
     effort = Effort(
@@ -66,27 +66,27 @@ def fit_card(
         message = "no card that meets every statement was found in the time given, though there may be one"
         hint = "raise `--time-limit`, loosen a limit, or offer fewer terms"
         found = [diagnose("error", "no-card-in-time", message, hint=hint)]
-        nearest = _verdicts_on(answer.nearest, bound, problem) if answer.nearest else []
+        nearest = _verdicts_on(answer.nearest, prepared, problem) if answer.nearest else []
         found += [
             diagnose("note", "nearest-attempt", f"the attempt that came nearest has {verdict.shown} here", span)
             for span, verdict in nearest
         ]
         result |= {"bound": answer.bound, "nearest": plain([verdict for _, verdict in nearest])}
         raise NoModelError(found, spec.source, result=result)
-    model, *others = (card_model(bound, lowered, card, name, answer.bound) for card in answer.cards)
+    model, *others = (card_model(prepared, lowered, card, name, answer.bound) for card in answer.cards)
     if model.result.status == "feasible":
         model = msgspec.structs.replace(model, result=msgspec.structs.replace(model.result, searched=answer.searched))
     return Fitted(model, watch.seconds, others)
 
 
-def _verdicts_on(attempt: Attempt, bound: Bound, problem: Problem) -> list[tuple[Span, Verdict]]:
+def _verdicts_on(attempt: Attempt, prepared: Prepared, problem: Problem) -> list[tuple[Span, Verdict]]:
     """Of the statements about rates and counts."""
-    evidence = bound.evidence
+    evidence = prepared.evidence
     score = sum(points * evidence.rows.amounts(problem.terms[term].expr) for term, points in attempt.points.items())
     yes = np.asarray(score >= attempt.cut)
     return [
         (each.span, _constraints.holds_on_rows(each, evidence, yes, yes.astype(np.float64)))
-        for each in bound.constraints
+        for each in prepared.constraints
         if isinstance(each, RateLimit) or (isinstance(each, Fair) and CALIBRATION not in each.measures)
     ]
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from riskdsl._bind.card import BoundCard
+from riskdsl._bind.card import LoweredCard
 from riskdsl._bind.shared_codes import narrowed_lines
 from riskdsl._bind.terms import neutral_term
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._constraints.bins import neutral_points
 from riskdsl._constraints.context import Offer
 from riskdsl._diagnostics import RiskError
@@ -22,7 +22,7 @@ from riskdsl._scoring.cases import possible_cases
 from riskdsl._scoring.ranges import feature_scores, listed_scores
 
 
-def card_model(bound: Bound, lowered: BoundCard, card: Card, solver: str, least: float | None) -> Model:
+def card_model(prepared: Prepared, lowered: LoweredCard, card: Card, solver: str, least: float | None) -> Model:
     """`least` is a proved bound on the objective. Raises if the card breaks a statement."""
     problem, offer = lowered.problem, lowered.expansion.offer
     used = [
@@ -30,18 +30,18 @@ def card_model(bound: Bound, lowered: BoundCard, card: Card, solver: str, least:
         for term, points in zip(problem.terms, card.points, strict=True)
         if points
     ]
-    bound, used = _reading_fewest_columns(bound, used)
+    prepared, used = _reading_fewest_columns(prepared, used)
     domain_sizes = tuple((sum(map(bool, domain)), max(map(abs, domain))) for domain in problem.domains)
-    claimed = bound.model(
+    claimed = prepared.model(
         {term.feature for term in used},
         Result("feasible", solver, domain_sizes=domain_sizes, has_fitted_scale=problem.scale is None),
         terms=tuple(sorted(used, key=lambda term: -term.points)),
-        intercept=bound.spec.fixed_intercept or card.intercept,
+        intercept=prepared.spec.fixed_intercept or card.intercept,
         scale=card.scale,
-        base_points=round(bound.spec.scaling.even_odds - card.intercept) if bound.spec.scaling else None,
+        base_points=round(prepared.spec.scaling.even_odds - card.intercept) if prepared.spec.scaling else None,
     )
-    claimed = msgspec.structs.replace(claimed, terms=(*claimed.terms, *_unseen_terms(claimed, bound, offer)))
-    model = verified(Claim(claimed, card.objective, card.cut), bound, offer)
+    claimed = msgspec.structs.replace(claimed, terms=(*claimed.terms, *_unseen_terms(claimed, prepared, offer)))
+    model = verified(Claim(claimed, card.objective, card.cut), prepared, offer)
     result, objective = model.result, model.result.objective
     if least is not None and objective is not None:
         if is_proved(objective, least):
@@ -51,22 +51,22 @@ def card_model(bound: Bound, lowered: BoundCard, card: Card, solver: str, least:
     return msgspec.structs.replace(model, result=result, scores=reachable_scores(model, offer))
 
 
-def _reading_fewest_columns(bound: Bound, used: list[Term]) -> tuple[Bound, list[Term]]:
+def _reading_fewest_columns(prepared: Prepared, used: list[Term]) -> tuple[Prepared, list[Term]]:
     """The line of a shared code was offered on all its columns, which the card's user should not have to give."""
-    features = [each.feature for each in bound.learned]
-    lines = narrowed_lines(features, {term.feature for term in used}, bound.evidence)
-    learned = [replace(each, feature=lines.get(each.feature.name, each.feature)) for each in bound.learned]
-    return replace(bound, learned=learned), [
+    features = [each.feature for each in prepared.learned]
+    lines = narrowed_lines(features, {term.feature for term in used}, prepared.evidence)
+    learned = [replace(each, feature=lines.get(each.feature.name, each.feature)) for each in prepared.learned]
+    return replace(prepared, learned=learned), [
         msgspec.structs.replace(term, label=line.label, expr=line.expr) if (line := lines.get(term.feature)) else term
         for term in used
     ]
 
 
-def _unseen_terms(model: Model, bound: Bound, offer: Offer) -> Iterator[Term]:
+def _unseen_terms(model: Model, prepared: Prepared, offer: Offer) -> Iterator[Term]:
     """Neutral points for what no training row has, which no solver need know of."""
     for feature in model.features:
         is_unseen = feature.neutral and not offer.of_feature(feature.name, "rare")
-        if is_unseen and (points := neutral_points(feature, model, bound.evidence)):
+        if is_unseen and (points := neutral_points(feature, model, prepared.evidence)):
             yield neutral_term(feature, "unseen", points)
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from riskdsl._bind.card import BoundCard, build_problem
+from riskdsl._bind.card import LoweredCard, build_problem
 from riskdsl._bind.gam import build_plan
-from riskdsl._bind.training import Bound, bind, bind_without_data
+from riskdsl._bind.training import Prepared, bind, bind_without_data
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.published import Published, as_published
@@ -21,28 +21,28 @@ from riskdsl._ir.watch import ProgressCallback
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    bound: Bound
-    lowered: BoundCard | Plan | Published
+    prepared: Prepared
+    lowered: LoweredCard | Plan | Published
 
     @staticmethod
     def of(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> "Compiled":
-        bound = bind(spec, table, findings, known)
+        prepared = bind(spec, table, findings, known)
         if spec.risks:
-            return Compiled(bound, as_published(bound))
-        return Compiled(bound, (build_plan if spec.kind == "gam" else build_problem)(bound, findings))
+            return Compiled(prepared, as_published(prepared))
+        return Compiled(prepared, (build_plan if spec.kind == "gam" else build_problem)(prepared, findings))
 
     @staticmethod
     def without_data(spec: Spec, findings: Findings) -> "Compiled":
-        bound = bind_without_data(spec, findings)
-        return Compiled(bound, as_published(bound))
+        prepared = bind_without_data(spec, findings)
+        return Compiled(prepared, as_published(prepared))
 
     def keeping_together(self, cluster: Ints | None) -> "Compiled":
         """With clusters that no statement names, such as the copies of a row in a resample. One for each table row."""
         if cluster is None:
             return self
-        evidence, numbered = self.bound.evidence, np.unique(cluster[self.bound.picked], return_inverse=True)[1]
+        evidence, numbered = self.prepared.evidence, np.unique(cluster[self.prepared.picked], return_inverse=True)[1]
         evidence = replace(evidence, outcomes=replace(evidence.outcomes, cluster=numbered))
-        return replace(self, bound=replace(self.bound, evidence=evidence))
+        return replace(self, prepared=replace(self.prepared, evidence=evidence))
 
 
 @dataclass(frozen=True)

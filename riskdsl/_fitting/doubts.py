@@ -6,7 +6,7 @@ import numpy as np
 
 from riskdsl._bind.cuts import distribution
 from riskdsl._bind.features import Learned
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, listing
 from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats, Mask
@@ -24,30 +24,30 @@ _PLAIN_EFFECT = 2.0
 _FLAT_SHARE = 0.5
 
 
-def warn_of_doubts(model: Model, bound: Bound, findings: Findings) -> None:
+def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None:
     if _runs_backwards(model):
         message = "a higher score does not go with a higher risk in the training rows, so this card predicts nothing"
         hint = f"is `{model.outcome}` the event that the points are for, or its opposite?"
-        findings.warn("against-the-data", message, bound.spec.header, hint)
+        findings.warn("against-the-data", message, prepared.spec.header, hint)
     else:
-        _warn_of_directions(model, bound, findings)
+        _warn_of_directions(model, prepared, findings)
     if model.training.survival and (changing := model.training.survival.nonproportional):
         message = f"hazards are plainly not proportional: effects change with time for {listing(changing)}"
         hint = "risks may be off at some horizons; the report's curves show where"
-        findings.warn("not-proportional", message, bound.spec.header, hint)
-    _warn_of_one_answer(model, bound, findings)
+        findings.warn("not-proportional", message, prepared.spec.header, hint)
+    _warn_of_one_answer(model, prepared, findings)
     if model.kind != "gam":
-        _warn_of_reversed_terms(model, bound, findings)
-        for each in bound.learned:
-            if each.feature in model.features and not _has_bins_for_all(each, bound):
-                _warn_of_unscored_values(each, model, bound, findings)
+        _warn_of_reversed_terms(model, prepared, findings)
+        for each in prepared.learned:
+            if each.feature in model.features and not _has_bins_for_all(each, prepared):
+                _warn_of_unscored_values(each, model, prepared, findings)
 
 
-def _has_bins_for_all(learned: Learned, bound: Bound) -> bool:
+def _has_bins_for_all(learned: Learned, prepared: Prepared) -> bool:
     """Where codes and missing values are bins like any other, 0 points is what they were fitted."""
     feature = learned.feature
     return (feature.kind == "bins" or feature.neutral is not None) and not has_fixed_points(
-        bound.constraints, feature.name
+        prepared.constraints, feature.name
     )
 
 
@@ -68,12 +68,12 @@ def _t_value(x: Floats, y: Floats, counts: Floats) -> float:
     return correlation * math.sqrt(max(counts.sum() - 2, 0) / max(1 - correlation**2, np.finfo(float).eps))
 
 
-def _warn_of_directions(model: Model, bound: Bound, findings: Findings) -> None:
+def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) -> None:
     """A direction that the data plainly contradict, and that has left its feature with no effect."""
-    evidence = bound.evidence
+    evidence = prepared.evidence
     stated = {
         name.value: (name, statement.direction)
-        for statement in bound.constraints
+        for statement in prepared.constraints
         if isinstance(statement, Sign | Monotone)
         for name in statement.features
     }
@@ -86,7 +86,7 @@ def _warn_of_directions(model: Model, bound: Bound, findings: Findings) -> None:
         residual = -gradient / evidence.weight
     else:
         residual = evidence.outcomes.y - predict.expected(model, score)
-    for feature in (each.feature for each in bound.learned):
+    for feature in (each.feature for each in prepared.learned):
         if feature.name not in stated or feature.name in scored or feature.kind == "categories":
             continue
         name, direction = stated[feature.name]
@@ -109,27 +109,27 @@ def _warn_of_directions(model: Model, bound: Bound, findings: Findings) -> None:
             findings.warn("against-the-data", message, name.span, hint)
 
 
-def _warn_of_one_answer(model: Model, bound: Bound, findings: Findings) -> None:
+def _warn_of_one_answer(model: Model, prepared: Prepared, findings: Findings) -> None:
     rate = model.training.metrics["positive_rate"]
     if rate in (0, 1) and (model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)):
         message = (
             f"this {'GAM' if model.kind == 'gam' else 'card'} says {'yes' if rate else 'no'} to every training row"
         )
         hint = f"such a card meets every `fair` statement; add `require {'fpr <=' if rate else 'tpr >='} ...`"
-        findings.warn("one-answer", message, bound.spec.header, hint)
+        findings.warn("one-answer", message, prepared.spec.header, hint)
 
 
-def _warn_of_reversed_terms(model: Model, bound: Bound, findings: Findings) -> None:
+def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings) -> None:
     """Terms whose points oppose their effect, both alone and beside the card's other terms."""
-    fair = next((each for each in bound.constraints if isinstance(each, Fair)), None)
+    fair = next((each for each in prepared.constraints if isinstance(each, Fair)), None)
     if fair is None or not model.terms:
         return
-    y, counts = bound.evidence.outcomes.y, bound.evidence.counts
-    x = np.array([np.ones(len(y)), *(bound.evidence.rows.amounts(term.expr) for term in model.chosen_terms)])
+    y, counts = prepared.evidence.outcomes.y, prepared.evidence.counts
+    x = np.array([np.ones(len(y)), *(prepared.evidence.rows.amounts(term.expr) for term in model.chosen_terms)])
     adjusted = np.linalg.lstsq(x * counts @ x.T, x @ (counts * y), rcond=None)[0]
     for term, values, effect in zip(model.chosen_terms, x[1:], adjusted[1:], strict=True):
         is_opposed = term.points * effect < 0 and np.sign(term.points) * _t_value(values, y, counts) < -_PLAIN_EFFECT
-        if is_opposed and not has_fixed_points(bound.constraints, term.feature):
+        if is_opposed and not has_fixed_points(prepared.constraints, term.feature):
             message = (
                 f"`{term.name}` gets {model.points_sign * term.points:+} though it goes with a "
                 f"{'higher' if effect > 0 else 'lower'} "
@@ -139,8 +139,8 @@ def _warn_of_reversed_terms(model: Model, bound: Bound, findings: Findings) -> N
             findings.warn("against-the-data", message, fair.span, hint)
 
 
-def _warn_of_unscored_values(learned: Learned, model: Model, bound: Bound, findings: Findings) -> None:
-    feature, evidence = learned.feature, bound.evidence
+def _warn_of_unscored_values(learned: Learned, model: Model, prepared: Prepared, findings: Findings) -> None:
+    feature, evidence = learned.feature, prepared.evidence
     terms = [term for term in model.terms if term.feature == feature.name]
     raw = evidence.rows.values(feature.raw)
 
@@ -153,7 +153,7 @@ def _warn_of_unscored_values(learned: Learned, model: Model, bound: Bound, findi
         against = f", against {rate(alike)} where a value scores 0" if alike.any() else ""
         return f"the event rate there is {rate(rows)}{against}"
 
-    stated = stated_lines(bound.constraints, feature)
+    stated = stated_lines(prepared.constraints, feature)
     if raw.missing.any() and feature.is_missing not in stated and not any(term.role == "missing" for term in terms):
         message = f"a missing `{feature.name}` scores 0 points, as if no term were on; {beside_the_rest(raw.missing)}"
         value = "median" if feature.kind in ("thresholds", "bins", "number") else "VALUE"

@@ -11,7 +11,7 @@ DEFAULT_CARD_SECONDS = 60.0
 
 
 def watch_for(compiled: Compiled, request: Request) -> Watch:
-    stated, limit = compiled.bound.spec.solve, request.time_limit
+    stated, limit = compiled.prepared.spec.solve, request.time_limit
     if limit is None and not isinstance(compiled.lowered, Plan):
         limit = stated.options.get("time", DEFAULT_CARD_SECONDS) if stated else DEFAULT_CARD_SECONDS
     return Watch(limit, request.progress)
@@ -19,7 +19,7 @@ def watch_for(compiled: Compiled, request: Request) -> Watch:
 
 def fit(compiled: Compiled, request: Request, watch: Watch, findings: Findings, explains: bool = True) -> Fitted:
     """`explains` looks for the clash in an impossible model."""
-    spec = compiled.bound.spec
+    spec = compiled.prepared.spec
     if not spec.promises:
         return _fit_on_all_rows(compiled, request, watch, findings, explains)
     if request.alternatives:
@@ -29,31 +29,31 @@ def fit(compiled: Compiled, request: Request, watch: Watch, findings: Findings, 
         from riskdsl._fitting.promises import certified
 
     seed = spec.seed if request.seed is None else request.seed
-    return certified(compiled.bound, seed, lambda half: _fit_on_all_rows(half, request, watch, findings, False))
+    return certified(compiled.prepared, seed, lambda half: _fit_on_all_rows(half, request, watch, findings, False))
 
 
 def _fit_on_all_rows(compiled: Compiled, request: Request, watch: Watch, findings: Findings, explains: bool) -> Fitted:
-    spec = compiled.bound.spec
+    spec = compiled.prepared.spec
     if isinstance(compiled.lowered, Published):
         if request.solver not in (None, "auto") or request.alternatives:
             raise mistake(
                 "wrong-kind", "a published card is not fitted, so it has no solver or alternatives", spec.header
             )
-        fitted = Fitted(checked(compiled.lowered, compiled.bound), watch.seconds)
+        fitted = Fitted(checked(compiled.lowered, compiled.prepared), watch.seconds)
     elif isinstance(compiled.lowered, Plan):
         with watch.paused(LOADING):
             from riskdsl._fitting.gam import fit_gam
 
-        fitted = fit_gam(compiled.bound, compiled.lowered, request, watch, findings)
+        fitted = fit_gam(compiled.prepared, compiled.lowered, request, watch, findings)
     else:
         with watch.paused(LOADING):
             from riskdsl._fitting.card import fit_card
 
-        fitted = fit_card(compiled.bound, compiled.lowered, request, watch, findings, explains)
+        fitted = fit_card(compiled.prepared, compiled.lowered, request, watch, findings, explains)
     if spec.shrink:
         from riskdsl._fitting.shrinking import shrunk
 
         fitted = shrunk(fitted, compiled, spec.shrink, spec.seed if request.seed is None else request.seed, watch)
     if fitted.model.training.rows:
-        warn_of_doubts(fitted.model, compiled.bound, findings)
+        warn_of_doubts(fitted.model, compiled.prepared, findings)
     return fitted

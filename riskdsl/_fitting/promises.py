@@ -8,7 +8,7 @@ from typing import NoReturn
 import msgspec
 import numpy as np
 
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._constraints import confidence
 from riskdsl._constraints.context import COMPARE, Evidence
 from riskdsl._diagnostics import Diagnostic, Findings, NoModelError, diagnose
@@ -23,8 +23,10 @@ from riskdsl._scoring.evaluate import TableRows
 _COMFORTABLE = 0.5
 
 
-def _part(bound: Bound, rows: Ints) -> Evidence:
-    return Evidence(TableRows(bound.table.take(bound.picked[rows]), bound.columns), bound.evidence.outcomes.take(rows))
+def _part(prepared: Prepared, rows: Ints) -> Evidence:
+    return Evidence(
+        TableRows(prepared.table.take(prepared.picked[rows]), prepared.columns), prepared.evidence.outcomes.take(rows)
+    )
 
 
 def _rows_needed(statement: RateLimit | Fair, choosing: Evidence) -> str:
@@ -35,28 +37,30 @@ def _rows_needed(statement: RateLimit | Fair, choosing: Evidence) -> str:
     )
 
 
-def _refuse(bound: Bound, found: list[Diagnostic], **more: object) -> NoReturn:
-    result: dict[str, object] = {"kind": bound.spec.kind, "status": "unknown", "terms": [], "constraints": []}
+def _refuse(prepared: Prepared, found: list[Diagnostic], **more: object) -> NoReturn:
+    result: dict[str, object] = {"kind": prepared.spec.kind, "status": "unknown", "terms": [], "constraints": []}
     result |= dict.fromkeys(("loss", "objective", "bound", "gap"))
-    raise NoModelError(found, bound.spec.source, result=result | more)
+    raise NoModelError(found, prepared.spec.source, result=result | more)
 
 
-def certified(bound: Bound, seed: int, fit_half: Callable[[Compiled], Fitted]) -> Fitted:
+def certified(prepared: Prepared, seed: int, fit_half: Callable[[Compiled], Fitted]) -> Fitted:
     """The halves are drawn without a look at the rows, which keeps them independent samples."""
-    halves = np.array_split(np.random.default_rng(seed).permutation(len(bound.picked)), 2)
+    halves = np.array_split(np.random.default_rng(seed).permutation(len(prepared.picked)), 2)
     (choosing, testing), chosen_rows = (
-        (_part(bound, np.sort(each)) for each in halves),
-        bound.picked[np.sort(halves[0])],
+        (_part(prepared, np.sort(each)) for each in halves),
+        prepared.picked[np.sort(halves[0])],
     )
-    promises = {each.span: each for each in bound.constraints if isinstance(each, RateLimit | Fair) and each.confidence}
+    promises = {
+        each.span: each for each in prepared.constraints if isinstance(each, RateLimit | Fair) and each.confidence
+    }
     statements = [
         replace(each, limit=confidence.tightened(promises[each.span], choosing))
         if isinstance(each, RateLimit | Fair) and each.confidence
         else each
-        for each in bound.spec.constraints
+        for each in prepared.spec.constraints
     ]
     half = Compiled.of(
-        replace(bound.spec, constraints=statements), bound.table.take(chosen_rows), Findings(), bound.columns
+        replace(prepared.spec, constraints=statements), prepared.table.take(chosen_rows), Findings(), prepared.columns
     ).keeping_together(choosing.outcomes.cluster)
     try:
         fitted = fit_half(half)
@@ -64,7 +68,7 @@ def certified(bound: Bound, seed: int, fit_half: Callable[[Compiled], Fitted]) -
         cause = "meets" if error.status == "infeasible" else "was found in time that meets"
         message = f"on half of the rows, no card {cause} the statements with the margin that this needs"
         _refuse(
-            bound,
+            prepared,
             [
                 diagnose("error", "not-certified", message, each.span, _rows_needed(each, choosing))
                 for each in promises.values()
@@ -84,7 +88,7 @@ def certified(bound: Bound, seed: int, fit_half: Callable[[Compiled], Fitted]) -
             failures.append(diagnose("error", "not-certified", message, span, _rows_needed(statement, choosing)))
     if failures:
         _refuse(
-            bound,
+            prepared,
             failures,
             certifiable=[{"line": span.line, "limit": verdicts[span.line].certified} for span in promises],
         )

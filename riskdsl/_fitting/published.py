@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._bind.card import offer_of
 from riskdsl._bind.terms import offered_terms
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._constraints.context import Offer
 from riskdsl._diagnostics import NoModelError, diagnose, listing, mistake
 from riskdsl._fitting.card_model import reachable_scores
@@ -30,12 +30,12 @@ class Published:
     offer: Offer
 
 
-def _terms(bound: Bound) -> list[Term]:
+def _terms(prepared: Prepared) -> list[Term]:
     found = []
-    for learned in bound.learned:
+    for learned in prepared.learned:
         name = learned.feature.name
-        terms = [term for term in offered_terms(learned, bound.evidence) if term.role == "value"]
-        across, ruling = bound.spec.stated(PointsAcross, name), ruling_range(bound.constraints, name)
+        terms = [term for term in offered_terms(learned, prepared.evidence) if term.role == "value"]
+        across, ruling = prepared.spec.stated(PointsAcross, name), ruling_range(prepared.constraints, name)
         points = across[0].values if across else ruling.values * len(terms) if ruling else ()
         found += [replace(term, points=each) for term, each in zip(terms, points, strict=True)]
     return found
@@ -59,13 +59,13 @@ def _notes_on_negatives(model: Model) -> Iterator[Note]:
         yield Note(Expr("<", (next(coded, column(name)), constant(0))), f"{name} is negative")
 
 
-def as_published(bound: Bound) -> Published:
-    spec, terms = bound.spec, _terms(bound)
+def as_published(prepared: Prepared) -> Published:
+    spec, terms = prepared.spec, _terms(prepared)
     used = sorted((term for term in terms if term.points), key=lambda term: -term.points)
     offer = offer_of(
-        bound, terms, [each.when for each in bound.constraints if isinstance(each, RiskLimit) and each.when]
+        prepared, terms, [each.when for each in prepared.constraints if isinstance(each, RiskLimit) and each.when]
     )
-    model = bound.model(
+    model = prepared.model(
         {term.feature for term in used},
         Result("published", "none", domain_sizes=tuple((1, abs(term.points)) for term in terms)),
         terms=tuple(used),
@@ -85,11 +85,11 @@ def as_published(bound: Bound) -> Published:
     return Published(with_decision(replace(model, scores=scores), spec, None), offer)
 
 
-def checked(published: Published, bound: Bound) -> Model:
+def checked(published: Published, prepared: Prepared) -> Model:
     """There is no other card, so one that breaks a statement proves the model infeasible."""
     model, offer = published.model, published.offer
-    _, verdicts = judged(model, predict.scores(model, bound.evidence.rows), bound, offer)
-    if broken := [pair for pair in zip(bound.constraints, verdicts, strict=True) if not pair[1].holds]:
+    _, verdicts = judged(model, predict.scores(model, prepared.evidence.rows), prepared, offer)
+    if broken := [pair for pair in zip(prepared.constraints, verdicts, strict=True) if not pair[1].holds]:
         found = [
             diagnose(
                 "error",
@@ -102,7 +102,7 @@ def checked(published: Published, bound: Bound) -> Model:
         conflict = [{"line": verdict.line, "text": verdict.text, "nearest": None} for _, verdict in broken]
         result = {"kind": model.kind, "status": "infeasible", "terms": [], "constraints": [], "conflict": conflict}
         raise NoModelError(found, model.source, result=result | dict.fromkeys(("loss", "objective", "bound", "gap")))
-    if bound.evidence.rows.size:
-        return verified(Claim(model, math.nan), bound, offer)
+    if prepared.evidence.rows.size:
+        return verified(Claim(model, math.nan), prepared, offer)
     training = replace(model.training, metrics=dict.fromkeys(NAMES))
     return replace(model, training=training, result=replace(model.result, constraints=verdicts))

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from riskdsl._bind.card import BoundCard
-from riskdsl._bind.training import Bound
+from riskdsl._bind.card import LoweredCard
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import mistake
 from riskdsl._files import replacing
 from riskdsl._fitting.card_model import card_model
@@ -25,12 +25,12 @@ def lowered_for(problem: Problem, form: str | None) -> Lowered:
     lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
     lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
     if problem.is_scorecard:
-        _tell_points(lowered)
+        _display_points(lowered)
     return lowered
 
 
-def _tell_points(lowered: Lowered) -> None:
-    """Makes `points` those that a scorecard tells. The ones that rise with the risk become `risk_points`."""
+def _display_points(lowered: Lowered) -> None:
+    """Makes `points` those that a scorecard displays. The ones that rise with the risk become `risk_points`."""
     model = lowered.structure.model
     rising = model.points
     model.del_component(rising)
@@ -40,13 +40,13 @@ def _tell_points(lowered: Lowered) -> None:
         lowered.structure.require(model.points[term] + rising[term] == 0)
 
 
-def summary(bound: Bound, lowered: Lowered) -> dict[str, Any]:
+def summary(prepared: Prepared, lowered: Lowered) -> dict[str, Any]:
     structure, problem = lowered.structure, lowered.structure.problem
     variables = list(structure.model.component_data_objects(pyo.Var))
     return {
-        "kind": bound.spec.kind,
-        "name": bound.spec.name,
-        "rows": bound.evidence.rows.size,
+        "kind": prepared.spec.kind,
+        "name": prepared.spec.name,
+        "rows": prepared.evidence.rows.size,
         "distinct_rows": len(problem.weight),
         "terms": [{"name": term.name, "feature": term.feature} for term in problem.terms],
         "form": lowered.description,
@@ -56,7 +56,7 @@ def summary(bound: Bound, lowered: Lowered) -> dict[str, Any]:
         "constraints": structure.rows_by_line.total(),
         "statements": [
             {"line": each.span.line, "text": each.text, "rows": structure.rows_by_line[each.span.line]}
-            for each in bound.constraints
+            for each in prepared.constraints
         ],
         "objective_unit": structure.objective_unit,
     }
@@ -101,12 +101,12 @@ def _whole(variable: Any) -> int:
     return round(float(variable.value))
 
 
-def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:
+def read_back(prepared: Prepared, lowered: LoweredCard, model: Any) -> Model:
     """Keeps the points and a whole intercept. A fitted scale or cut is the best for them."""
     problem = lowered.problem
     if not hasattr(model, "points") or list(model.points) != [term.name for term in problem.terms]:
         raise mistake("unsolved", "this Pyomo model does not come from this program's `to_pyomo`")
-    sign = -1 if bound.spec.scaling else 1
+    sign = -1 if prepared.spec.scaling else 1
     points = tuple(sign * _whole(model.points[term.name]) for term in problem.terms)
     scale, whole = problem.scale or 1.0, _whole(model.intercept) if problem.scale and problem.has_intercept else 0
     intercept = whole + problem.intercept_shift
@@ -120,8 +120,8 @@ def read_back(bound: Bound, lowered: BoundCard, model: Any) -> Model:
     if problem.scale is None or problem.free_cut:
         from riskdsl._search.pool import Pool
 
-        if problem.scale and bound.spec.header:
-            pinned = InterceptRange(Statement(bound.spec.header, ""), whole, whole)
+        if problem.scale and prepared.spec.header:
+            pinned = InterceptRange(Statement(prepared.spec.header, ""), whole, whole)
             problem = replace(problem, primitives=(pinned, *problem.primitives))
         card = Pool(problem).offer(points) or card
-    return card_model(bound, lowered, card, "pyomo", None)
+    return card_model(prepared, lowered, card, "pyomo", None)

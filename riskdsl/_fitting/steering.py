@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import expit
 
 from riskdsl._bind.card import limits_on_rows
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings
 from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats
@@ -51,7 +51,7 @@ class Steered:
 
 
 class _Spread:
-    """A limit on groups, as one limit for each ordered pair of them. Its arguments have a last axis by stratum."""
+    """A limit on groups, as one limit for each ordered pair of them. Its arguments have a last axis by subgroup."""
 
     def __init__(self, limit: GroupLimit, weight: Floats, events: Floats) -> None:
         self.limit, self.members = limit, np.array(limit.members, dtype=np.float64)
@@ -61,7 +61,7 @@ class _Spread:
         self._factor, self._end = (limit.limit, 0.0) if limit.by_ratio else (1.0, limit.limit)
 
     def _measured(self, said: Floats) -> tuple[Floats, Floats]:
-        """Each group's value and its divisor, from the weight that is told yes, or from the sum of the risks."""
+        """Each group's value and its divisor, from the weight predicted positive, or from the sum of the risks."""
         match self.limit.measure:
             case "ppv":
                 part, whole = said * self._y, said
@@ -77,7 +77,7 @@ class _Spread:
         return np.asarray(self._factor * values[..., self._higher] - values[..., self._lower] - self._end)
 
     def loads(self, said: Floats) -> Floats:
-        """How each excess grows with what is said of a stratum."""
+        """How each excess grows with what is said of a subgroup."""
         values, divisor = (each[:, None] for each in self._measured(said))
         by_row = {"ppv": self._y - values, "npv": values - (1 - self._y)}.get(self.limit.measure, 1.0)
         slopes = self.members * by_row / divisor
@@ -86,28 +86,28 @@ class _Spread:
 
 
 class _Limits:
-    """loads @ (each stratum's weight that is told yes) <= ends, and the spreads."""
+    """loads @ (each subgroup's weight that is predicted positive) <= ends, and the spreads."""
 
-    def __init__(self, bound: Bound) -> None:
-        self.stratum, primitives = limits_on_rows(bound, Findings())
-        self.outcomes, self.decision = bound.evidence.outcomes, Decision.of(bound.spec)
-        self.family, self.threshold = family_for(bound.family), float(expit(self.decision.logit))
+    def __init__(self, prepared: Prepared) -> None:
+        self.subgroup, primitives = limits_on_rows(prepared, Findings())
+        self.outcomes, self.decision = prepared.evidence.outcomes, Decision.of(prepared.spec)
+        self.family, self.threshold = family_for(prepared.family), float(expit(self.decision.logit))
         bounds = [each for each in primitives if isinstance(each, YesBound)]
         factors = np.array([each.factors for each in bounds], dtype=np.float64)
-        factors = factors.reshape(len(bounds), self.stratum.max() + 1)
+        factors = factors.reshape(len(bounds), self.subgroup.max() + 1)
         sizes = np.abs(factors).max(axis=1, initial=_TINY)
         self.loads = factors / sizes[:, None]
         slack = _ROUNDING * self.outcomes.weight.sum() * np.array([-1 if each.strict else 1 for each in bounds])
         self.ends = np.array([float(each.limit) for each in bounds]) / sizes + slack
-        totals = self._by_stratum(1.0), self._by_stratum(self.outcomes.y)
+        totals = self._by_subgroup(1.0), self._by_subgroup(self.outcomes.y)
         self.spreads = [_Spread(each, *totals) for each in primitives if isinstance(each, GroupLimit)]
 
-    def _by_stratum(self, values: Floats | float) -> Floats:
-        return np.bincount(self.stratum, self.outcomes.weight * values).astype(np.float64)
+    def _by_subgroup(self, values: Floats | float) -> Floats:
+        return np.bincount(self.subgroup, self.outcomes.weight * values).astype(np.float64)
 
     def linearised(self, score: Floats, cut: float, intercept: float) -> tuple[Floats, Floats, Floats]:
         """Each limit's excess, and its loads on the decisions and on the risks."""
-        yes, risks = self._by_stratum((score >= cut).astype(np.float64)), self._by_stratum(expit(score + intercept))
+        yes, risks = self._by_subgroup((score >= cut).astype(np.float64)), self._by_subgroup(expit(score + intercept))
         said = [risks if each.is_on_risks else yes for each in self.spreads]
         excesses = [self.loads @ yes - self.ends, *map(_Spread.excess, self.spreads, said)]
         loads = np.concatenate([self.loads, *map(_Spread.loads, self.spreads, said)])
@@ -123,9 +123,9 @@ class _Limits:
 
         costs = from_each(self.threshold - self.outcomes.y)
         for load, end in zip(self.loads, self.ends, strict=True):
-            costs[from_each(load[self.stratum]) > end] = np.inf
+            costs[from_each(load[self.subgroup]) > end] = np.inf
         for spread in (each for each in self.spreads if not each.is_on_risks):
-            yes = np.array([from_each(1.0 * (self.stratum == each)) for each in range(self.loads.shape[1])]).T
+            yes = np.array([from_each(1.0 * (self.subgroup == each)) for each in range(self.loads.shape[1])]).T
             costs[(spread.excess(yes) > 0).any(axis=1)] = np.inf
         cuts = np.concatenate([scores[:1] - _BEYOND, (scores[1:] + scores[:-1]) / 2, scores[-1:] + _BEYOND])
         # Scores that differ by rounding alone would not be told apart once an intercept is added.
@@ -140,25 +140,25 @@ class _Limits:
             intercept = intercept if self.decision.is_free or cost == np.inf else self.decision.logit - cut
         else:
             cut, cost = self.decision.cut(intercept, 1.0), self.family.loss(self.outcomes, score + intercept)
-        risks = self._by_stratum(expit(score + intercept))
+        risks = self._by_subgroup(expit(score + intercept))
         if any((each.excess(risks) > 0).any() for each in self.spreads if each.is_on_risks):
             cost = np.inf
         return Steered(msgspec.structs.replace(model, intercept=intercept), cut, cost)
 
     def priced(self, price_of_yes: Floats, tilt: Floats) -> Outcomes:
-        """Outcomes whose risk passes the threshold where a yes is worth more than a no. Both are by stratum."""
-        worth = self.outcomes.y - self.threshold - price_of_yes[self.stratum]
+        """Outcomes whose risk passes the threshold where a yes is worth more than a no. Both are by subgroup."""
+        worth = self.outcomes.y - self.threshold - price_of_yes[self.subgroup]
         factor = np.maximum(np.abs(worth) / np.where(worth > 0, 1 - self.threshold, self.threshold), _LEAST_WORTH)
-        factor *= np.exp(-np.sign(worth) * tilt.clip(-_MOST_TILT, _MOST_TILT)[self.stratum])
+        factor *= np.exp(-np.sign(worth) * tilt.clip(-_MOST_TILT, _MOST_TILT)[self.subgroup])
         return Outcomes((worth > 0).astype(np.float64), self.outcomes.weight * factor, cluster=self.outcomes.cluster)
 
 
-def steered(first: Model, bound: Bound, refit: Callable[[Outcomes], Model], watch: Watch) -> Steered | None:
+def steered(first: Model, prepared: Prepared, refit: Callable[[Outcomes], Model], watch: Watch) -> Steered | None:
     """`first` is the fit without limits, which stands if it meets them."""
-    limits, model, best = _Limits(bound), first, None
+    limits, model, best = _Limits(prepared), first, None
     prices, steps, last = np.zeros(1), np.full(1, _FIRST_STEP), np.zeros(1)  # each grows to one for each limit
     for count in range(_MOST_FITS):
-        score, own_cut = predict.scores(model, bound.evidence.rows), limits.decision.cut(model.intercept, 1.0)
+        score, own_cut = predict.scores(model, prepared.evidence.rows), limits.decision.cut(model.intercept, 1.0)
         found = limits.finished(model, score)
         excess, on_decisions, on_risks = limits.linearised(score, own_cut, found.model.intercept)
         if (

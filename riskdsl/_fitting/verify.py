@@ -10,7 +10,7 @@ from fractions import Fraction
 import msgspec
 
 from riskdsl import _constraints
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._constraints.bins import is_neutral
 from riskdsl._constraints.context import Judgement, Offer
 from riskdsl._constraints.points import points_lie_in
@@ -36,31 +36,31 @@ class Claim:
     cut: float | None = None
 
 
-def judged(model: Model, score: Floats, bound: Bound, offer: Offer) -> tuple[Judgement, tuple[Verdict, ...]]:
+def judged(model: Model, score: Floats, prepared: Prepared, offer: Offer) -> tuple[Judgement, tuple[Verdict, ...]]:
     yes = score >= (math.inf if model.cut is None else model.cut)
-    judgement = Judgement(offer, model, bound.evidence, yes, predict.expected(model, score))
-    return judgement, tuple(_constraints.holds(each, judgement) for each in bound.constraints)
+    judgement = Judgement(offer, model, prepared.evidence, yes, predict.expected(model, score))
+    return judgement, tuple(_constraints.holds(each, judgement) for each in prepared.constraints)
 
 
-def verified(claim: Claim, bound: Bound, offer: Offer) -> Model:
+def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     """Raises if the model breaks a statement."""
-    spec, evidence = bound.spec, bound.evidence
+    spec, evidence = prepared.spec, prepared.evidence
     score = predict.scores(claim.model, evidence.rows)
     if not math.isfinite(score.sum()):
         hint = "lower the `rate`, or rescale the outcome"
         raise mistake("not-verified", "the fit did not stay finite", spec.header, hint)
-    model = with_decision(with_baseline(claim.model, score, evidence.outcomes, bound.horizons), spec, claim.cut)
-    judgement, verdicts = judged(model, score, bound, offer)
+    model = with_decision(with_baseline(claim.model, score, evidence.outcomes, prepared.horizons), spec, claim.cut)
+    judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     if model.family:
         family = family_of(model)
         loss, goal = family.loss_factor * family.loss(evidence.outcomes, predict.linear_predictor(model, score)), None
     else:
-        loss, goal = _rule_loss(bound, tally)
+        loss, goal = _rule_loss(prepared, tally)
     objective = loss + spec.penalty * len(model.chosen_terms)
 
     findings, whose = Findings(), f"the model from {model.result.solver}"
-    for statement, verdict in zip(bound.constraints, verdicts, strict=True):
+    for statement, verdict in zip(prepared.constraints, verdicts, strict=True):
         if not verdict.holds:
             findings.error("not-verified", f"{whose} breaks this statement", statement.span)
     if not points_lie_in(offer.default_points, None, judgement):
@@ -86,8 +86,8 @@ def verified(claim: Claim, bound: Bound, offer: Offer) -> Model:
     return with_figures(msgspec.structs.replace(model, result=result), score, evidence)
 
 
-def _rule_loss(bound: Bound, tally: Tally) -> tuple[float, Verdict | None]:
-    goal = bound.spec.goal
+def _rule_loss(prepared: Prepared, tally: Tally) -> tuple[float, Verdict | None]:
+    goal = prepared.spec.goal
     if goal is None:
         return float(tally.measure("error") or 0), None
 

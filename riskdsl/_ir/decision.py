@@ -31,5 +31,5 @@ class Decision:
         return Decision(logit, margin, is_free=bool(stated and stated.risk is None))
 
     def cut(self, intercept: float, scale: float) -> float:
-        """The least score that is told yes."""
+        """The least score that is predicted positive."""
         return scale * self.logit + self.margin - intercept

@@ -293,7 +293,7 @@ class Result(_Record, frozen=True):
 class Model(_Record, frozen=True, kw_only=True):
     """The linear predictor is (score + intercept) / scale. A score of `cut` or more says yes.
 
-    Every score and point here rises with the risk. A scorecard tells them turned round, from its `base_points`.
+    Every score and point here rises with the risk. A scorecard displays them turned round, from its `base_points`.
     """
 
     format_version: int
@@ -345,15 +345,15 @@ class Model(_Record, frozen=True, kw_only=True):
 
     @property
     def points_sign(self) -> int:
-        """What turns points into those that are told."""
+        """What turns points into those displayed."""
         return 1 if self.base_points is None else -1
 
     @property
-    def told_intercept(self) -> float:
-        """The linear predictor is also (told score + this) / (`points_sign` * scale)."""
+    def displayed_intercept(self) -> float:
+        """The linear predictor is also (displayed score + this) / (`points_sign` * scale)."""
         return self.points_sign * (self.intercept + (self.base_points or 0))
 
-    def told(self, score: _Scores) -> _Scores:
+    def displayed(self, score: _Scores) -> _Scores:
         return score if self.base_points is None else self.base_points - score
 
     def is_amount(self, term: Term) -> bool:

@@ -92,7 +92,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class YesBound:
-    """The sum over strata of a factor times the weight that is told yes is at most `limit`."""
+    """The sum over subgroups of a factor times the weight that is predicted positive is at most `limit`."""
 
     origin: Statement
     factors: tuple[Fraction, ...]
@@ -102,7 +102,7 @@ class YesBound:
 
 @dataclass(frozen=True, eq=False)
 class GroupLimit:
-    """No two groups of strata differ by more than `limit`, or have a ratio below it, in a nonlinear measure."""
+    """No two groups of subgroups differ by more than `limit`, or have a ratio below it, in a nonlinear measure."""
 
     origin: Statement
     measure: Nonlinear
@@ -115,7 +115,7 @@ class GroupLimit:
 class ScoreBound:
     """side * (score + intercept - scale * logit) >= margin, for every case.
 
-    A case takes one row of term values from each block. `strata` marks the training rows that are cases.
+    A case takes one row of term values from each block. `subgroups` marks the training rows that are cases.
     """
 
     origin: Statement
@@ -123,7 +123,7 @@ class ScoreBound:
     side: int
     logit: float
     margin: float
-    strata: Mask
+    subgroups: Mask
 
 
 Primitive = Domain | InterceptRange | LinearRow | Turn | YesBound | GroupLimit | ScoreBound
@@ -177,10 +177,10 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Identical rows are merged. A stratum is a set of rows that no statement tells apart.
+    """Identical rows are merged. A subgroup is a set of rows that no statement tells apart.
 
     A yes/no term's values are `flags[term]`; any other's are `amounts[slot[term]]`. Unless the cut is
-    free, a row is told yes when score + intercept >= scale * decision_logit + decision_margin.
+    free, a row is predicted positive when score + intercept >= scale * decision_logit + decision_margin.
     At a fixed scale, the intercept is a whole number plus `intercept_shift`.
     """
 
@@ -192,7 +192,7 @@ class Problem:
     flags: Array
     amounts: Floats
     slot: Ints
-    stratum: Ints
+    subgroup: Ints
     positive: Mask
     primitives: tuple[Primitive, ...]
     yes_cost: Floats
@@ -241,13 +241,13 @@ class Problem:
         return list({id(each.origin): each.origin for each in self.primitives if each.origin}.values())
 
     @cached_property
-    def stratum_weight(self) -> Floats:
-        return np.bincount(self.stratum, self.weight, len(self.positive)).astype(np.float64)
+    def subgroup_weight(self) -> Floats:
+        return np.bincount(self.subgroup, self.weight, len(self.positive)).astype(np.float64)
 
     @cached_property
     def least_cost(self) -> float:
         """A rule's loss if every row got its cheaper answer."""
-        return self.base_cost + float(np.minimum(self.yes_cost, 0) @ self.stratum_weight)
+        return self.base_cost + float(np.minimum(self.yes_cost, 0) @ self.subgroup_weight)
 
     @property
     def whole_scores(self) -> bool:
@@ -321,10 +321,10 @@ class Problem:
     def unit_row(self, bound: YesBound) -> tuple[Floats, float]:
         """The bound scaled so that its left side spans about 1, with a limit that rounding cannot cross."""
         whole = self.whole_row(bound)
-        if whole and (span := float(np.abs(whole[0]) @ self.stratum_weight) or 1.0) < 1e13:
+        if whole and (span := float(np.abs(whole[0]) @ self.subgroup_weight) or 1.0) < 1e13:
             return whole[0] / span, (whole[1] + 0.25) / span
         factors = np.array([float(each) for each in bound.factors])
-        span = float(np.abs(factors) @ self.stratum_weight) or 1.0
+        span = float(np.abs(factors) @ self.subgroup_weight) or 1.0
         return factors / span, float(bound.limit) / span + (-1e-10 if bound.strict else 1e-13)
 
     def keeping(self, statements: Collection[Statement]) -> "Problem":

@@ -271,7 +271,7 @@ class Bands(Statement):
 class Scaling:
     """A scorecard's: `score` stands for these odds against the event, which `doubling` more points double.
 
-    Inside riskdsl a score always rises with the risk. The one that is told is the base points less that.
+    Inside riskdsl a score always rises with the risk. The displayed one is the base points less that.
     """
 
     score: float
@@ -284,7 +284,7 @@ class Scaling:
 
     @property
     def even_odds(self) -> float:
-        """The told score at a risk of 50%, which is the intercept plus the base points."""
+        """The displayed score at a risk of 50%, which is the intercept plus the base points."""
         return self.score - self.factor * math.log(self.odds)
 
     @property

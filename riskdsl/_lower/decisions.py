@@ -1,4 +1,4 @@
-"""Who is told yes: SLIM's indicator for each cell, the bounds on yeses, and a rule's objective."""
+"""Who is predicted positive: SLIM's indicator for each cell, the bounds on yeses, and a rule's objective."""
 
 import math
 from fractions import Fraction

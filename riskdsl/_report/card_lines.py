@@ -25,7 +25,7 @@ class Line:
 
 
 def variables(model: Model) -> list[tuple[Feature, list[Line]]]:
-    """In the order in which the model names its features, with the points that are told."""
+    """In the order in which the model names its features, with the points as displayed."""
     return [
         (feature, [replace(line, points=model.points_sign * line.points) for line in _lines(model, feature)])
         for feature in model.features

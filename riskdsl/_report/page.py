@@ -10,7 +10,7 @@ import numpy as np
 
 from riskdsl._analysis import metrics
 from riskdsl._analysis.drift import drift
-from riskdsl._analysis.evaluation import Trial, evaluate, plain, told_bins
+from riskdsl._analysis.evaluation import Trial, displayed_bins, evaluate, plain
 from riskdsl._analysis.survival import survival
 from riskdsl._checker import check_model
 from riskdsl._constraints.tally import show
@@ -148,7 +148,7 @@ def page(model: Model, table: Table | None, where: str | None, by: str | None) -
         verdicts=result["constraints"],
         figures=_figures(model, bins, result["metrics"], curves),
         metric_rows=[row[: 3 if trial else 2] for row in rows],
-        calibration_rows=results_text.calibration_rows(model, told_bins(model, _tenths(bins))),
+        calibration_rows=results_text.calibration_rows(model, displayed_bins(model, _tenths(bins))),
         benefit_rows=results_text.benefit_rows(result.get("net_benefit", [])),
         band_rows=results_text.band_rows(result) if "bands" in result else None,
         group_rows=results_text.group_rows(result["groups"]) if "groups" in result else None,

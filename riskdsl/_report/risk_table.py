@@ -83,7 +83,7 @@ def _steps(model: Model) -> _Steps:
     is_whole = model.has_whole_scores
     step = max(10.0 ** math.floor(math.log10(model.scale / _STEPS_A_UNIT)), float(is_whole))
     intercepts, reach = [each.intercept for each in model.horizons] or [model.intercept], _FAR_ENOUGH * model.scale
-    origin = model.base_points or 0  # it is the told scores that are round
+    origin = model.base_points or 0  # it is the displayed scores that are round
     first, last = (-reach - max(intercepts) - origin) / step, (reach - min(intercepts) - origin) / step
     edges = origin + step * np.arange(math.floor(first) - 1, math.ceil(last) + 2)
     return _Steps(edges[:-1], edges[1:] - is_whole, has_open_ends=True, is_whole=is_whole)
@@ -112,7 +112,7 @@ def _starts_of_ranges(model: Model, steps: _Steps, lows: Floats, highs: Floats) 
 
 
 def _label(model: Model, steps: _Steps, first: int, last: int) -> str:
-    low, high = (spell_number(float(f"{model.told(each):.14g}")) for each in (steps.low[first], steps.high[last]))
+    low, high = (spell_number(float(f"{model.displayed(each):.14g}")) for each in (steps.low[first], steps.high[last]))
     safer, riskier = ("≤", "≥")[:: model.points_sign]
     if low == high and not (steps.has_open_ends and (first == 0 or last == len(steps.low) - 1)):
         return low

@@ -76,7 +76,7 @@ def decision(model: Model) -> str | None:
 
 
 def risk_at_decision(model: Model) -> str | None:
-    """That of the safest score that is told yes."""
+    """That of the safest score that is predicted positive."""
     if model.kind != "risk score" or model.cut is None or model.risks:
         return None
     cut = math.ceil(model.cut) if model.has_whole_scores else model.cut
@@ -88,8 +88,8 @@ def _from_score(model: Model, cut: float) -> str:
     at_least, above = ("≥", ">") if model.base_points is None else ("≤", "<")
     for sign, edge in ((at_least, cut), (at_least, cut + SCORE_TOLERANCE), (above, cut - SCORE_TOLERANCE)):
         if abs(round(edge, 6) - edge) < 1e-11:
-            return f"SCORE {sign} {spell_number(model.told(round(edge, 6)))}"
-    return f"SCORE {at_least} {model.told(cut):.10g}"
+            return f"SCORE {sign} {spell_number(model.displayed(round(edge, 6)))}"
+    return f"SCORE {at_least} {model.displayed(cut):.10g}"
 
 
 def band_table(model: Model) -> list[list[str]]:
@@ -121,7 +121,7 @@ def formula(model: Model) -> str:
             f"risk = 1 - exp(-exp((SCORE + B) / {model.scale:.7g})), where B is {', '.join(each_time)}"
         )
     if model.base_points is not None:
-        even_odds = f"{'+' if model.told_intercept > 0 else '-'} {abs(model.told_intercept):.10g}"
+        even_odds = f"{'+' if model.displayed_intercept > 0 else '-'} {abs(model.displayed_intercept):.10g}"
         return f"risk = 1 / (1 + exp((SCORE {even_odds}) / {model.scale:.10g}))"
     intercept = round(model.intercept, 9)
     # Rounded onto a score, the intercept would put that score on the wrong side of 50%.
@@ -266,7 +266,7 @@ def way_to_a_proof(model: Model, seconds: float | None) -> str:
         return ""
     advice = "Fewer terms on the card, fewer features or `thresholds(max = ...)` shorten the search the most."
     if any(feature.kind == "bins" for feature in model.features):
-        advice = "A proof is in reach for a card of about ten terms, as with `use at most 10 terms`."
+        advice = "Fewer terms shorten the search the most, as with `use at most 8 terms`."
     if not seconds or not 0 < share < 1:
         return advice
     needed = seconds / share

@@ -174,7 +174,7 @@ def outputs(model: Model, score: Floats, exposure: Floats | float = 1.0) -> dict
     columns: dict[str, Array] = {
         name: exposure * from_scores(expr, score) for name, expr in predictions_of(model).items()
     }
-    columns["score"] = model.told(score)
+    columns["score"] = model.displayed(score)
     if model.cut is not None:
         columns["decision"] = (score >= model.cut).astype(np.int64)
     if model.bands:

@@ -75,7 +75,7 @@ def listed_scores(model: Model, parts: list[Floats]) -> tuple[float, ...]:
     ends = np.clip(np.array([-6, 6]) * model.scale - model.intercept, low, high)
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16
     step = next(each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted)
-    origin = model.base_points or 0  # it is the told scores that are round
+    origin = model.base_points or 0  # it is the displayed scores that are round
     step, (first, last) = max(step, 1) if model.base_points is not None else step, (ends - origin)
     counts = range(math.floor(first / step), math.ceil(last / step) + 1)
     return tuple(round(float(origin + count * step), 12) for count in counts)

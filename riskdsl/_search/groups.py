@@ -18,13 +18,13 @@ def _is_within(limit: Record, lowest: float, highest: float) -> bool:
 
 
 @inner_kernel
-def has_fair_predictive_values(goal: Goal, sums: Floats, told_yes: Floats) -> bool:
-    """`told_yes` has each channel's sum over the cells that are told yes. Other limits keep each value defined."""
+def has_fair_predictive_values(goal: Goal, sums: Floats, predicted_yes: Floats) -> bool:
+    """`predicted_yes` sums each channel over the cells predicted positive. Other limits keep each value defined."""
     for limit in goal.group_limits:
         lowest, highest = math.inf, -math.inf
         for group in range(0 if limit.measure == CALIBRATION else limit.groups):
             channel = limit.first_channel + 2 * group
-            right, wrong = told_yes[channel], told_yes[channel + 1]
+            right, wrong = predicted_yes[channel], predicted_yes[channel + 1]
             if limit.measure != PPV:
                 right, wrong = -wrong, -right
                 for cell in range(sums.shape[1]):

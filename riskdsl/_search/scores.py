@@ -185,12 +185,12 @@ def best_score(
     fewest, at_root = 0.0 if with_zeros else float(count), np.zeros(FIRST_OPEN + count)
     ceiling = ceiling_for(goal, incumbent, fewest, fewest) + added
     x, box = columns_for(table.x, counting(count)), box_for(goal, choices, support)
-    bound, loss = relax(x, positive, negative, box, at_root, ceiling, STEERING_SLACK, stop)
-    if bound >= ceiling:
+    prepared, loss = relax(x, positive, negative, box, at_root, ceiling, STEERING_SLACK, stop)
+    if prepared >= ceiling:
         return
     path = _path_from(goal, choices, table, support, at_root)
     root = path.nodes[count]
-    root.bound, root.loss, root.terms, root.magnitude = bound, loss, fewest, fewest
+    root.bound, root.loss, root.terms, root.magnitude = prepared, loss, fewest, fewest
     chosen, card, by_score = Chosen(support, open_points(count), with_zeros), no_card(count), counting(cells)
 
     depth, is_new_node = count, True
@@ -227,7 +227,7 @@ def best_score(
         if node.bound >= child_ceiling or not may_hold(choices, chosen):
             continue
 
-        # Bound the child, and go down to it if it may rival the incumbent.
+        # Prepared the child, and go down to it if it may rival the incumbent.
         _give_points(goal, table.sums, path, depth, points, has_unit)
         start = path.thetas[depth - 1][: FIRST_OPEN + depth - 1]
         child.bound, child.loss = relax(path.x, positive, negative, path.box, start, ceiling, STEERING_SLACK, stop)

@@ -98,17 +98,17 @@ def cells_of(rows: Rows, support: Ints) -> tuple[Ints, Floats]:
 @kernel
 def tabulate(rows: Rows, support: Ints) -> Table:
     cells, x = cells_of(rows, support)
-    strata, channels = rows.channels.shape
-    weight, sums = np.zeros((strata, x.shape[1])), np.zeros((channels, x.shape[1]))
+    subgroups, channels = rows.channels.shape
+    weight, sums = np.zeros((subgroups, x.shape[1])), np.zeros((channels, x.shape[1]))
     for row in range(len(cells)):
-        weight[rows.stratum[row], cells[row]] += rows.weight[row]
+        weight[rows.subgroup[row], cells[row]] += rows.weight[row]
         sums[POSITIVE, cells[row]] += rows.positive[row]
         sums[NEGATIVE, cells[row]] += rows.negative[row]
-    for stratum in range(strata):
+    for subgroup in range(subgroups):
         for channel in range(channels):
-            factor = rows.channels[stratum, channel]
+            factor = rows.channels[subgroup, channel]
             for cell in range(x.shape[1] if factor else 0):
-                sums[channel, cell] += factor * weight[stratum, cell]
+                sums[channel, cell] += factor * weight[subgroup, cell]
     return Table(x, sums)
 
 

@@ -28,8 +28,8 @@ class Rows(NamedTuple):
     weight: Floats
     positive: Floats  # the row's share of all weight that its loss takes as positive
     negative: Floats
-    stratum: Ints
-    channels: Floats  # by stratum; those of the classes are 0
+    subgroup: Ints
+    channels: Floats  # by subgroup; those of the classes are 0
 
 
 class Choices(NamedTuple):
@@ -80,13 +80,13 @@ def _starts(sizes: list[int]) -> Ints:
 
 
 def task_of(problem: Problem) -> Task:
-    weight, positive = problem.stratum_weight, problem.positive
+    weight, positive = problem.subgroup_weight, problem.positive
     positives_rows = [problem.unit_row(each) for each in problem.each(YesBound)]
     score_bounds = problem.each(ScoreBound)
     cost = problem.yes_cost * problem.is_rule
     errors = np.where(positive, -1.0, 1.0) / weight.sum()
     channels = [0 * weight, 0 * weight, cost, errors]
-    channels += [factors for factors, _ in positives_rows] + [each.strata * 1.0 for each in score_bounds]
+    channels += [factors for factors, _ in positives_rows] + [each.subgroups * 1.0 for each in score_bounds]
     group_limits = []
     for each in problem.each(GroupLimit):
         group_limits.append((each.limit, _MEASURES[each.measure], each.by_ratio, len(channels), len(each.members)))
@@ -132,7 +132,7 @@ def task_of(problem: Problem) -> Task:
         problem.weight,
         problem.weight * problem.outcomes.aim / weight.sum(),
         problem.weight * (1 - problem.outcomes.aim) / weight.sum(),
-        problem.stratum,
+        problem.subgroup,
         np.array(channels).T,
     )
     rows = Rows(*(np.require(each, requirements=["C", "W"]) for each in arrays))

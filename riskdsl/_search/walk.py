@@ -252,6 +252,6 @@ class Walk:
         # The sieve tells only the classes apart, so a bound that tells groups apart gets no price.
         prices *= np.all([np.ptp(factors[side], axis=0) == 0 for side in sides], axis=0)
         yes = np.array([(channels[side, COST] + factors[side] @ prices).min() for side in sides])
-        totals = np.array([problem.stratum_weight[side].sum() for side in sides])
+        totals = np.array([problem.subgroup_weight[side].sum() for side in sides])
         offset = goal.base_cost - prices @ (goal.positives_limits + SHARE_ROUNDING) + np.minimum(yes, 0) @ totals
         return sieve.Costs(0.0, *np.maximum(-yes, 0).tolist(), *np.maximum(yes, 0).tolist()), float(offset)

@@ -38,7 +38,7 @@ class Solver:
     # "extra threads" is given only when there is more than one.
     options: Mapping[str, str] = field(default_factory=dict)
     always: Mapping[str, Any] = field(default_factory=dict)
-    with_indicators: Mapping[str, Any] = field(default_factory=dict)  # where the model says who is told yes
+    with_indicators: Mapping[str, Any] = field(default_factory=dict)  # where the model says who is predicted positive
     bound_at_limit: bool = False
 
     @property

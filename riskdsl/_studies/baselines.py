@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 
 from riskdsl._analysis.metrics import Scored, measure
 from riskdsl._bind.terms import offered_terms
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._blas import one_blas_thread
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.arrays import Floats
@@ -25,32 +25,32 @@ from riskdsl._ir.spec import FamilyPlan
 _STRENGTHS = [0.01, 0.1, 1.0, 10.0]
 
 
-def _linear_columns(bound: Bound) -> list[Expr]:
+def _linear_columns(prepared: Prepared) -> list[Expr]:
     """A card's candidate terms; for a GAM's shapes, the value itself."""
     columns = []
-    for each in bound.learned:
+    for each in prepared.learned:
         feature = each.feature
-        columns += [term.expr for term in offered_terms(each, bound.evidence)]
+        columns += [term.expr for term in offered_terms(each, prepared.evidence)]
         if feature.kind in ("trees", "spline"):
-            known = bound.evidence.rows.values(feature.expr)
+            known = prepared.evidence.rows.values(feature.expr)
             middle = float(np.nanmedian(known.numbers)) if not known.missing.all() else 0.0
             columns.append(Expr("fill", (feature.expr, constant(middle))))
     return columns
 
 
-def _raw(bound: Bound, evidence: Evidence) -> Floats:
+def _raw(prepared: Prepared, evidence: Evidence) -> Floats:
     columns = []
-    for feature in (each.feature for each in bound.learned):
+    for feature in (each.feature for each in prepared.learned):
         values = evidence.rows.values(feature.raw)
         if feature.kind == "categories":
             columns += [values.position(feature.levels) == place for place in range(len(feature.levels))]
-        elif not bound.evidence.rows.values(feature.raw).missing.all():
+        elif not prepared.evidence.rows.values(feature.raw).missing.all():
             columns.append(values.position(feature.levels) if feature.levels else values.numbers)
     return np.array(columns, dtype=np.float64).T
 
 
-def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
-    train, columns = bound.evidence, _linear_columns(bound)
+def baselines(prepared: Prepared, test: Evidence, model: Model) -> dict[str, Metrics]:
+    train, columns = prepared.evidence, _linear_columns(prepared)
     x, x_test = (np.array([each.rows.amounts(column) for column in columns]).T for each in (train, test))
     centre, spread = x.mean(axis=0), np.where(np.isin(x, (0, 1)).all(axis=0), 1.0, x.std(axis=0) + 1e-12)
     weight = train.counts
@@ -59,11 +59,11 @@ def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
         max_iter=1000,
         early_stopping=len(x) >= 100
         and min(np.mean(train.outcomes.y != 0), np.mean(train.outcomes.y != 1)) * len(x) >= 10,
-        random_state=bound.spec.seed,
+        random_state=prepared.spec.seed,
     )
 
     plain = FamilyPlan("binomial" if model.is_classifier else "gaussian")
-    cut = Decision.of(bound.spec).logit if model.is_classifier else None
+    cut = Decision.of(prepared.spec).logit if model.is_classifier else None
     stand_in = msgspec.structs.replace(model, kind="gam", family=plain, intercept=0.0, scale=1.0, cut=cut)
 
     def judged(linear: Floats) -> Metrics:
@@ -71,19 +71,19 @@ def baselines(bound: Bound, test: Evidence, model: Model) -> dict[str, Metrics]:
         return found if plain == model.family or model.is_classifier else found | {"deviance": None}
 
     with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        boosting.fit(_raw(bound, train), train.outcomes.y, sample_weight=weight)
+        boosting.fit(_raw(prepared, train), train.outcomes.y, sample_weight=weight)
         if not model.is_classifier:
             ridge = RidgeCV().fit((x - centre) / spread, train.outcomes.y, sample_weight=weight)
             return {
                 "ridge regression": judged(ridge.predict((x_test - centre) / spread)),
-                "gradient boosting": judged(boosting.predict(_raw(bound, test))),
+                "gradient boosting": judged(boosting.predict(_raw(prepared, test))),
             }
         logistic: Any = LogisticRegression(max_iter=500)
         if min(train.outcomes.y.sum(), (1 - train.outcomes.y).sum()) >= 3:
             logistic = GridSearchCV(logistic, {"C": _STRENGTHS}, scoring="neg_log_loss", cv=3)
         logistic = logistic.fit((x - centre) / spread, train.outcomes.y, sample_weight=weight)
         logistic = getattr(logistic, "best_estimator_", logistic)
-        found = {"gradient boosting": judged(boosting.decision_function(_raw(bound, test)))}
+        found = {"gradient boosting": judged(boosting.decision_function(_raw(prepared, test)))}
     real = logistic.coef_[0] / spread
     intercept, most = (
         logistic.intercept_[0] - real @ centre,

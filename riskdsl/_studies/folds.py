@@ -7,7 +7,7 @@ import numpy as np
 
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._bind.folds import Folds
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import Spec
@@ -15,14 +15,14 @@ from riskdsl._studies.jobs import Job, with_horizons
 from riskdsl._studies.pooling import HeldOut
 
 
-def fold_jobs(spec: Spec, bound: Bound, folds: Folds, baselines: bool = False) -> list[Job]:
+def fold_jobs(spec: Spec, prepared: Prepared, folds: Folds, baselines: bool = False) -> list[Job]:
     return [
         Job(
-            with_horizons(spec, bound),
-            bound.table,
-            bound.columns,
-            bound.picked[folds.of_row != fold],
-            bound.picked[folds.of_row == fold],
+            with_horizons(spec, prepared),
+            prepared.table,
+            prepared.columns,
+            prepared.picked[folds.of_row != fold],
+            prepared.picked[folds.of_row == fold],
             baselines,
         )
         for fold in range(len(folds.weights))

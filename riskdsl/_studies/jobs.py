@@ -11,7 +11,7 @@ import numpy as np
 
 from riskdsl._analysis.evaluation import Trial, plain
 from riskdsl._analysis.metrics import Scored, measure
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, NoModelError, RiskError, mistake, needing_extra
 from riskdsl._fitting.compiled import Compiled, Request
@@ -24,11 +24,11 @@ from riskdsl._scoring import predict
 from riskdsl._studies.pooling import HeldOut
 
 
-def with_horizons(spec: Spec, bound: Bound) -> Spec:
+def with_horizons(spec: Spec, prepared: Prepared) -> Spec:
     """A default horizon is that of all the rows, so that every fit of a study speaks of the same time."""
     if spec.horizons or not spec.time or not spec.time.span:
         return spec
-    return replace(spec, horizons=Horizons(spec.time.span, "horizon", bound.horizons))
+    return replace(spec, horizons=Horizons(spec.time.span, "horizon", prepared.horizons))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Job:
                 "metrics": None,
             }
         if self.is_resample:
-            drawn = compiled.bound.evidence  # under `with confidence`, the training figures are of only half of it
+            drawn = compiled.prepared.evidence  # under `with confidence`, the training figures are of only half of it
             apparent = measure(Scored.of(model, predict.scores(model, drawn.rows), drawn.outcomes))
             result |= {"apparent": apparent, "predicted": trial.predicted.astype(np.float32)}
         elif self.test is not None:
@@ -89,30 +89,30 @@ class Job:
         if self.baselines:
             from riskdsl._studies.baselines import baselines
 
-            result["baselines"] = baselines(compiled.bound, trial.evidence, model)
+            result["baselines"] = baselines(compiled.prepared, trial.evidence, model)
         return result
 
 
 @contextmanager
-def _workers(cluster: str | None, count: int) -> Iterator[None]:
-    if cluster is None:
+def _workers(scheduler: str | None, count: int) -> Iterator[None]:
+    if scheduler is None:
         with joblib.parallel_config(n_jobs=count):
             yield
         return
     with needing_extra("dask"):
         import distributed
     try:
-        client = distributed.Client(cluster, timeout=10)
+        client = distributed.Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
-        raise mistake("cluster", f"no Dask scheduler answers at {cluster}: {error}") from None
+        raise mistake("cluster", f"no Dask scheduler answers at {scheduler}: {error}") from None
     with client:
         if not client.nthreads():
-            raise mistake("cluster", f"the Dask scheduler at {cluster} has no workers")
+            raise mistake("cluster", f"the Dask scheduler at {scheduler} has no workers")
         with joblib.parallel_config(backend="dask", n_jobs=-1):
             yield
 
 
-def run_all(jobs: Sequence[Job], request: Request, cluster: str | None) -> list[dict[str, Any]]:
+def run_all(jobs: Sequence[Job], request: Request, scheduler: str | None) -> list[dict[str, Any]]:
     each, results, started = (
         replace(request, threads=1, progress=None),
         list[dict[str, Any]](),
@@ -124,7 +124,7 @@ def run_all(jobs: Sequence[Job], request: Request, cluster: str | None) -> list[
         if request.progress and says_stop(request.progress(progress)):
             raise mistake("cancelled", "the study was cancelled")
 
-    with _workers(cluster, min(len(jobs), request.threads or all_cores())):
+    with _workers(scheduler, min(len(jobs), request.threads or all_cores())):
         report()
         for result in joblib.Parallel(return_as="generator", batch_size=1)(
             joblib.delayed(job.run)(each) for job in jobs

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from riskdsl._bind.folds import Folds
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import LINE_BREAK, Findings, mistake
 from riskdsl._fitting.compiled import Request
@@ -36,21 +36,21 @@ def with_value(spec: Spec, name: str, value: str) -> Spec:
 
 
 def sweep(
-    bound: Bound,
+    prepared: Prepared,
     specs: Sequence[tuple[object, Spec]],
     folds: Folds | None,
     request: Request,
-    cluster: str | None,
+    scheduler: str | None,
 ) -> list[dict[str, Any]]:
-    everything = bound.table.every_row
+    everything = prepared.table.every_row
     plans = [
         [
-            Job(spec, bound.table, {}, everything),
-            *([] if folds is None else fold_jobs(spec, bound, folds)),
+            Job(spec, prepared.table, {}, everything),
+            *([] if folds is None else fold_jobs(spec, prepared, folds)),
         ]
         for _, spec in specs
     ]
-    results = iter(run_all([job for jobs in plans for job in jobs], request, cluster))
+    results = iter(run_all([job for jobs in plans for job in jobs], request, scheduler))
     rows = []
     for (value, _), jobs in zip(specs, plans, strict=True):
         whole, *tested = (next(results) for _ in jobs)

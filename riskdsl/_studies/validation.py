@@ -8,7 +8,7 @@ import numpy as np
 
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import measure
-from riskdsl._bind.training import Bound
+from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.compiled import Request
 from riskdsl._ir.model import Model
@@ -19,9 +19,9 @@ from riskdsl._studies.jobs import Job, run_all, with_horizons
 _MOST_COUNTED_ROWS = 2_000_000
 
 
-def _resample(bound: Bound, random: np.random.Generator) -> Job:
+def _resample(prepared: Prepared, random: np.random.Generator) -> Job:
     """Draws clusters, or else rows. A row with a whole weight is that many rows."""
-    spec, outcomes = with_horizons(bound.spec, bound), bound.evidence.outcomes
+    spec, outcomes = with_horizons(prepared.spec, prepared), prepared.evidence.outcomes
     rows, weight = np.arange(len(outcomes)), outcomes.weight
     if outcomes.cluster is not None:
         count = int(outcomes.cluster.max()) + 1
@@ -30,17 +30,25 @@ def _resample(bound: Bound, random: np.random.Generator) -> Job:
     else:
         if (weight == np.round(weight)).all() and weight.sum() <= _MOST_COUNTED_ROWS:
             spec, rows = replace(spec, weight=None), rows.repeat(weight.astype(np.int64))
-            spec = _without_its_weight(spec, bound)
+            spec = _without_its_weight(spec, prepared)
         copy_of = random.integers(len(rows), size=len(rows))
         drawn = rows[copy_of]
-    return Job(spec, bound.table, bound.columns, bound.picked[drawn], bound.picked, is_resample=True, copy_of=copy_of)
+    return Job(
+        spec,
+        prepared.table,
+        prepared.columns,
+        prepared.picked[drawn],
+        prepared.picked,
+        is_resample=True,
+        copy_of=copy_of,
+    )
 
 
-def _without_its_weight(spec: Spec, bound: Bound) -> Spec:
+def _without_its_weight(spec: Spec, prepared: Prepared) -> Spec:
     """The weight's columns must stay out of `features all`."""
-    if not spec.all_features or not bound.spec.weight:
+    if not spec.all_features or not prepared.spec.weight:
         return spec
-    names = (Name(name, spec.all_features.span) for name in bound.spec.weight.expr.columns())
+    names = (Name(name, spec.all_features.span) for name in prepared.spec.weight.expr.columns())
     return replace(spec, all_features=replace(spec.all_features, excepted=(*spec.all_features.excepted, *names)))
 
 
@@ -52,12 +60,12 @@ def _corrected(name: str, apparent: float | None, fitted: list[dict[str, Any]]) 
     return {"apparent": apparent, "optimism": float(np.mean(gaps)), "corrected": apparent - float(np.mean(gaps))}
 
 
-def validate(bound: Bound, model: Model, count: int, request: Request, cluster: str | None) -> dict[str, Any]:
-    random = np.random.default_rng(bound.spec.seed if request.seed is None else request.seed)
-    results = run_all([_resample(bound, random) for _ in range(count)], request, cluster)
+def validate(prepared: Prepared, model: Model, count: int, request: Request, scheduler: str | None) -> dict[str, Any]:
+    random = np.random.default_rng(prepared.spec.seed if request.seed is None else request.seed)
+    results = run_all([_resample(prepared, random) for _ in range(count)], request, scheduler)
     if not (fitted := [each for each in results if each["metrics"]]):
         raise mistake("no-rows", f"no resample could be fitted: {results[0]['error']}")
-    trial = Trial.of(model, bound.table.take(bound.picked), Findings())
+    trial = Trial.of(model, prepared.table.take(prepared.picked), Findings())
     own = trial.predicted
     moves = sum((np.abs(each["predicted"] - own) for each in fitted), np.zeros(len(own))) / len(fitted)
     weight, order = trial.evidence.weight, np.argsort(moves)
