@@ -116,6 +116,7 @@ class FitResult(TypedDict):
     risks: NotRequired[list[dict[str, float]]]
     tested_rows: NotRequired[int]
     shrinkage: NotRequired[float]
+    reference: NotRequired[str]  # `auto`, or the expression whose risks `objective`, `bound` and `gap` speak of
     recalibrated_from: NotRequired[dict[str, str | int | bool]]
     link: NotRequired[str | None]
     family: NotRequired[str]
@@ -310,6 +311,8 @@ class CrossValidation(_Means):
     constraints: list[_ConstraintCount]
     folds: list[StudiedFit]
     baselines: NotRequired[dict[str, _Means]]
+    reference: NotRequired[dict[str, float]]  # its `loss` on the test rows, and the `card_loss`
+    warnings: NotRequired[list[dict[str, str | int | None]]]
 
 
 class _ChosenTerm(TypedDict):
@@ -337,6 +340,7 @@ class Validation(TypedDict):
     terms: list[_ChosenTerm]
     cards: list[_ChosenCard]
     instability: dict[str, float]
+    warnings: NotRequired[list[dict[str, str | int | None]]]
 
 
 class Sweep(TypedDict):

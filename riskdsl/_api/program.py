@@ -1,6 +1,7 @@
 """A model compiled against its data."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +15,7 @@ from riskdsl._diagnostics import Diagnostic, Findings, RiskError, mistake, needi
 from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.fit import fit, watch_for
 from riskdsl._ir.plan import Plan
-from riskdsl._ir.watch import ProgressCallback
+from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
 from riskdsl.results import CrossValidation, Lowering, Sweep, Validation
 
@@ -91,7 +92,7 @@ class Program:
         from riskdsl._fitting import pyomo
         from riskdsl._fitting.card import solver_for
 
-        prepared, card, form = self._compiled.prepared, self._card(), None
+        prepared, card, form = self._compiled.prepared, self._card, None
         if to is not None and not (form := _FORMS.get(Path(to).suffix.lower())):
             raise mistake("bad-value", f"the name of the file must end in {' or '.join(_FORMS)}")
         with self._source.located():
@@ -109,14 +110,14 @@ class Program:
         """
         from riskdsl._fitting.pyomo import lowered_for
 
-        return lowered_for(self._card().problem, form).structure.model
+        return lowered_for(self._card.problem, form).structure.model
 
     def from_pyomo(self, model: Any) -> Fit:
         """The card in a solved model from `to_pyomo`, verified against the data. Its status is `feasible`."""
         from riskdsl._fitting.pyomo import read_back
 
         with self._source.located():
-            return Fit(read_back(self._compiled.prepared, self._card(), model))
+            return Fit(read_back(self._compiled.prepared, self._card, model))
 
     def cv(
         self, folds: int = 5, *, group: str | None = None, baselines: bool = False, scheduler: str | None = None,
@@ -136,12 +137,8 @@ class Program:
                 import sklearn  # noqa: F401
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
         dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed)
-        return cast(
-            CrossValidation,
-            summarise(
-                run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler or cluster), dealt
-            ),
-        )
+        results = run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler or cluster)
+        return cast(CrossValidation, summarise(results, dealt) | self._warnings_on_test_rows())
 
     def validate(
         self, bootstrap: int = 200, *, scheduler: str | None = None, solver: str | None = None,
@@ -155,7 +152,8 @@ class Program:
             raise mistake("bad-value", "`bootstrap` must be at least 1")
         request = self._request(solver, time_limit, threads, seed, progress)
         model = self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress)._model
-        return cast(Validation, validate(self._compiled.prepared, model, bootstrap, request, scheduler or cluster))
+        result = validate(self._compiled.prepared, model, bootstrap, request, scheduler or cluster)
+        return cast(Validation, result | self._warnings_on_test_rows())
 
     def sweep(
         self, *, terms: Iterable[int] | None = None, vary: Mapping[str, Sequence[float | str]] | None = None,
@@ -204,7 +202,10 @@ class Program:
                 solver_for(self._compiled.prepared, lowered, request)
         return request
 
+    @cached_property
     def _card(self) -> LoweredCard:
+        from riskdsl._fitting.reference import aimed_at_reference
+
         if isinstance(self._compiled.lowered, Plan):
             raise mistake("wrong-kind", "a gam has no Pyomo model", hint="see its `plan`")
         if not isinstance(self._compiled.lowered, LoweredCard):
@@ -214,7 +215,14 @@ class Program:
             with self._source.located():
                 message = "this takes more than one optimisation, so no Pyomo model can hold it"
                 raise mistake("wrong-kind", message, statement.span, "`fit` honours it")
-        return self._compiled.lowered
+        with self._source.located():
+            return aimed_at_reference(self._compiled.prepared, self._compiled.lowered, Watch())[0]
+
+    def _warnings_on_test_rows(self) -> dict[str, Any]:
+        from riskdsl._fitting.reference import warn_of_seen_rows
+
+        warn_of_seen_rows(self._compiled.prepared, findings := Findings())
+        return {"warnings": found} if (found := [each.to_dict() for each in findings.sorted()]) else {}
 
 
 def compile(

@@ -61,6 +61,8 @@ def summary(model: Model, seconds: float | None) -> FitResult:
         described["tested_rows"] = result.tested_rows
     if result.shrinkage:
         described["shrinkage"] = result.shrinkage
+    if result.reference:
+        described["reference"] = result.reference
     if result.origin:
         described["recalibrated_from"] = plain(result.origin)
     if model.horizons:

@@ -38,6 +38,14 @@ _LARGEST_AMOUNT = 1e12
 class LoweredCard:
     problem: Problem
     expansion: Expansion
+    merged: Ints  # by training row, its row of the problem
+    target: Floats | None = None  # by training row
+
+    def with_target(self, target: Floats, weight: Floats) -> "LoweredCard":
+        """The loss is linear in the target, so merged rows have the mean of theirs."""
+        mean = np.bincount(self.merged, weight * target) / np.bincount(self.merged, weight)
+        outcomes = replace(self.problem.outcomes, target=mean)
+        return replace(self, problem=replace(self.problem, outcomes=outcomes), target=target)
 
 
 class _Merger:
@@ -120,7 +128,7 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
         decision_margin=decision.margin,
         is_scorecard=spec.scaling is not None,
     )
-    return LoweredCard(problem, expansion)
+    return LoweredCard(problem, expansion, merged)
 
 
 def offer_of(prepared: Prepared, terms: list[Term], conditions: list[Expr]) -> Offer:

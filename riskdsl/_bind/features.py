@@ -74,6 +74,8 @@ def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
         return {}
     taken = [name.value for name in (*spec.all_features.excepted, *(each.name for each in spec.features))]
     taken += [name for each in spec.observations for name in each.expr.columns()]
+    if spec.reference and spec.reference.expr and len(risks := spec.reference.expr.columns()) == 1:
+        taken += risks  # a formula in several columns is a model of them, and they stay features
     left_out = {table.find(name) for name in taken}
     spelled = {table.find(use.value): use.value for use in (*spec.feature_uses, *spec.column_uses)}
     names = [spelled.get(header, header) for header in table.columns if header not in left_out]

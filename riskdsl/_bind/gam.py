@@ -92,7 +92,7 @@ def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
             if isinstance(statement, Shaped):
                 curve = statement.curve
             else:
-                directions.add(statement.direction)
+                directions.add(statement.direction_of(feature.name))
             if sharing and not isinstance(statement, Sign):
                 message = f"`{sharing[0]}` reads the same column as `{feature.name}`, and could undo this"
                 hint = "keep one of the two" + ", or use `sign` for this shape alone" * isinstance(statement, Monotone)

@@ -143,6 +143,24 @@ def weights(resolver: Resolver, expr: Expr, keep: Mask) -> Floats:
     return weight
 
 
+def reference_risks(resolver: Resolver, picked: Ints) -> Expr | None:
+    """What a `reference` states, once it is known to be a risk in every training row."""
+    if not (stated := resolver.spec.reference) or not stated.expr:
+        return None
+    if resolver.type(stated.expr) == "text":
+        raise mistake("type", f"`{stated.expr}` is text, so it cannot be a risk", stated.span)
+    expr = resolver.resolve(stated.expr, stated.span)
+    risks = resolver.rows.values(expr).numbers[picked]
+    for bad, cause, hint in (
+        (np.isnan(risks), "missing", f"correct the file, or write `rows where {stated.expr} is not missing`"),
+        ((risks < 0) | (risks > 1), "not between 0 and 1", "it must be a risk: not a percentage, a score or log odds"),
+    ):
+        if bad.any():
+            place = f"{resolver.table.place(int(picked[bad.argmax()]))} of {resolver.table.label}"
+            raise mistake("bad-cell", f"the reference `{stated.expr}` is {cause} in {place}", stated.span, hint)
+    return expr
+
+
 def is_two_valued(y: Floats) -> bool:
     return bool(((y == 0) | (y == 1)).all())
 

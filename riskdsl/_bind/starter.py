@@ -1,5 +1,6 @@
 """Writes a first model for a table."""
 
+import math
 import re
 import shlex
 import textwrap
@@ -34,6 +35,15 @@ _NOWHERE = Span(1, 1, 1, 1)
 _TERMS_IN_REACH = 150
 # Beyond this share of blanks, a filled column would be mostly its fill.
 _MOST_FILLED = 0.5
+# Over the rows: a cut that gains less than this in the loss changes next to nothing.
+_LEAST_GAIN = 0.1
+# The odds of the event, as multiples of the training rows', at which a first scorecard refers and declines.
+_BAND_ODDS = (1.0, 3.0)
+_REFERENCE = [
+    "",
+    "# The card is fitted to a smooth model's risks, which are less noisy than the outcomes.",
+    "reference auto",
+]
 
 
 def _comment(text: str) -> list[str]:
@@ -266,7 +276,7 @@ def starter(
     features = "features all" + f" except {_names(left_out)}" * bool(left_out)
     if kind == "scorecard":
         lines += _comment("These look like codes, not amounts. Each gets a bin of its own.") * bool(codes)
-        lines += [*_naming_codes("special", codes), *notes, *_scorecard(features, kept)]
+        lines += [*_naming_codes("special", codes), *notes, *_scorecard(features, kept, y[~np.isnan(y)])]
         return format_model("\n".join(lines))
     lines += _comment(
         "These look like codes for a missing value. If they are, remove the `#`; `special` gives each a term."
@@ -287,6 +297,7 @@ def starter(
     lines += [*notes, features + f": thresholds(max = {cuts})" * (cuts < DEFAULT_MOST)]
     lines += ["", "# A term is one level, or one cut such as `age >= 60`. A feature may have several, which add up."]
     lines += ["points -5..5", *["scale auto"] * (kind == "score"), "use at most 5 terms"]
+    lines += _REFERENCE * (kind == "score")
     return format_model("\n".join(lines))
 
 
@@ -298,14 +309,26 @@ def _naming_codes(keyword: str, codes: dict[str, list[float]]) -> list[str]:
     return [f"{keyword} {spelled} for {_names(names)}" for spelled, names in sharing.items()]
 
 
-def _scorecard(features: str, kept: dict[str, Values]) -> list[str]:
+def _scorecard(features: str, kept: dict[str, Values], y: Floats) -> list[str]:
+    rate = float((y == 1).mean())
+    refer, decline = (_round_risk(odds * rate / (odds * rate + 1 - rate)) for odds in _BAND_ODDS)
     texts = [name for name, values in kept.items() if len(values.levels or ()) > 2]
     return [
         f"{features}: bins(max = 6, least = 5%)",
         *[f"feature {_names(texts)}: categories(max = 6, least = 5%)"] * bool(texts),
         "# `monotone increasing NAME` lets the risk only rise with a feature; `shape valley NAME` gives one turn.",
         "use at most 12 features",
+        "# This drops the cuts that change next to nothing.",
+        f"penalty {np.format_float_positional(_LEAST_GAIN / len(y), 1, fractional=False)}",
+        *_REFERENCE,
         "",
         "scale 600 at odds 50, double every 20",
-        'bands "approve" < 20%, "refer" < 50%, "decline"',
+        f"# The event rate is {percent(rate)}. Set these by your own policy.",
+        f'bands "approve" < {refer}%, "refer" < {decline}%, "decline"',
     ]
+
+
+def _round_risk(risk: float) -> str:
+    """In percent, with two digits of it or of what it lacks of 100."""
+    decimals = max(0, 1 - math.floor(math.log10(100 * min(risk, 1 - risk))))
+    return f"{100 * risk:.{decimals}f}"

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from riskdsl._bind import sample
 from riskdsl._bind.binning import bin_limits
+from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned, learn_features
 from riskdsl._bind.notes import empty_bin_notes, prediction_notes
 from riskdsl._bind.resolve import Resolver
@@ -23,7 +24,7 @@ from riskdsl._ir.expr import Expr
 from riskdsl._ir.kinds import is_automatic
 from riskdsl._ir.model import FORMAT_VERSION, Column, Model, Result, Training
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import BinLimits, Constraint, FamilyPlan, Name, Spec
+from riskdsl._ir.spec import BinLimits, Constraint, FamilyPlan, Monotone, Name, Spec
 from riskdsl._scoring.amounts import column_ranges, whole_columns
 
 
@@ -41,6 +42,7 @@ class Prepared:
     constraints: list[Constraint]
     horizons: tuple[float, ...]
     exposure: Expr | None
+    stated_reference: Expr | None = None
 
     def model(self, used: set[str], result: Result, **parts: Any) -> Model:
         """A fitted model that reads the features in `used`."""
@@ -89,6 +91,12 @@ def _bin_limits(learned: list[Learned]) -> Iterator[BinLimits]:
         yield BinLimits(span, f"bins(max = {most}, least = {100 * least_share:g}%)", names, most, least_share)
 
 
+def _resolved(statement: Constraint, resolver: Resolver, learned: list[Learned], evidence: Evidence) -> Constraint:
+    if isinstance(statement, Monotone):
+        return settled(statement, [each.feature for each in learned], resolver.spec, evidence)
+    return sample.resolve_constraint(statement, resolver)
+
+
 def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
     """For a card whose every number is stated: its features, on a table of no rows."""
     table = Table.of("no data", 0, ((use.value, Cells.of(pa.nulls(0))) for use in spec.column_uses))
@@ -96,7 +104,7 @@ def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
     evidence = Evidence(resolver.rows, Outcomes(np.zeros(0), np.zeros(0)))
     with findings.catching():
         learned = learn_features(resolver, evidence)
-        constraints = [sample.resolve_constraint(each, resolver) for each in spec.constraints]
+        constraints = [_resolved(each, resolver, learned, evidence) for each in spec.constraints]
     for each in (each for each in learned if each.kind.name == "categories" or is_automatic(each.kind)):
         parts = "levels" if each.kind.name == "categories" else "cuts"
         message = f"without data, the {parts} of `{each.feature.name}` must be listed"
@@ -125,16 +133,19 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         )
         family = replace(family, options={"horizon": horizons[-1]}) if horizons else family
         sample.require_possible(resolver, family, evidence.outcomes.y, picked)
+        reference = sample.reference_risks(resolver, picked)
     findings.raise_if_failed()
     learned, constraints = [], []
     with findings.catching(spec.all_features.span if spec.all_features else None):
         learned = learn_features(resolver, evidence)
     for statement in spec.constraints:
         with findings.catching(statement.span):
-            constraints.append(sample.resolve_constraint(statement, resolver))
+            constraints.append(_resolved(statement, resolver, learned, evidence))
     findings.raise_if_failed()
     if spec.kind != "gam":
         constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
     warn_of_spoilers(spec, learned, evidence, findings)
     exposure = resolver.resolve(spec.exposure.expr) if spec.exposure else None
-    return Prepared(spec, table, resolver.columns, evidence, family, picked, learned, constraints, horizons, exposure)
+    return Prepared(
+        spec, table, resolver.columns, evidence, family, picked, learned, constraints, horizons, exposure, reference
+    )

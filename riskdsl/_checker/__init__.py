@@ -21,7 +21,7 @@ _ONLY_FOR: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("points", "intercept", "penalty", "solve"), _CARDS),
     "points_across": _CARDS,
     **dict.fromkeys(gam_statements.HANDLERS, ("gam",)),
-    **dict.fromkeys(("scale", "risks"), ("risk score",)),
+    **dict.fromkeys(("scale", "risks", "reference"), ("risk score",)),
     "goal": ("decision rule",),
     **dict.fromkeys(("decide", "bands", "time", "horizon"), ("risk score", "gam")),
     "exposure": ("gam",),
@@ -29,6 +29,7 @@ _ONLY_FOR: dict[str, tuple[str, ...]] = {
 _STATED_ONCE = frozenset(
     {"data", "rows", "predict", "weight", "all_features", "intercept", "penalty", "scale", "risks", "goal"}
     | {"cluster", "time", "horizon", "exposure", "decide", "bands", "solve", "seed", "link", "family", "learn", "pairs"}
+    | {"reference"}
 )
 
 

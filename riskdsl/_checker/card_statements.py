@@ -88,13 +88,16 @@ def _use(node: Node, scope: Scope) -> None:
 
 
 def _sign(node: Node, scope: Scope) -> None:
-    direction = _direction(node[0], "positive", "negative")
+    direction = _direction(node[0], {"positive": 1, "negative": -1})
     scope.spec.constraints.append(spec.Sign(node.span, node.text, direction, scope.features(node[1])))
 
 
 def _monotone(node: Node, scope: Scope) -> None:
-    direction = _direction(node[0], "increasing", "decreasing")
-    scope.spec.constraints.append(spec.Monotone(node.span, node.text, direction, scope.features(node[1])))
+    direction = _direction(node[0], {"increasing": 1, "decreasing": -1, "auto": 0})
+    if is_general := node[1].kind == "every":
+        scope.state_once("monotone", "`monotone ... all`", node.span)
+    features = () if is_general else scope.features(node[1])
+    scope.spec.constraints.append(spec.Monotone(node.span, node.text, direction, features))
 
 
 def _shape(node: Node, scope: Scope) -> None:
@@ -111,11 +114,18 @@ def _shape(node: Node, scope: Scope) -> None:
     scope.spec.constraints.append(statement)
 
 
-def _direction(node: Node, up: str, down: str) -> int:
-    if node.value not in (up, down):
-        hint = did_you_mean(node.value, (up, down))
-        raise mistake("unknown-name", f"expected `{up}` or `{down}`", node.span, hint)
-    return 1 if node.value == up else -1
+def _direction(node: Node, words: dict[str, int]) -> int:
+    if node.value not in words:
+        expected = " or ".join(f"`{each}`" for each in words)
+        raise mistake("unknown-name", f"expected {expected}", node.span, did_you_mean(node.value, words))
+    return words[node.value]
+
+
+def _reference(node: Node, scope: Scope) -> None:
+    expr = None if _is_word(node[0], "auto") else scope.expression(node[0])
+    if expr and not expr.columns():
+        raise mistake("type", f"`{expr}` reads no column", node[0].span, "name a column of risks, or write `auto`")
+    scope.spec.reference = spec.StatedReference(node.span, node.text, expr)
 
 
 def _penalty(node: Node, scope: Scope) -> None:
@@ -317,6 +327,7 @@ HANDLERS = {
     "sign": _sign,
     "monotone": _monotone,
     "penalty": _penalty,
+    "reference": _reference,
     "scale": _scale,
     "risks": _risks,
     "solve": _solve,

@@ -87,6 +87,7 @@ def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> Non
     """Beside `risks`, which leaves nothing to choose."""
     spec, findings = scope.spec, scope.findings
     spans = [node.span for node in statements if node.kind in ("scale", "intercept", "time", "penalty", "solve")]
+    spans += [spec.reference.span] if spec.reference else []
     spans += [each.span for each in spec.constraints if isinstance(each, RiskLimit) or each in spec.promises]
     spans += [spec.decide.span] if spec.decide and spec.decide.risk is None else []
     for span in dict.fromkeys(spans):

@@ -1,6 +1,7 @@
 """Commands that compile or fit a model."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -115,6 +116,10 @@ def fit(
         print_json(fitted.to_dict()) if as_json else click.echo(str(fitted))
 
 
+def _tell_warnings(result: Mapping[str, Any], model: Path) -> None:
+    tell((riskdsl.Diagnostic(**each) for each in result.get("warnings", ())), model_text(model), str(model))
+
+
 def _exit_by(statuses: list[str]) -> None:
     """For a study in which no fit gave a model."""
     if not {"optimal", "feasible", "fitted", "published"} & set(statuses):
@@ -135,6 +140,7 @@ def cv(model: Path, data: Path | None, constants: dict[str, str], as_json: bool,
     program = _program(model, data, constants)
     with progress_line() as progress:
         result = program.cv(**settings, progress=progress)
+    _tell_warnings(result, model)
     print_json(result) if as_json else click.echo(results_text.cross_validation(result))
     _exit_by([fold["status"] for fold in result["folds"]])
 
@@ -152,6 +158,7 @@ def validate(model: Path, data: Path | None, constants: dict[str, str], as_json:
     program = _program(model, data, constants)
     with progress_line() as progress:
         result = program.validate(**settings, progress=progress)
+    _tell_warnings(result, model)
     print_json(result) if as_json else click.echo(results_text.validation(result))
 
 

@@ -9,9 +9,9 @@ from riskdsl._constraints.context import Expansion, Judgement, Offer
 from riskdsl._constraints.points import value_points
 from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Array
-from riskdsl._ir.model import Feature, Term, Verdict
+from riskdsl._ir.model import Feature, Model, Term, Verdict
 from riskdsl._ir.problem import LinearRow, Turn
-from riskdsl._ir.spec import Monotone, Shaped
+from riskdsl._ir.spec import Monotone, Shaped, Sign
 from riskdsl._scoring.cases import Block, possible_cases
 
 _NOISE = 1e-9
@@ -45,9 +45,10 @@ def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow]:
         feature = context.offer.features[name.value]
         moving = _moving_with(feature, context.offer.terms)
         others = sorted({term.feature for term in moving.values()} - {feature.name})
+        direction = statement.direction_of(feature.name)
         if not others:
             for rise in _steps_along(feature, context.offer):
-                yield LinearRow(statement, 0, points={term: -statement.direction * x for term, x in rise.items()})
+                yield LinearRow(statement, 0, points={term: -direction * x for term, x in rise.items()})
             continue
         paths = _paths(feature, list(moving.values()), context.offer)
         if paths is None:
@@ -59,9 +60,7 @@ def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow]:
         steps[np.abs(steps) <= _NOISE * np.maximum(np.abs(values).max(axis=0), 1) * 1e-3] = 0
         steps = steps[steps.any(axis=1)]
         for step in np.unique(steps / np.abs(steps).max(axis=1, keepdims=True), axis=0):
-            factors = {
-                index: -statement.direction * float(each) for index, each in zip(moving, step, strict=True) if each
-            }
+            factors = {index: -direction * float(each) for index, each in zip(moving, step, strict=True) if each}
             yield LinearRow(statement, 0, points=factors)
 
 
@@ -97,9 +96,21 @@ def turn_holds(statement: Shaped, context: Judgement) -> Verdict:
 
 def holds(statement: Monotone, context: Judgement) -> Verdict:
     met = all(
-        _never_turns(context.offer.features[name.value], statement.direction, context) for name in statement.features
+        _never_turns(context.offer.features[name.value], statement.direction_of(name.value), context)
+        for name in statement.features
     )
-    return Verdict(statement.span.line, statement.text, met)
+    return verdict_on_directions(statement, met, context.model)
+
+
+def verdict_on_directions(statement: Sign | Monotone, met: bool, model: Model) -> Verdict:
+    """It says which way `auto` found each of the model's features to go."""
+    found = statement.found if isinstance(statement, Monotone) else {}
+    ways = {
+        word: [each.name for each in model.features if found.get(each.name) == direction]
+        for word, direction in (("increasing", 1), ("decreasing", -1))
+    }
+    shown = "; ".join(f"{word}: {', '.join(names)}" for word, names in ways.items() if names)
+    return Verdict(statement.span.line, statement.text, met, shown=shown)
 
 
 def _never_turns(feature: Feature, direction: int, context: Judgement) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from riskdsl._constraints.context import Judgement
-from riskdsl._constraints.monotone import falls_then_rises
+from riskdsl._constraints.monotone import falls_then_rises, verdict_on_directions
 from riskdsl._ir.model import Model, Verdict
 from riskdsl._ir.spec import Monotone, Shaped, Sign
 from riskdsl._scoring.predict import representatives, slot_weights
@@ -12,8 +12,10 @@ _NOISE = 1e-9
 
 
 def holds(statement: Sign | Monotone, context: Judgement) -> Verdict:
-    met = all(_never_turns(name.value, statement.direction, context.model) for name in statement.features)
-    return Verdict(statement.span.line, statement.text, met)
+    met = all(
+        _never_turns(name.value, statement.direction_of(name.value), context.model) for name in statement.features
+    )
+    return verdict_on_directions(statement, met, context.model)
 
 
 def curve_holds(statement: Shaped, context: Judgement) -> Verdict:

@@ -76,6 +76,9 @@ class Binomial(RowFamily):
     def likelihood(self, outcomes: Outcomes) -> Likelihood:
         return Logistic(self, outcomes)
 
+    def target(self, outcomes: Outcomes, linear: Floats) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -linear)))
+
     def saturated_loss(self, outcomes: Outcomes) -> float:
         return 0.0
 

@@ -145,6 +145,10 @@ class Family(ABC):
                 break
         return intercept
 
+    def target(self, outcomes: Outcomes, linear: Floats) -> Floats:
+        """What a model with these linear predictors expects of each row. They are the best fit to that."""
+        return outcomes.y + self.derivatives(outcomes, linear).gradient / outcomes.weight
+
     def baseline(self, outcomes: Outcomes, linear: Floats) -> float:
         """What must be added to these linear predictors for the link to give their risks."""
         return self.intercept(outcomes, linear)

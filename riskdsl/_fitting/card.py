@@ -14,6 +14,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Diagnostic, Findings, NoModelError, Span, diagnose
 from riskdsl._fitting.card_model import card_model
 from riskdsl._fitting.compiled import Fitted, Request
+from riskdsl._fitting.reference import aimed_at_reference
 from riskdsl._ir.model import Verdict
 from riskdsl._ir.problem import Attempt, Effort, Problem
 from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit
@@ -37,6 +38,7 @@ def solver_for(prepared: Prepared, lowered: LoweredCard, request: Request) -> tu
 def fit_card(
     prepared: Prepared, lowered: LoweredCard, request: Request, watch: Watch, findings: Findings, explains: bool = True
 ) -> Fitted:
+    lowered, reference = aimed_at_reference(prepared, lowered, watch)
     spec, problem = prepared.spec, lowered.problem
     with watch.paused(LOADING):
         name, _ = solver_for(prepared, lowered, request)
@@ -76,7 +78,7 @@ def fit_card(
     model, *others = (card_model(prepared, lowered, card, name, answer.bound) for card in answer.cards)
     if model.result.status == "feasible":
         model = msgspec.structs.replace(model, result=msgspec.structs.replace(model.result, searched=answer.searched))
-    return Fitted(model, watch.seconds, others)
+    return Fitted(model, watch.seconds, others, reference)
 
 
 def _verdicts_on(attempt: Attempt, prepared: Prepared, problem: Problem) -> list[tuple[Span, Verdict]]:

@@ -41,7 +41,7 @@ def card_model(prepared: Prepared, lowered: LoweredCard, card: Card, solver: str
         base_points=round(prepared.spec.scaling.even_odds - card.intercept) if prepared.spec.scaling else None,
     )
     claimed = msgspec.structs.replace(claimed, terms=(*claimed.terms, *_unseen_terms(claimed, prepared, offer)))
-    model = verified(Claim(claimed, card.objective, card.cut), prepared, offer)
+    model = verified(Claim(claimed, card.objective, card.cut, lowered.target), prepared, offer)
     result, objective = model.result, model.result.objective
     if least is not None and objective is not None:
         if is_proved(objective, least):

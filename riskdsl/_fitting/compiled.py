@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from riskdsl._ir.model import Column, Model
 from riskdsl._ir.plan import Plan
 from riskdsl._ir.spec import Spec
 from riskdsl._ir.watch import ProgressCallback
+
+if TYPE_CHECKING:
+    from riskdsl._fitting.reference import Reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,3 +76,4 @@ class Fitted:
     model: Model
     seconds: float
     alternatives: list[Model] = field(default_factory=list)
+    reference: "Reference | None" = None

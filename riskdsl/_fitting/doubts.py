@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from riskdsl._bind.cuts import distribution
+from riskdsl._bind.directions import ranks
 from riskdsl._bind.features import Learned
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, listing
@@ -22,6 +22,9 @@ _PLAIN_TREND = 3.0
 _PLAIN_EFFECT = 2.0
 # A shape that takes up less than this share of a feature's trend is as good as flat.
 _FLAT_SHARE = 0.5
+# The usual least number of events for each candidate, and the least calibration slope that Riley's criterion accepts.
+_EVENTS_A_CANDIDATE = 10
+_LEAST_SLOPE = 0.9
 
 
 def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None:
@@ -37,6 +40,7 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
         findings.warn("not-proportional", message, prepared.spec.header, hint)
     _warn_of_one_answer(model, prepared, findings)
     if model.kind != "gam":
+        _warn_of_few_events(model, prepared, findings)
         _warn_of_reversed_terms(model, prepared, findings)
         for each in prepared.learned:
             if each.feature in model.features and not _has_bins_for_all(each, prepared):
@@ -72,7 +76,7 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
     """A direction that the data plainly contradict, and that has left its feature with no effect."""
     evidence = prepared.evidence
     stated = {
-        name.value: (name, statement.direction)
+        name.value: (name, statement.direction_of(name.value))
         for statement in prepared.constraints
         if isinstance(statement, Sign | Monotone)
         for name in statement.features
@@ -90,14 +94,10 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
         if feature.name not in stated or feature.name in scored or feature.kind == "categories":
             continue
         name, direction = stated[feature.name]
-        values = evidence.rows.values(feature.expr)
-        x = values.position(feature.levels) if feature.levels else values.numbers
-        known = ~np.isnan(x)
-        if not known.any():
+        rank = ranks(feature, evidence)
+        if not (known := ~np.isnan(rank)).any():
             continue
-        counts, y = evidence.counts[known], evidence.outcomes.excess[known]
-        distinct, mass = distribution(x[known], counts)
-        rank = (np.cumsum(mass) - mass / 2)[np.searchsorted(distinct, x[known])]
+        rank, counts, y = rank[known], evidence.counts[known], evidence.outcomes.excess[known]
         trend = -direction * _t_value(rank, y, counts)
         is_left = model.kind != "gam" or -direction * _t_value(rank, residual[known], counts) > _FLAT_SHARE * trend
         if trend > _PLAIN_TREND and is_left:
@@ -107,6 +107,31 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
             )
             hint = "is the direction the wrong way round, or the outcome? Both speak of the event that is predicted"
             findings.warn("against-the-data", message, name.span, hint)
+
+
+def _warn_of_few_events(model: Model, prepared: Prepared, findings: Findings) -> None:
+    """By van Houwelingen's estimate of the slope, 1 - df / χ². A term chosen among p costs 1 + 2 log(p / terms) df."""
+    spec, evidence, terms = prepared.spec, prepared.evidence, len(model.chosen_terms)
+    candidates = sum(values > 0 for values, _ in model.result.domain_sizes)
+    is_fitted = not all(has_fixed_points(prepared.constraints, each.name) for each in model.features)
+    if not model.family or model.result.loss is None or spec.reference or spec.shrink or not is_fitted:
+        return
+    rows, events = float(evidence.counts.sum()), float(evidence.counts @ evidence.positive)
+    events, family, flat = (
+        events if model.horizons else min(events, rows - events),
+        family_of(model),
+        0 * evidence.counts,
+    )
+    chi_square = (
+        2
+        * rows
+        * (family.loss(evidence.outcomes, flat + family.intercept(evidence.outcomes, flat)) - model.result.loss)
+    )
+    freedom = terms * (1 + 2 * math.log(max(candidates / terms, 1)))
+    if events < _EVENTS_A_CANDIDATE * candidates and terms < candidates and freedom > (1 - _LEAST_SLOPE) * chi_square:
+        message = f"{events:,.0f} events are few for {candidates:,} candidate terms, so this card fits some noise"
+        hint = "add `reference auto`, or offer fewer features; `validate` shows how much the training figures flatter"
+        findings.warn("few-events", message, spec.header, hint)
 
 
 def _warn_of_one_answer(model: Model, prepared: Prepared, findings: Findings) -> None:

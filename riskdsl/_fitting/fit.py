@@ -27,7 +27,9 @@ def fit(compiled: Compiled, request: Request, watch: Watch, findings: Findings, 
         raise mistake("conflicting-settings", message, spec.promises[0].span, "drop `--alternatives`")
     with watch.paused(LOADING):
         from riskdsl._fitting.promises import certified
+        from riskdsl._fitting.reference import warn_of_seen_rows
 
+    warn_of_seen_rows(compiled.prepared, findings)
     seed = spec.seed if request.seed is None else request.seed
     return certified(compiled.prepared, seed, lambda half: _fit_on_all_rows(half, request, watch, findings, False))
 

@@ -93,4 +93,4 @@ def certified(prepared: Prepared, seed: int, fit_half: Callable[[Compiled], Fitt
             certifiable=[{"line": span.line, "limit": verdicts[span.line].certified} for span in promises],
         )
     result = msgspec.structs.replace(model.result, constraints=tuple(verdicts.values()), tested_rows=testing.rows.size)
-    return Fitted(msgspec.structs.replace(model, result=result), fitted.seconds)
+    return replace(fitted, model=msgspec.structs.replace(model, result=result))

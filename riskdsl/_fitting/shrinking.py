@@ -34,7 +34,7 @@ def _held_out_slope(prepared: Prepared, statement: Statement, seed: int, watch: 
         try:
             compiled = Compiled.of(
                 spec, prepared.table.take(prepared.picked[fold_of != fold]), Findings(), prepared.columns
-            )
+            ).keeping_together(evidence.outcomes.take(fold_of != fold).cluster)
             assert isinstance(compiled.lowered, LoweredCard)
             model = fit_card(compiled.prepared, compiled.lowered, Request(threads=1), inner, Findings(), False).model
         except RiskError as error:
@@ -62,4 +62,4 @@ def shrunk(fitted: Fitted, compiled: Compiled, statement: Statement, seed: int, 
         result = msgspec.structs.replace(found.result, objective=model.result.objective, shrinkage=slope)
         return msgspec.structs.replace(found, result=result)
 
-    return Fitted(shrink(fitted.model), watch.seconds, list(map(shrink, fitted.alternatives)))
+    return Fitted(shrink(fitted.model), watch.seconds, list(map(shrink, fitted.alternatives)), fitted.reference)

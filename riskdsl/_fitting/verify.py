@@ -4,7 +4,7 @@ The model is scored anew from the table, given its decision, and held to every s
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import msgspec
@@ -34,6 +34,7 @@ class Claim:
     model: Model
     objective: float  # NaN claims nothing
     cut: float | None = None
+    target: Floats | None = None  # what the objective measures against, if not the outcomes
 
 
 def judged(model: Model, score: Floats, prepared: Prepared, offer: Offer) -> tuple[Judgement, tuple[Verdict, ...]]:
@@ -53,11 +54,14 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     if model.family:
-        family = family_of(model)
-        loss, goal = family.loss_factor * family.loss(evidence.outcomes, predict.linear_predictor(model, score)), None
+        family, linear, goal = family_of(model), predict.linear_predictor(model, score), None
+        objective = loss = family.loss_factor * family.loss(evidence.outcomes, linear)
+        if claim.target is not None:
+            objective = family.loss(replace(evidence.outcomes, target=claim.target), linear)
     else:
         loss, goal = _rule_loss(prepared, tally)
-    objective = loss + spec.penalty * len(model.chosen_terms)
+        objective = loss
+    objective += spec.penalty * len(model.chosen_terms)
 
     findings, whose = Findings(), f"the model from {model.result.solver}"
     for statement, verdict in zip(prepared.constraints, verdicts, strict=True):
@@ -82,6 +86,7 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         goal=goal,
         penalty=spec.penalty,
         constraints=verdicts,
+        reference=str(spec.reference.expr or "auto") if spec.reference else None,
     )
     return with_figures(msgspec.structs.replace(model, result=result), score, evidence)
 

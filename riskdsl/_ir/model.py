@@ -288,6 +288,7 @@ class Result(_Record, frozen=True):
     has_fitted_scale: bool = False
     shrinkage: float | None = None  # `objective` is that before it
     origin: Origin | None = None
+    reference: str | None = None  # `auto`, or the expression whose risks `objective` and `bound` speak of
 
 
 class Model(_Record, frozen=True, kw_only=True):

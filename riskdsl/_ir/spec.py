@@ -168,11 +168,20 @@ class Sign(Statement):
     direction: int
     features: tuple[Name, ...]
 
+    def direction_of(self, feature: str) -> int:
+        return self.direction
+
 
 @dataclass(frozen=True)
 class Monotone(Statement):
+    """Binding lists the features of `all`, and puts in `found` the directions of `auto`, whose own is 0."""
+
     direction: int
     features: tuple[Name, ...]
+    found: dict[str, int] = field(default_factory=dict, hash=False)
+
+    def direction_of(self, feature: str) -> int:
+        return self.direction or self.found[feature]
 
 
 @dataclass(frozen=True)
@@ -247,6 +256,13 @@ class Decide(Statement):
 
     risk: Fraction | None
     strict: bool = False
+
+
+@dataclass(frozen=True)
+class StatedReference(Statement):
+    """`expr` holds the reference's risks. Without it, a GAM is fitted for them."""
+
+    expr: Expr | None
 
 
 @dataclass(frozen=True)
@@ -341,6 +357,7 @@ class Spec:
     all_features: AllFeatures | None = None
     constraints: list[Constraint] = field(default_factory=list)
     penalty: float = 0.0
+    reference: StatedReference | None = None
     scale: float | None = 1.0  # None is `scale auto`
     shrink: Statement | None = None
     scaling: Scaling | None = None

@@ -287,6 +287,15 @@ def _mean_rows(result: Result) -> Grid:
     return [["", "mean", "range", *pooled, ""], *rows]
 
 
+def _cost_of_simplicity(loss: float, card_loss: float) -> str:
+    cost = (
+        f"costs {number(card_loss - loss, 2)}, or {percent(card_loss / loss - 1)}"
+        if card_loss > loss > 0
+        else "costs nothing"
+    )
+    return f"The card's test loss is {number(card_loss, 4)}, and its reference's {number(loss, 4)}: simplicity {cost}."
+
+
 def cross_validation(result: Result) -> str:
     folds = result["folds"]
     names = _given(_BRIEF, *(each["metrics"] for each in folds))
@@ -307,6 +316,7 @@ def cross_validation(result: Result) -> str:
         "\n".join([*failures, "So no means are given."]) if failures else aligned(_mean_rows(result), "<>"),
         "" if failures else "The mean counts each fold by its rows. Pooled figures judge all test rows as one table.",
         "" if failures else _overfitting(result["metrics"]),
+        _cost_of_simplicity(**result["reference"]) if "reference" in result else "",
         aligned(by_fold, f"><>{'>' * len(names)}<"),
         _one_answer("fold", "fold", folds),
         aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>")

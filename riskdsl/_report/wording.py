@@ -195,7 +195,9 @@ def _codes(unless: Expr) -> str:
 def objective_name(model: Model) -> str:
     goal = model.result.goal
     name = family_of(model).loss_name if model.family else "error"
-    if goal:
+    if model.result.reference:
+        name = "cross-entropy to the reference"
+    elif goal:
         verb, _, what = goal.text.partition(" ")
         name = what if verb == "minimize" else f"shortfall of {what}"
     return name + " + penalty" * bool(model.result.penalty)
@@ -220,6 +222,12 @@ def proof(model: Model) -> str:
 
 def _scope_of_proof(model: Model) -> str:
     result, sentences = model.result, []
+    if result.reference:
+        source = "a GAM on the same features" if result.reference == "auto" else result.reference
+        sentences.append(
+            f"The card was fitted to the risks of this reference, {source}, and not to the outcomes. "
+            f"Against those, its {family_of(model).loss_name} is {layout.number(result.loss, 7)}."
+        )
     if result.tested_rows:
         sentences.append(
             f"The training rows are the {model.training.rows:,} that chose the card, under tightened limits; "
@@ -247,7 +255,7 @@ def _reach(model: Model, name: str) -> str:
     if result.status == "optimal":
         return (
             f"Optimal (gap 0%): {reached}. It is proved that no card within "
-            "the statements does better on the training rows."
+            f"the statements {'is nearer to its risks' if result.reference else 'does better'} on the training rows."
         )
     if result.bound is None or result.gap is None:
         return (

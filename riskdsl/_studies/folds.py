@@ -75,6 +75,9 @@ def summarise(results: list[dict[str, Any]], folds: Folds) -> dict[str, Any]:
         ],
         "folds": [_described(each, fold, folds) for fold, each in enumerate(results)],
     }  # fmt: skip
+    if all("reference" in each for each in results):
+        losses = {name: [each["reference"][name] for each in results] for name in results[0]["reference"]}
+        summary["reference"] = {name: float(np.average(each, weights=folds.weights)) for name, each in losses.items()}
     if fitted and "baselines" in fitted[0]:
         summary["baselines"] = {
             name: _across([each.get("baselines", {}).get(name) for each in results], folds.weights)

@@ -14,13 +14,15 @@ from riskdsl._analysis.metrics import Scored, measure
 from riskdsl._bind.training import Prepared
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, NoModelError, RiskError, mistake, needing_extra
+from riskdsl._families import family_of
 from riskdsl._fitting.compiled import Compiled, Request
 from riskdsl._fitting.fit import fit, watch_for
-from riskdsl._ir.arrays import Ints
+from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.model import Column
 from riskdsl._ir.spec import Horizons, Spec
 from riskdsl._ir.watch import Progress, all_cores, says_stop
 from riskdsl._scoring import predict
+from riskdsl._scoring.evaluate import TableRows
 from riskdsl._studies.pooling import HeldOut
 
 
@@ -29,6 +31,13 @@ def with_horizons(spec: Spec, prepared: Prepared) -> Spec:
     if spec.horizons or not spec.time or not spec.time.span:
         return spec
     return replace(spec, horizons=Horizons(spec.time.span, "horizon", prepared.horizons))
+
+
+def _beside_the_card(linear: Floats, trial: Trial) -> dict[str, float]:
+    """The loss of the reference's linear predictors, and the card's, on the same rows."""
+    family, outcomes = family_of(trial.model), trial.evidence.outcomes
+    of_card = predict.linear_predictor(trial.model, trial.score)
+    return {"loss": family.loss(outcomes, linear), "card_loss": family.loss(outcomes, of_card)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +60,11 @@ class Job:
             compiled, findings = compiled.keeping_together(self.copy_of), Findings()
             watch = watch_for(compiled, request)
             try:
-                model = fit(compiled, request, watch, findings, explains=False).model
+                fitted = fit(compiled, request, watch, findings, explains=False)
             finally:
                 if watch.interrupted:
                     raise KeyboardInterrupt
+            model = fitted.model
             trial = Trial.of(model, self.table.take(self.train if self.test is None else self.test), Findings())
             result = {
                 "status": model.result.status,
@@ -86,6 +96,9 @@ class Job:
             result |= {"apparent": apparent, "predicted": trial.predicted.astype(np.float32)}
         elif self.test is not None:
             result["held_out"] = HeldOut.of(trial, self.test)
+            if fitted.reference:
+                rows = TableRows(self.table.take(self.test[trial.picked]), compiled.prepared.columns)
+                result["reference"] = _beside_the_card(fitted.reference.linear(rows), trial)
         if self.baselines:
             from riskdsl._studies.baselines import baselines
 

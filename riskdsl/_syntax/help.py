@@ -37,8 +37,13 @@ STATEMENTS = {
     "use": Help("use at most 5 terms", "Limits the size, or forces features in."),
     "penalty": Help("penalty 0.002", "The price of one term, in the objective's units."),
     "sign": Help("sign positive diabetes", "Fixes the sign of these features' points."),
-    "monotone": Help("monotone increasing age", "The prediction never moves against this feature."),
+    "monotone": Help(
+        "monotone increasing age", "The prediction never moves against this feature. `auto` finds which way."
+    ),
     "shape": Help("shape valley age", "Falls then rises (`valley`), the reverse (`peak`), `convex` or `concave`."),
+    "reference": Help(
+        "reference auto", "Fits the card to the risks of a GAM, or of a column, and not to the outcomes."
+    ),
     "scale": Help(
         "scale 600 at odds 50, double every 20",
         "A scorecard's scale; or the points that add one to the log odds, which `auto` fits.",

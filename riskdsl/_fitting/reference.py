@@ -1,0 +1,100 @@
+"""The reference model, whose risks a card is fitted to in place of the outcomes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+
+from riskdsl._bind.card import LoweredCard
+from riskdsl._bind.features import Learned
+from riskdsl._bind.gam import build_plan
+from riskdsl._bind.training import Prepared
+from riskdsl._diagnostics import Findings, mistake
+from riskdsl._families import family_for
+from riskdsl._fitting.compiled import Request
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.expr import Expr
+from riskdsl._ir.model import Model
+from riskdsl._ir.spec import Constraint, FamilyPlan, Form, Monotone, Shaped, Sign
+from riskdsl._ir.watch import Watch
+from riskdsl._scoring import predict
+from riskdsl._scoring.evaluate import Rows
+
+# A stated risk is held this far from 0 and 1, where its log odds are infinite.
+_CERTAINTY = 1e-15
+_AMOUNTS = ("thresholds", "bins", "number")
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A GAM that was fitted here, or an expression that holds another model's risks."""
+
+    source: Model | Expr
+    family: FamilyPlan
+
+    def linear(self, rows: Rows) -> Floats:
+        if isinstance(self.source, Model):
+            return predict.linear_predictor(self.source, predict.scores(self.source, rows))
+        risks, place = np.unique(rows.values(self.source).numbers.clip(_CERTAINTY, 1 - _CERTAINTY), return_inverse=True)
+        return np.array(list(map(family_for(self.family).link.of_mean, risks.tolist())))[place]
+
+
+def aimed_at_reference(prepared: Prepared, lowered: LoweredCard, watch: Watch) -> tuple[LoweredCard, Reference | None]:
+    """The problem with the reference's risks as its target. A model without `reference` is left as it is."""
+    if not (stated := prepared.spec.reference):
+        return lowered, None
+    with watch.paused("fitting the reference"):
+        reference = Reference(prepared.stated_reference or _fitted_gam(prepared, watch), prepared.family)
+    family, evidence = family_for(prepared.family), prepared.evidence
+    linear = reference.linear(evidence.rows)
+    if prepared.stated_reference and not np.ptp(linear):
+        raise mistake("bad-value", f"`{stated.expr}` is the same risk in every training row", stated.span)
+    return lowered.with_target(family.target(evidence.outcomes, linear), evidence.weight), reference
+
+
+def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
+    """By least squares, which needs no compiling and is quick enough to fit anew in every fold and resample."""
+    from riskdsl._fitting.gam import fit_gam
+
+    stated = prepared.spec.reference
+    assert stated
+    constraints, learner = list(_directions(prepared)), Form("least_squares", stated.span)
+    spec = replace(prepared.spec, kind="gam", learner=learner, constraints=constraints, reference=None)
+    spec = replace(spec, scale=1.0, scaling=None, penalty=0.0, decide=None, bands=None)
+    learned = [_for_a_gam(each) for each in prepared.learned if not each.is_shared_code]
+    gam, findings = replace(prepared, spec=spec, learned=learned, constraints=constraints), Findings()
+    until_cancelled = Watch(None, lambda _: watch.goes_on() or not watch.cancelled)
+    try:
+        return fit_gam(gam, build_plan(gam, findings), Request(threads=1), until_cancelled, findings).model
+    finally:
+        if until_cancelled.interrupted:
+            watch.cancelled = watch.interrupted = True
+
+
+def _for_a_gam(learned: Learned) -> Learned:
+    """An amount gets a smooth curve, however the card cuts it."""
+    feature = msgspec.structs.replace(learned.feature, neutral=None)
+    if feature.kind not in _AMOUNTS:
+        return Learned(feature, learned.kind, learned.span)
+    return Learned(msgspec.structs.replace(feature, kind="spline", cuts=()), Form("spline", learned.span), learned.span)
+
+
+def _directions(prepared: Prepared) -> Iterator[Constraint]:
+    """Each as a `sign`, which holds a GAM's curve by itself. On a card's bins and levels, a sign is no direction."""
+    kinds = {each.feature.name: each.feature.kind for each in prepared.learned}
+    for statement in prepared.constraints:
+        if isinstance(statement, Shaped):
+            yield statement
+        elif isinstance(statement, Sign | Monotone):
+            for name in statement.features:
+                if isinstance(statement, Monotone) or kinds[name.value] not in ("bins", "categories"):
+                    yield Sign(statement.span, statement.text, statement.direction_of(name.value), (name,))
+
+
+def warn_of_seen_rows(prepared: Prepared, findings: Findings) -> None:
+    """For whatever judges a card on rows that did not choose it."""
+    if (stated := prepared.spec.reference) and stated.expr:
+        message = f"the model behind `{stated.expr}` may have seen the test rows, which would flatter the figures"
+        hint = "it should have been fitted on other rows; `reference auto` is fitted anew each time"
+        findings.warn("reference-saw-rows", message, stated.span, hint)
