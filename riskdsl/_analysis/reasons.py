@@ -1,14 +1,14 @@
 """Why a row scores as it does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.expr import spell
-from riskdsl._ir.model import Feature, Model, Shape
+from riskdsl._ir.expr import Expr, joined, spell
+from riskdsl._ir.model import Feature, Model, Shape, sharing
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import exposures
 from riskdsl._scoring.evaluate import Rows, TableRows
@@ -33,6 +33,7 @@ class Reason:
     features: list[Feature]
     parts: list[int]  # among the model's terms or shapes
     lowest: float
+    when: Expr | None = None  # it is a reason only in these rows
 
 
 def possible_reasons(model: Model) -> list[Reason]:
@@ -47,6 +48,27 @@ def possible_reasons(model: Model) -> list[Reason]:
         lowest = 0.0 if is_code else float(feature_scores(model, feature, ordinary_only=True).min())
         found.append(Reason([feature], places, lowest))
     return found
+
+
+def told_reasons(model: Model) -> list[Reason]:
+    """The same, but in a row that has a shared code in all its columns, all that they lose is one reason."""
+    reasons, merged = possible_reasons(model), []
+    for shared, members in sharing(model.features).items():
+        line = [each for each in model.features if each.name == shared.line]
+        inside = [all(feature in [*members, *line] for feature in each.features) for each in reasons]
+        if sum(inside) < 2:
+            continue
+        whole = line[0] if line else shared.as_feature(members, members, model.features)
+        parts = [each for each, is_inside in zip(reasons, inside, strict=True) if is_inside]
+        places = [place for each in parts for place in each.parts]
+        merged.append(Reason([whole], places, sum(each.lowest for each in parts), whole.expr))
+        reasons = [
+            replace(each, when=joined("and", [*filter(None, [each.when]), Expr("not", (whole.expr,))]))
+            if is_inside
+            else each
+            for each, is_inside in zip(reasons, inside, strict=True)
+        ]
+    return reasons + merged
 
 
 def names_of(feature: Feature) -> list[str]:
@@ -66,9 +88,10 @@ def ranked_reasons(model: Model, rows: Rows, count: int) -> tuple[Ints, list[str
     """For each place and row, an index into the labels, and the points lost. The first label is empty: no reason."""
     labels, added = [""], list(predict.contributions(model, rows))
     excesses, label_of = [np.zeros(rows.size)] * count, [np.zeros(rows.size, dtype=np.int64)] * count
-    for reason in possible_reasons(model):
+    for reason in told_reasons(model):
         excess = np.sum([added[part] for part in reason.parts], axis=0) - reason.lowest
-        excesses.append(np.where(excess > NO_LOSS, excess, 0))
+        applies = rows.values(reason.when).true if reason.when else True
+        excesses.append(np.where(applies & (excess > NO_LOSS), excess, 0))
         names = list(map(names_of, reason.features))
         places = [
             np.nan_to_num(rows.values(each.raw).position(each.specials) + 1, nan=len(each.specials) + 1).astype(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from riskdsl._bind.rare import rare_below
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.arrays import Mask
-from riskdsl._ir.expr import Expr, joined, spell
+from riskdsl._ir.expr import spell
 from riskdsl._ir.model import Feature, SharedCode, sharing
 from riskdsl._ir.spec import RiskLimit, Spec
 from riskdsl._ir.stated_points import has_fixed_points, stated_lines
@@ -55,7 +55,7 @@ def _on_the_same_rows(features: list[Feature], code: float, evidence: Evidence) 
 
 def shared_lines(features: list[Feature]) -> list[Feature]:
     """For each shared code, a yes/no feature that is on where all its columns have it."""
-    return [_line(shared, members, members, features) for shared, members in sharing(features).items()]
+    return [shared.as_feature(members, members, features) for shared, members in sharing(features).items()]
 
 
 def narrowed_lines(features: list[Feature], used: Set[str], evidence: Evidence) -> dict[str, Feature]:
@@ -68,16 +68,5 @@ def narrowed_lines(features: list[Feature], used: Set[str], evidence: Evidence) 
             for other in sorted(members, key=lambda each: rows_of[each.name].sum()):
                 if not read or (np.all([rows_of[each.name] for each in read], axis=0) & ~rows_of[other.name]).any():
                     read.append(other)
-            lines[shared.line] = _line(shared, read, members, variables)
+            lines[shared.line] = shared.as_feature(read, members, variables)
     return lines
-
-
-def _line(shared: SharedCode, read: list[Feature], members: list[Feature], variables: list[Feature]) -> Feature:
-    tests = dict.fromkeys(each.has_code(shared.code) for each in read)
-    label = shared.label(read, members, variables)
-    # A missing value is no code, and gets its own variable's note.
-    return Feature(shared.line, label, "binary", joined("and", [_known_and(each) for each in tests]), high=1.0)
-
-
-def _known_and(test: Expr) -> Expr:
-    return Expr("and", (Expr("not", (Expr("missing", test.args[:1]),)), test))

@@ -81,7 +81,7 @@ def explain(fit_path: Path, data: Path, row: int, as_json: bool, **flags: Any) -
 
     fit = _load(fit_path)
     result = fit.explain(data, row, **options.read_options(flags))
-    print_json(result) if as_json else click.echo(results_text.explanation(fit, result))
+    print_json(result) if as_json else click.echo(results_text.explanation(fit._model, result))
 
 
 @click.command()

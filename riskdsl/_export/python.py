@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from importlib import resources
 
-from riskdsl._analysis.reasons import JOINED, NO_LOSS, names_of, possible_reasons, reason_columns
+from riskdsl._analysis.reasons import JOINED, NO_LOSS, names_of, reason_columns, told_reasons
 from riskdsl._export import caveats
 from riskdsl._families.links import SCORE
 from riskdsl._ir import limits
@@ -56,10 +56,11 @@ def _points(model: Model, term: Term) -> str:
 
 def _losses(model: Model) -> Iterator[str]:
     yield "losses = ["
-    for reason in possible_reasons(model):
-        excess = " + ".join(f"parts[{place}]" for place in reason.parts)
+    for reason in told_reasons(model):
+        excess = " + ".join(f"parts[{place}]" for place in reason.parts) + f" - {reason.lowest!r}"
+        excess += f" if {_code(reason.when)} else 0.0" if reason.when else ""
         names = (f"_name({_code(each.raw)}, {each.specials!r}, {names_of(each)!r})" for each in reason.features)
-        yield f"    ({excess} - {reason.lowest!r}, {JOINED!r}.join([{', '.join(names)}])),"
+        yield f"    ({excess}, {JOINED!r}.join([{', '.join(names)}])),"
     yield "]"
 
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar, get_args
 import msgspec
 
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.expr import Expr, Scalar, Type, constant, spell_number
+from riskdsl._ir.expr import Expr, Scalar, Type, constant, joined, spell_number
 from riskdsl._ir.spec import FamilyPlan, FeatureKind, Kind, LinkName, ReadOptions
 
 FORMAT_VERSION = 2
@@ -47,14 +47,17 @@ class SharedCode(_Record, frozen=True):
     code: float
     line: str
 
-    def label(self, read: Sequence["Feature"], members: Sequence["Feature"], variables: Sequence["Feature"]) -> str:
-        """The label that some member gives the code, or else words for its being in all that are `read`."""
-        is_everywhere = len(read) > 1 and {each.name for each in read} == {
-            each.name for each in variables if each.name != self.line
-        }
+    def as_feature(
+        self, read: Sequence["Feature"], members: Sequence["Feature"], variables: Sequence["Feature"]
+    ) -> "Feature":
+        """Yes where all that are `read` have the code, and never missing. A member's label for the code is its own."""
+        others = {each.name for each in variables if each.name != self.line}
+        is_everywhere = len(read) > 1 and {each.name for each in read} == others
         places = "every variable" if is_everywhere else " and ".join(each.label for each in read)
         stated = filter(None, (each.label_of(self.code) for each in members))
-        return next(stated, f"Code {spell_number(self.code)} in {places}")
+        tests = (Expr("and", (Expr("not", (each.is_missing,)), each.has_code(self.code))) for each in read)
+        label = next(stated, f"Code {spell_number(self.code)} in {places}")
+        return Feature(self.line, label, "binary", joined("and", list(dict.fromkeys(tests))), high=1.0)
 
 
 class Feature(_Record, frozen=True):

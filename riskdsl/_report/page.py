@@ -149,6 +149,7 @@ def page(model: Model, table: Table | None, where: str | None, by: str | None) -
         figures=_figures(model, bins, result["metrics"], curves),
         metric_rows=[row[: 3 if trial else 2] for row in rows],
         calibration_rows=results_text.calibration_rows(model, displayed_bins(model, _tenths(bins))),
+        horizon_rows=results_text.horizon_rows(result) if len(result.get("horizons", ())) > 1 else None,
         benefit_rows=results_text.benefit_rows(result.get("net_benefit", [])),
         band_rows=results_text.band_rows(result) if "bands" in result else None,
         group_rows=results_text.group_rows(result["groups"]) if "groups" in result else None,

@@ -177,7 +177,7 @@ def footnotes(model: Model) -> list[str]:
     labels = {str(feature.unfilled): feature.label for feature in model.features}
     notes += [f"A missing {labels.get(name, name)} is taken as {value}." for name, value in fills.items()]
     if any(feature.neutral for feature in model.features):
-        notes.append("A neutral line had too few training rows to estimate, and gets its variable's mean points.")
+        notes.append("A neutral line had too few training rows of its own to estimate, and gets its variable's mean points.")
     if model.terms and not all(each.neutral or (each.kind == "bins" and each.had_missing) for each in model.features):
         listed = any(term.role == "missing" for term in model.terms) or any(each.neutral for each in model.features)
         if {"and", "or", "missing"} & {part.op for each in model.features for part in each.expr.walk()}:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyomo.environ as pyo
 import pytest
 import statsmodels.api as sm
+from exported import assert_as_predicted, database, python_rows
 from support import errors, points
 
 import riskdsl
@@ -150,6 +151,27 @@ def test_a_shared_code_in_one_column_is_neutral_and_noted(name):
     assert after.score.mean() == pytest.approx(before.score.mean(), abs=0.6)
     assert set(after.notes) == {"the code -9 is in only some of the columns that share it"}
     assert set(before.notes) == set(fit.predict(bureau()[:200]).notes) == {""}
+
+
+@pytest.mark.parametrize("header", ["gam", "with its line", "without its line"])
+def test_a_shared_code_is_one_reason_in_predict_and_in_the_exports(header):
+    features = 'feature a, b, c: bins(20)\nspecial -9 for all\nlabel b == -9 "No record"'
+    if header == "gam":
+        fit = riskdsl.compile(f"gam g\npredict y\n{features}\nlearn least_squares", bureau()).fit()
+    else:
+        fit = fitted(f"{features}\n{SCALE}" + "\nuse a, b, c\nuse at most 3 features" * ("without" in header), bureau())
+    cases = bureau()[198:210].copy()
+    cases.loc[199, "c"] = np.nan
+    said = fit.predict(cases, reasons=3)
+    assert said.filter(like="reason").iloc[0].fillna("").tolist() == ["No record", "", ""]
+    assert "a = -9" in said.filter(like="reason").iloc[2].tolist()
+    if header != "gam":
+        assert said.points_lost_1.iloc[0] == fit.predict(bureau()).score.max() - said.score.iloc[0]
+    columns = {name: [None if np.isnan(each) else each for each in cases[name]] for name in "abc"}
+    assert_as_predicted(fit, columns, python_rows(fit.export("python", reasons=3), columns), reasons=3)
+    query = fit.export("sql", dialect="duckdb", keep=["id"], reasons=3)
+    with database("duckdb") as db:
+        assert_as_predicted(fit, columns, db.run(query, columns), reasons=3)
 
 
 def test_nobody_loses_points_by_lacking_a_shared_code():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from riskdsl._analysis.reasons import JOINED, NO_LOSS, Reason, names_of, possible_reasons, reason_columns
+from riskdsl._analysis.reasons import JOINED, NO_LOSS, Reason, names_of, reason_columns, told_reasons
 from riskdsl._export.sql.expressions import Translator
 from riskdsl._export.sql.steps import Steps
 from riskdsl._export.sql.syntax import Sql, case, literal, sql
@@ -20,12 +20,12 @@ def _name(features: Sequence[Feature], translator: Translator, before: str = "")
     return case([(sql("x IS NULL", x=x), named(missing)), *branches], named(plain))
 
 
-def _loss(reason: Reason, parts: Sequence[Sql], steps: Steps) -> Sql:
+def _loss(reason: Reason, parts: Sequence[Sql], translator: Translator, steps: Steps) -> Sql:
     total = steps.added([parts[place].copy() for place in reason.parts], "points")
-    return steps.named(
-        sql("CASE WHEN x - lowest > least THEN x - lowest ELSE 0 END", x=total, lowest=reason.lowest, least=NO_LOSS),
-        "lost",
-    )
+    loss = sql("CASE WHEN x - lowest > least THEN x - lowest ELSE 0 END", x=total, lowest=reason.lowest, least=NO_LOSS)
+    if reason.when:
+        loss = sql("CASE WHEN applies = 1 THEN loss ELSE 0 END", applies=translator.value(reason.when), loss=loss)
+    return steps.named(loss, "lost")
 
 
 def _rank(place: int, losses: Sequence[Sql], steps: Steps) -> Sql:
@@ -42,8 +42,8 @@ def reason_outputs(
     model: Model, parts: Sequence[Sql], count: int, translator: Translator, steps: Steps
 ) -> dict[str, Sql]:
     """`parts` are what each term or shape adds to the score."""
-    reasons = possible_reasons(model)
-    losses = [_loss(each, parts, steps) for each in reasons]
+    reasons = told_reasons(model)
+    losses = [_loss(each, parts, translator, steps) for each in reasons]
     ranks = [_rank(place, losses, steps) for place in range(len(losses))]
     names = [steps.named(_name(each.features, translator), "reason") for each in reasons]
 
