@@ -2,7 +2,9 @@
 
 import re
 
+import msgspec
 import numpy as np
+import operators
 import pandas as pd
 import pytest
 from browser import PHONE, choose, question, result, type_in
@@ -216,6 +218,14 @@ def test_the_result_never_covers_the_field_that_has_the_focus(answered, height):
         assert answered.evaluate(is_in_sight), name
         answered.keyboard.type("00")  # its note makes the result taller
         assert answered.evaluate(is_in_sight), name
+
+
+def test_the_script_knows_every_operator(answered):
+    exprs, values = zip(*operators.examples().values(), strict=True)
+    script = "([exprs, row]) => exprs.map(expr => valueOf(expr, new Map(Object.entries(row))))"
+    assert answered.evaluate(script, [msgspec.json.decode(msgspec.json.encode(exprs)), operators.ROW]) == pytest.approx(
+        values
+    )
 
 
 def test_next_patient_clears_everything_and_enter_clears_nothing(answered, ward):

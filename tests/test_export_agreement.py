@@ -8,6 +8,7 @@ from itertools import product
 
 import msgspec
 import numpy as np
+import operators
 import pytest
 from exported import ENGINES, assert_as_predicted, database, python_rows
 from hypothesis import given, settings
@@ -139,6 +140,19 @@ def test_single_precision_is_read_as_it_prints(run):
     fit = card("risk score s\nfeature high = x >= 1.3\npoints 1")
     assert fit.predict({"x": np.float32([1.3])})["score"].tolist() == [1]
     assert run(fit, {"x": [1.3]}, {"x": "FLOAT4"})[0][0] == 1
+
+
+def test_predict_and_the_exports_know_every_operator(run):
+    examples = operators.examples()
+    notes = [
+        Note(Expr("between", (expr, constant(value - 1e-12), constant(value + 1e-12))), op)
+        for op, (expr, value) in examples.items()
+    ]
+    fit = with_amounts(*map(column, ("x", "z", "one", "zero", "gap")), examples["text"][0])
+    fit = changed(fit, notes=tuple(notes), columns=fit._model.columns | {"level": Column("text")})
+    columns = {name: [cell] for name, cell in operators.ROW.items()}
+    assert fit.predict(columns)["notes"][0].split("; ") == list(examples)
+    assert_as_predicted(fit, columns, run(fit, columns))
 
 
 def test_overflow_is_missing_and_underflow_is_zero_in_every_operator(run):

@@ -59,7 +59,7 @@ class Scored:
 
     @staticmethod
     def of(model: Model, score: Floats, outcomes: Outcomes, merges: bool = True) -> "Scored":
-        whole = model.kind != "gam" and bool((score == np.round(score)).all())
+        whole = model.kind.is_card and bool((score == np.round(score)).all())
         if whole and merges and outcomes.time is None and outcomes.cluster is None:
             # Rows with one score and one outcome count alike, and long files have few such pairs.
             keys = np.unique(2 * score + outcomes.y)

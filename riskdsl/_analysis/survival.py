@@ -27,10 +27,8 @@ def _groups(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, Mask]:
     quarter, found = ranked.quantiles(_GROUPS), {}
     for place in np.unique(quarter):
         low, high = ranked.score[quarter == place][[0, -1]]
-        ends = [
-            f"{predict.expected(model, each):.1%}" if model.kind == "gam" else f"{each:.4g}" for each in (low, high)
-        ]
-        found[f"{'risk' if model.kind == 'gam' else 'score'} {' to '.join(dict.fromkeys(ends))}"] = (score >= low) & (
+        ends = [f"{each:.4g}" if model.kind.is_card else f"{predict.expected(model, each):.1%}" for each in (low, high)]
+        found[f"{'score' if model.kind.is_card else 'risk'} {' to '.join(dict.fromkeys(ends))}"] = (score >= low) & (
             score <= high
         )
     return found

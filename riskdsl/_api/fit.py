@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, Literal, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from riskdsl._data.read import file_sha256, read_table, stream_table
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Diagnostic, Findings, counted, located_in, mistake
 from riskdsl._ir.model import Model
-from riskdsl._ir.spec import Kind, ReadOptions
+from riskdsl._ir.spec import ReadOptions
 from riskdsl._report import model_text
 from riskdsl._scoring.evaluate import TableRows
 from riskdsl.results import BinRow, Drift, Evaluation, Explanation, FitResult, ShapeResult, TermResult
@@ -49,9 +49,9 @@ class Fit:
         return self._model.result.status
 
     @property
-    def kind(self) -> Kind:
-        """`risk score`, `decision rule` or `gam`."""
-        return self._model.kind
+    def kind(self) -> Literal["risk score", "decision rule", "gam"]:
+        """The first words of the model's header."""
+        return self._model.kind.value
 
     @property
     def name(self) -> str:

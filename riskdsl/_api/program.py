@@ -178,7 +178,7 @@ class Program:
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
         dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed) if folds else None
         return {
-            "kind": prepared.spec.kind,
+            "kind": prepared.spec.kind.value,
             "parameter": name,
             "rows": cast(Any, sweep(prepared, specs, dealt, request, scheduler or cluster)),
         }

@@ -30,7 +30,7 @@ def shapes(model: Model) -> list[ShapeResult]:
 def summary(model: Model, seconds: float | None) -> FitResult:
     result = model.result
     described: FitResult = {
-        "kind": model.kind,
+        "kind": model.kind.value,
         "name": model.name,
         "status": result.status,
         "solver": result.solver,
@@ -46,7 +46,7 @@ def summary(model: Model, seconds: float | None) -> FitResult:
         "constraints": plain(result.constraints),
         "metrics": dict(model.training.metrics),
     }
-    if model.kind == "gam" and model.family:
+    if not model.kind.is_card and model.family:
         described["link"], described["family"] = model.link, model.family.name
         described["repairs"] = [
             {"line": each.line, "text": each.text, "loss_before": each.loss_before, "loss_after": each.loss_after}

@@ -37,12 +37,12 @@ def require_whole(model: Model) -> None:
     _require(not findings.failed, "`source`")
     _require(0 < model.scale < limits.MAGNITUDE and abs(model.intercept) < limits.MAGNITUDE, "`scale` or `intercept`")
     _require(model.link == (model.family.link if model.family else None), "`link`")
-    _require(model.gives_risk == (model.kind == "risk score") or model.kind == "gam", "`family`")
-    _require((model.family is None) == (model.kind == "decision rule"), "`family`")
+    _require(model.gives_risk or not model.kind.has_risk_table, "`family`")
+    _require((model.family is None) == model.kind.only_decides, "`family`")
     _require((model.cut is not None) == model.is_classifier, "`cut`")
-    _require(not (model.terms if model.kind == "gam" else model.shapes), "`kind`")
+    _require(not (model.shapes if model.kind.is_card else model.terms), "`kind`")
     _require(
-        model.base_points is None or (model.kind == "risk score" and abs(model.base_points) < limits.MAGNITUDE),
+        model.base_points is None or (model.kind.has_risk_table and abs(model.base_points) < limits.MAGNITUDE),
         "`base_points`",
     )
     cuts = [band.cut for band in model.bands[1:] if band.cut is not None and band.risk is not None]
@@ -62,7 +62,7 @@ def require_whole(model: Model) -> None:
     listed = [each.score for each in model.risks]
     _require(listed == sorted(set(listed)) and all(0 <= each.risk <= 1 for each in model.risks), "`risks`")
     _require(
-        not model.risks or (model.kind == "risk score" and not model.horizons and model.base_points is None), "`risks`"
+        not model.risks or (model.kind.has_risk_table and not model.horizons and model.base_points is None), "`risks`"
     )
     _require_expressions(model)
     used = {term.feature for term in model.terms} | {axis.feature for each in model.shapes for axis in each.axes}
@@ -145,7 +145,7 @@ def _require_figures(model: Model) -> None:
         in (
             "edited",
             *["recalibrated"] * bool(result.origin),
-            *(["fitted"] if model.kind == "gam" else ["optimal", "feasible", "published"]),
+            *(["optimal", "feasible", "published"] if model.kind.is_card else ["fitted"]),
         ),
         "`status`",
     )
@@ -159,12 +159,12 @@ def _require_figures(model: Model) -> None:
         not model.is_classifier or all(0 <= round(each.observed, 9) <= 1 for each in training.bins), "`training.bins`"
     )
     _require(all(0 <= size <= limits.INTERCEPT for pair in result.domain_sizes for size in pair), "`result`")
-    _require(result.penalty >= 0 and (model.kind == "gam" or result.domain_sizes), "`result`")
+    _require(result.penalty >= 0 and (not model.kind.is_card or result.domain_sizes), "`result`")
 
 
 def agrees_with_its_figures(model: Model) -> bool:
     """For a file without a seal: whether the model could have given the figures stored beside it."""
-    if model.kind == "gam":
+    if not model.kind.is_card:
         return all(map(_is_centred, model.shapes)) and _predicts_its_bins(model)
     parts = [feature_scores(model, feature) for feature in model.features]
     low, high = sum(part.min() for part in parts), sum(part.max() for part in parts)
@@ -211,5 +211,7 @@ def without_claims(model: Model) -> Model:
         training=msgspec.structs.replace(
             model.training, metrics=dict.fromkeys(NAMES), bins=(), profiles=(), score_profile=None, survival=None
         ),
-        scores=() if model.kind == "gam" else tuple(each.score for each in model.risks) or listed_scores(model, parts),
+        scores=()
+        if not model.kind.is_card
+        else tuple(each.score for each in model.risks) or listed_scores(model, parts),
     )

@@ -5,7 +5,7 @@ from typing import Literal, assert_never
 import numpy as np
 
 from riskdsl._bind.binning import chosen_cuts
-from riskdsl._bind.cuts import distribution, roundest
+from riskdsl._bind.cuts import Cut, distribution, roundest
 from riskdsl._bind.features import Learned
 from riskdsl._bind.terms import thresholds
 from riskdsl._constraints.context import Evidence
@@ -81,7 +81,7 @@ def _steps(feature: Feature, edges: Floats, form: Literal["steps", "steps_below"
     return Axis(feature.name, form, len(edges) + 1 + feature.extra_slots, tuple(edges.tolist()))
 
 
-def _stated_steps(feature: Feature, cuts: list[tuple[str, float]]) -> Axis:
+def _stated_steps(feature: Feature, cuts: list[Cut]) -> Axis:
     if all(test in (">", "<=") for test, _ in cuts):
         return _steps(feature, np.array([cut for _, cut in cuts]), "steps_below")
     return _steps(feature, np.unique([np.nextafter(cut, np.inf) if test in (">", "<=") else cut for test, cut in cuts]))

@@ -107,7 +107,7 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
     decision = Decision.of(spec)
     yes_cost, base_cost = _objective(prepared, subgroups)
     problem = Problem(
-        family=None if spec.kind == "decision rule" else prepared.family,
+        family=None if spec.kind.only_decides else prepared.family,
         outcomes=outcomes,
         terms=tuple(terms),
         blocks=_blocks(terms, list(offer.features)),

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Mask
-from riskdsl._ir.expr import spell_number
+from riskdsl._ir.expr import Comparison, spell_number
+
+Cut = tuple[Comparison, float]
 
 DEFAULT_MOST = 10
 # A value that this share of the rows have gets a cut just above it.
@@ -59,7 +61,7 @@ def roundest(low: float, high: float, near: float) -> float:
     return high
 
 
-def automatic(values: Floats, counts: Floats, outcome: Floats, most: int, test: str) -> list[tuple[str, float]]:
+def automatic(values: Floats, counts: Floats, outcome: Floats, most: int, test: Comparison) -> list[Cut]:
     """At most `most` tests, each of which splits the rows in its own way."""
     distinct, mass = distribution(values, counts)
     found = _spread_cuts(distinct, mass, most, test)
@@ -80,10 +82,10 @@ def spread_evenly(distinct: Floats, mass: Floats, most: int) -> list[float]:
     ]
 
 
-def _spread_cuts(distinct: Floats, mass: Floats, most: int, test: str) -> dict[int, tuple[str, float]]:
+def _spread_cuts(distinct: Floats, mass: Floats, most: int, test: Comparison) -> dict[int, Cut]:
     """Tests by their gap, with about as many rows between each two. Gap i is just below value i."""
     share = mass / mass.sum() if len(mass) else mass
-    found: dict[int, tuple[str, float]] = {}
+    found: dict[int, Cut] = {}
     # Where every value is common, none stands out.
     is_common = (share >= _COMMON_SHARE) & (bool(share[share < _COMMON_SHARE].sum()) or len(distinct) - 1 <= most)
     for index in sorted(np.flatnonzero(is_common[:-1]), key=lambda each: -share[each])[:most]:
@@ -97,7 +99,7 @@ def _spread_cuts(distinct: Floats, mass: Floats, most: int, test: str) -> dict[i
     return found
 
 
-def _cut_in(distinct: Floats, window: _Window, test: str) -> tuple[int, tuple[str, float]]:
+def _cut_in(distinct: Floats, window: _Window, test: Comparison) -> tuple[int, Cut]:
     """The roundest test in the window, with its gap."""
     low, high = float(distinct[window.first - 1]), float(distinct[window.last])
     if test in (">", "<="):  # a value on the cut goes below it

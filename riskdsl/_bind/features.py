@@ -57,7 +57,7 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
     learned = [
         _with_rare_values(each, feature, spec, evidence) for each, feature in zip(learned, features, strict=True)
     ]
-    for line in shared_lines(features) if spec.kind != "gam" else ():
+    for line in shared_lines(features) if spec.kind.is_card else ():
         span = next(each.span for each in learned if any(code.line == line.name for code in each.feature.shared))
         learned.append(Learned(line, Form("binary", span), span, is_shared_code=True))
     return learned
@@ -197,7 +197,7 @@ def _value_labels(feature: Feature, resolver: Resolver) -> tuple[ValueLabel, ...
 def _inferred_kind(resolver: Resolver, name: str, type_: str | None) -> FeatureKind:
     if type_ != "number":
         return "binary" if type_ == "flag" else "categories"
-    if resolver.spec.kind != "gam":
+    if resolver.spec.kind.is_card:
         return "bins" if resolver.spec.scaling else "thresholds"
     if any(each.bends_throughout for each in resolver.spec.stated(Shaped, name)):
         return "spline"

@@ -8,7 +8,7 @@ import numpy as np
 from riskdsl._bind.uses import EQUALITIES
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir import limits
-from riskdsl._ir.expr import Expr, Scalar, constant, joined, spell
+from riskdsl._ir.expr import Comparison, Expr, Scalar, constant, joined, spell
 from riskdsl._ir.model import Axis, Feature, Note, sharing
 from riskdsl._scoring.predict import locate
 
@@ -82,8 +82,8 @@ def empty_bin_notes(feature: Feature, axis: Axis, evidence: Evidence) -> Iterato
 def _in_slot(feature: Feature, axis: Axis, slot: int) -> Expr:
     if axis.form == "levels":
         return Expr("in", (feature.expr, constant(feature.levels[slot])))
-    above, below = (">=", "<") if axis.form == "steps" else (">", "<=")
-    ends = [(above, slot - 1), (below, slot)]
+    ops: tuple[Comparison, ...] = (">=", "<") if axis.form == "steps" else (">", "<=")
+    ends = zip(ops, (slot - 1, slot), strict=True)
     tests = [Expr(op, (feature.expr, constant(axis.edges[at]))) for op, at in ends if 0 <= at < len(axis.edges)]
     return tests[0] if len(tests) == 1 else Expr("and", tuple(tests))
 

@@ -39,7 +39,7 @@ def _may_have_neutral(feature: Feature, spec: Spec) -> bool:
 
 def unestimated(feature: Feature, spec: Spec, evidence: Evidence) -> tuple[tuple[Expr, ...], Expr | None]:
     """The tests of the feature's lines that get no term, and the condition under which it is neutral."""
-    if spec.kind == "gam" or has_fixed_points(spec.constraints, feature.name):
+    if not spec.kind.is_card or has_fixed_points(spec.constraints, feature.name):
         return (), None
     stated, always = stated_lines(spec.constraints, feature), _always_has_neutral(feature, spec)
     is_filled = feature.unfilled != feature.raw

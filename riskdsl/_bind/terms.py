@@ -12,13 +12,13 @@ from riskdsl._bind import cuts
 from riskdsl._bind.binning import offered_cuts
 from riskdsl._bind.features import Learned
 from riskdsl._constraints.context import Evidence
-from riskdsl._ir.expr import Expr, Scalar, column, constant, spell
+from riskdsl._ir.expr import Comparison, Expr, Scalar, column, constant, spell
 from riskdsl._ir.model import Feature, Term
 
 _SIGNS = {">=": "≥", "<=": "≤", "==": "="}
 
 
-def thresholds(learned: Learned, evidence: Evidence) -> list[tuple[str, float]]:
+def thresholds(learned: Learned, evidence: Evidence) -> list[cuts.Cut]:
     kind = learned.kind
     test = kind.options.get("test", ">=")
     if kind.values:
@@ -43,7 +43,7 @@ def _read_after_a_sign(levels: tuple[Scalar, ...]) -> bool:
     return not any(isinstance(each, str) and re.search(r"[<>≤≥=+]|[0-9]\s*[-–—,]\s*[0-9]", each) for each in levels)
 
 
-def _tested(feature: Feature, op: str, *levels: Scalar) -> tuple[str, str, str]:
+def _tested(feature: Feature, op: Comparison, *levels: Scalar) -> tuple[str, str, str]:
     """The name, label and feature of a test against the first of the levels that meet it."""
     if _read_after_a_sign(feature.levels):
         test = f"{_SIGNS.get(op, op)} {_shown(levels[0])}"
@@ -54,7 +54,7 @@ def _tested(feature: Feature, op: str, *levels: Scalar) -> tuple[str, str, str]:
     return f"{feature.name} {op} {spell(levels[0])}", label, feature.name
 
 
-def _threshold(feature: Feature, op: str, cut: float) -> Term:
+def _threshold(feature: Feature, op: Comparison, cut: float) -> Term:
     return Term(*_tested(feature, op, cut), Expr(op, (feature.expr, constant(cut))))
 
 

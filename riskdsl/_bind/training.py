@@ -53,7 +53,7 @@ class Prepared:
         notes = prediction_notes(list(by_name.values()), self.evidence)
         for (axis,) in (shape.axes for shape in parts.get("shapes", ()) if len(shape.axes) == 1):
             notes += tuple(empty_bin_notes(by_name[axis.feature], axis, self.evidence))
-        family = None if spec.kind == "decision rule" else self.family
+        family = None if spec.kind.only_decides else self.family
         ranges = column_ranges(features, self.columns, self.evidence.rows)
         whole = whole_columns(ranges, features, self.evidence.rows)
         return Model(
@@ -142,7 +142,7 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         with findings.catching(statement.span):
             constraints.append(_resolved(statement, resolver, learned, evidence))
     findings.raise_if_failed()
-    if spec.kind != "gam":
+    if spec.kind.is_card:
         constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
     warn_of_spoilers(spec, learned, evidence, findings)
     exposure = resolver.resolve(spec.exposure.expr) if spec.exposure else None

@@ -29,7 +29,7 @@ def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, fin
         if gives_away(values, y, weight):
             hint = "if it is not known before the outcome is, leave it out"
             findings.warn("leak", f"`{name}` all but equals the outcome", each.span, hint)
-        if spec.kind != "gam" and each.kind.name == "number" and len(learned) > 1 and not values.missing.all():
+        if spec.kind.is_card and each.kind.name == "number" and len(learned) > 1 and not values.missing.all():
             distinct, mass = distribution(values.numbers, weight)
             low, high = distinct[np.searchsorted(np.cumsum(mass) / mass.sum(), [0.05, 0.95])]
             if high - low > _SWAMPING_POINTS * max(spec.scale or 1, 1):

@@ -1,13 +1,13 @@
 """From a syntax tree to a `Spec`: names, types and options. Needs no data."""
 
 from collections.abc import Callable, Mapping
-from typing import cast, get_args
 
 from riskdsl._checker import card_statements, data_statements, gam_statements, whole_model
 from riskdsl._checker.scope import Scope
 from riskdsl._diagnostics import Findings, located_in, mistake
 from riskdsl._ir.expr import Expr
-from riskdsl._ir.spec import Kind, Spec
+from riskdsl._ir.model_kind import Kind
+from riskdsl._ir.spec import Spec
 from riskdsl._syntax.parser import parse_expression, parse_model
 from riskdsl._syntax.tree import Node
 
@@ -16,15 +16,12 @@ _HANDLERS: dict[str, Callable[[Node, Scope], None]] = {
     **card_statements.HANDLERS,
     **gam_statements.HANDLERS,
 }
-_CARDS = ("risk score", "decision rule")
-_ONLY_FOR: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("points", "intercept", "penalty", "solve"), _CARDS),
-    "points_across": _CARDS,
-    **dict.fromkeys(gam_statements.HANDLERS, ("gam",)),
-    **dict.fromkeys(("scale", "risks", "reference"), ("risk score",)),
-    "goal": ("decision rule",),
-    **dict.fromkeys(("decide", "bands", "time", "horizon"), ("risk score", "gam")),
-    "exposure": ("gam",),
+_IS_HONOURED_BY: dict[str, Callable[[Kind], bool]] = {
+    **dict.fromkeys(("points", "points_across", "intercept", "penalty", "solve"), lambda kind: kind.is_card),
+    **dict.fromkeys((*gam_statements.HANDLERS, "exposure"), lambda kind: not kind.is_card),
+    **dict.fromkeys(("scale", "risks", "reference"), lambda kind: kind.has_risk_table),
+    **dict.fromkeys(("decide", "bands", "time", "horizon"), lambda kind: not kind.only_decides),
+    "goal": lambda kind: kind.only_decides,
 }
 _STATED_ONCE = frozenset(
     {"data", "rows", "predict", "weight", "all_features", "intercept", "penalty", "scale", "risks", "goal"}
@@ -63,7 +60,7 @@ def check_expression(text: str, spec: Spec) -> Expr:
 
 def _read_header(statements: list[Node], scope: Scope) -> bool:
     headers = [node for node in statements if node.kind == "header"]
-    hint = "start with one of " + ", ".join(f"`{kind} NAME`" for kind in get_args(Kind))
+    hint = "start with one of " + ", ".join(f"`{kind} NAME`" for kind in Kind)
     if not headers:
         if not statements or statements[0].kind != "broken":
             message = "the model has no header" if statements else "the model is empty"
@@ -74,16 +71,12 @@ def _read_header(statements: list[Node], scope: Scope) -> bool:
         scope.findings.error("header", "the header must come first", first.span, "move it to the top")
     for extra in headers[1:]:
         scope.findings.error("header", "a file holds one model", extra.span, "move this one to its own file")
-    scope.spec.kind, scope.spec.name, scope.spec.header = (
-        cast(Kind, first[0].value),
-        first[1].value,
-        first.span,
-    )
+    scope.spec.kind, scope.spec.name, scope.spec.header = Kind(first[0].value), first[1].value, first.span
     return True
 
 
 def _refuse_if_foreign(node: Node, kind: Kind) -> None:
-    allowed = _ONLY_FOR.get(node.kind, (kind,))
+    allowed = list(filter(_IS_HONOURED_BY.get(node.kind), Kind))
     if kind not in allowed:
         raise mistake(
             "wrong-kind",

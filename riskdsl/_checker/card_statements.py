@@ -53,7 +53,7 @@ def _points_across(node: Node, scope: Scope) -> None:
 def _intercept(node: Node, scope: Scope) -> None:
     low: float
     high: float
-    if node[0].kind != "range" and scope.spec.kind == "risk score":
+    if node[0].kind != "range" and scope.spec.kind.has_risk_table:
         low = high = scope.number(node[0], "the intercept", -limits.INTERCEPT, limits.INTERCEPT)
     else:
         low, high = _range(node[0], scope, "the intercept", limits.INTERCEPT)
@@ -71,7 +71,7 @@ def _use_count(node: Node, scope: Scope) -> None:
     op, count = _QUANTIFIERS[node[0].value], scope.whole(node[1], "the count", 0, limits.TERMS)
     features = scope.features(node.children[3])
     by_term = node[2].value.startswith("term")
-    if by_term and scope.spec.header and scope.spec.kind == "gam":
+    if by_term and scope.spec.header and not scope.spec.kind.is_card:
         raise mistake(
             "wrong-kind", "a gam has no terms to count", node.span, f"write `use {node[0].value} {count} features`"
         )
@@ -106,7 +106,7 @@ def _shape(node: Node, scope: Scope) -> None:
         hint = did_you_mean(curve, curves) or "for one direction, use `monotone`"
         raise mistake("unknown-name", f"there is no shape `{curve}`", node[0].span, hint)
     statement = spec.Shaped(node.span, node.text, cast(spec.Curve, curve), scope.features(node[1]))
-    if statement.bends_throughout and scope.spec.header and scope.spec.kind != "gam":
+    if statement.bends_throughout and scope.spec.header and scope.spec.kind.is_card:
         hint = "it belongs in a `gam`; a card takes `shape valley` and `shape peak`"
         raise mistake("wrong-kind", f"a {scope.spec.kind} cannot honour `shape {curve}`", node.span, hint)
     for name in statement.features:
@@ -261,7 +261,7 @@ def _require(node: Node, scope: Scope) -> None:
         factors, op, limit = {name: Fraction(1)}, op if factor > 0 else _MIRRORED[op], limit / factor
     if node.children[-1] and (len(factors) > 1 or op == "==" or next(iter(factors)) not in _SHARES):
         raise mistake("bad-value", "confidence goes with one rate, held above or below a number", node[2].span)
-    if scope.spec.header and scope.spec.kind == "gam" and (mentioned or "risk" in factors):
+    if scope.spec.header and not scope.spec.kind.is_card and (mentioned or "risk" in factors):
         raise mistake("wrong-kind", "a gam can honour `require` on rates and counts only", node.span)
     if not mentioned:
         scope.spec.constraints.append(_rate_or_risk(node, scope, factors, op, limit))
@@ -283,7 +283,7 @@ def _rate_or_risk(node: Node, scope: Scope, factors: dict[str, Fraction], op: st
         raise mistake("bad-value", f"`{first}` lies between 0% and 100%", test.span, hint)
     if first != "risk":
         return spec.RateLimit(node.span, node.text, factors, op, limit, _when(node, scope), _confidence(node, scope))
-    if scope.spec.kind != "risk score":
+    if not scope.spec.kind.has_risk_table:
         raise mistake("wrong-kind", "a decision rule has no risk", test.span, "it belongs in a `risk score`")
     if op == "==":
         raise mistake("bad-value", "a risk can be held above or below a value", test.span, "use `>=` or `<=`")
@@ -305,7 +305,7 @@ def _fair(node: Node, scope: Scope) -> None:
     measures = tuple(dict.fromkeys(_measure(each, allowed) for each in node[0].parts))
     by_ratio = node[2].value == "ratio"
     is_share = by_ratio or any(each not in COUNTS for each in measures)
-    if CALIBRATION in measures and scope.spec.kind == "decision rule":
+    if CALIBRATION in measures and scope.spec.kind.only_decides:
         raise mistake("wrong-kind", "a decision rule has no risk", node.span, "it belongs in a `risk score` or a `gam`")
     if CALIBRATION in measures and by_ratio:
         raise mistake("bad-value", "calibration is a difference, so it has no ratio", node[2].span, "use `within`")

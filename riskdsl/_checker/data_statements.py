@@ -164,7 +164,7 @@ def _kind(node: Node | None, scope: Scope) -> Form | None:
     if node is None:
         return None
     kind = forms.read_form(scope, node, forms.KINDS, "kind of feature")
-    if kind.name in forms.SHAPE_KINDS and scope.spec.header and scope.spec.kind != "gam":
+    if kind.name in forms.SHAPE_KINDS and scope.spec.header and scope.spec.kind.is_card:
         hint = "a card takes `thresholds`, `bins` or `number`; shapes belong in a `gam`"
         raise mistake("wrong-kind", f"a {scope.spec.kind} cannot honour `{kind.name}`", node.span, hint)
     if len(kind.values) > limits.THRESHOLDS:

@@ -4,24 +4,25 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from typing import cast
 
 from riskdsl._diagnostics import Findings, RiskError, Span, closest, counted, did_you_mean, mistake
 from riskdsl._ir import limits
-from riskdsl._ir.expr import CONSTANTS, FUNCTIONS, Expr, Scalar, column, constant, exact, percentage
+from riskdsl._ir.expr import CONSTANTS, FUNCTIONS, Comparison, Expr, Op, Scalar, column, constant, exact, percentage
 from riskdsl._ir.spec import Name, Spec
 from riskdsl._ir.types import type_of
 from riskdsl._syntax.parser import parse_expression
 from riskdsl._syntax.tree import Node
 
-_OPERATORS = {
+_OPERATORS: dict[str, Op] = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "raise": "^", "negate": "neg",
     "and": "and", "or": "or", "not": "not", "is_missing": "missing",
 }  # fmt: skip
 _NEGATED = {"not_in": "in", "is_not_missing": "is_missing"}
-_FOLDED: dict[str, Callable[..., Fraction]] = {
+_FOLDED: dict[Op, Callable[..., Fraction]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "neg": operator.neg,
 }  # fmt: skip
-_FOLDED_CALLS: dict[str, Callable[..., float]] = {
+_FOLDED_CALLS: dict[Op, Callable[..., float]] = {
     "log": math.log, "exp": math.exp, "sqrt": math.sqrt, "abs": abs, "sin": math.sin, "cos": math.cos,
     "min": min, "max": max,
     "round": lambda x, decimals=0.0: math.copysign(math.floor(abs(x) * 10**decimals + 0.5), x) / 10**decimals,
@@ -106,7 +107,7 @@ class Scope:
         if kind == "call":
             return self._call(node)
         if kind == "compare":
-            return Expr(node[1].value, (self.expression(node[0]), self.expression(node[2])))
+            return Expr(cast(Comparison, node[1].value), (self.expression(node[0]), self.expression(node[2])))
         if kind in _NEGATED:
             return Expr("not", (self._build(Node(_NEGATED[kind], node.children, span=node.span)),))
         if kind == "in":

@@ -64,7 +64,7 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
         findings.error("conflicting-settings", message, spec.link.span, "remove this line")
     if kind_is_known:
         refuse_misfits(spec, {each.name.value: each.kind for each in spec.features if each.kind}, findings)
-    if whole and spec.kind != "gam" and not findings.failed and not _size_is_limited(scope):
+    if whole and spec.kind.is_card and not findings.failed and not _size_is_limited(scope):
         hint = "add `use at most 5 terms` or a `penalty`"
         findings.warn("no-size-limit", "nothing limits the size of this card", spec.header, hint)
 

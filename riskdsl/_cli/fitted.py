@@ -111,7 +111,7 @@ def evaluate(
     other = _load(Path(against)) if against and against.lower().endswith(".json") else against
     result = fit.evaluate(data, where=where, by=by, against=other, thresholds=thresholds, **options.read_options(flags))
     tell(diagnose("warning", each["code"], each["message"], hint=each["hint"]) for each in result["diagnostics"])
-    print_json(result) if as_json else click.echo(results_text.evaluation(fit, result))
+    print_json(result) if as_json else click.echo(results_text.evaluation(fit._model, result))
     click.get_current_context().exit(int(check and not all(each["holds"] for each in result["constraints"])))
 
 
@@ -146,7 +146,7 @@ def drift(fit_path: Path, data: Path, where: str | None, as_json: bool, **flags:
 
     fit = _load(fit_path)
     result = fit.drift(data, where=where, **options.read_options(flags))
-    print_json(result) if as_json else click.echo(results_text.drift(fit, result))
+    print_json(result) if as_json else click.echo(results_text.drift(fit._model, result))
 
 
 @click.command()

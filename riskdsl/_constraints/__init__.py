@@ -48,7 +48,7 @@ def expand(statement: spec.Constraint, context: Expansion) -> list[Primitive]:
 
 def holds(statement: spec.Constraint, context: Judgement) -> Verdict:
     kind = _KINDS[type(statement)]
-    judge = kind.holds_of_gam if context.model.kind == "gam" else kind.holds_of_card
+    judge = kind.holds_of_card if context.model.kind.is_card else kind.holds_of_gam
     return judge(statement, context) if judge else Verdict(statement.span.line, statement.text, holds=False)
 
 

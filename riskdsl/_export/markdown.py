@@ -48,7 +48,7 @@ def _shape(model: Model, shape: Shape) -> str:
 
 
 def to_markdown(model: Model) -> str:
-    if model.kind == "gam":
+    if not model.kind.is_card:
         body = [
             f"Add one effect from each table to {model.intercept:.9g}; the sum is "
             f"{wording.sum_of_effects(model)}. A step holds until the next row's. Between rows "

@@ -12,7 +12,7 @@ _HEADINGS = ("feature", "bin", "count", "event_rate", "woe", "points")
 
 
 def to_scorecard(model: Model) -> str:
-    if model.kind == "gam":
+    if not model.kind.is_card:
         raise mistake("wrong-kind", "a gam has no points to make a scorecard of", hint="export it to `markdown`")
     rows = scorecard_rows(model)
     cells = [[row[place] for row in rows] for place in range(len(_HEADINGS))]

@@ -53,7 +53,7 @@ def fit_card(
     )
     answer = choice.solve(name, problem, effort, watch, findings)
     result: dict[str, Any] = {
-        "kind": spec.kind,
+        "kind": spec.kind.value,
         "status": "unknown",
         "solver": name,
         "seconds": watch.seconds,

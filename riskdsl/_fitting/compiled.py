@@ -33,7 +33,7 @@ class Compiled:
         prepared = bind(spec, table, findings, known)
         if spec.risks:
             return Compiled(prepared, as_published(prepared))
-        return Compiled(prepared, (build_plan if spec.kind == "gam" else build_problem)(prepared, findings))
+        return Compiled(prepared, (build_problem if spec.kind.is_card else build_plan)(prepared, findings))
 
     @staticmethod
     def without_data(spec: Spec, findings: Findings) -> "Compiled":

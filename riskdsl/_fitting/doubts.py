@@ -39,7 +39,7 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
         hint = "risks may be off at some horizons; the report's curves show where"
         findings.warn("not-proportional", message, prepared.spec.header, hint)
     _warn_of_one_answer(model, prepared, findings)
-    if model.kind != "gam":
+    if model.kind.is_card:
         _warn_of_few_events(model, prepared, findings)
         _warn_of_reversed_terms(model, prepared, findings)
         for each in prepared.learned:
@@ -99,7 +99,7 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
             continue
         rank, counts, y = rank[known], evidence.counts[known], evidence.outcomes.excess[known]
         trend = -direction * _t_value(rank, y, counts)
-        is_left = model.kind != "gam" or -direction * _t_value(rank, residual[known], counts) > _FLAT_SHARE * trend
+        is_left = model.kind.is_card or -direction * _t_value(rank, residual[known], counts) > _FLAT_SHARE * trend
         if trend > _PLAIN_TREND and is_left:
             message = (
                 f"in the training rows the outcome {'falls' if direction > 0 else 'rises'} with `{feature.name}`, "
@@ -136,10 +136,8 @@ def _warn_of_few_events(model: Model, prepared: Prepared, findings: Findings) ->
 
 def _warn_of_one_answer(model: Model, prepared: Prepared, findings: Findings) -> None:
     rate = model.training.metrics["positive_rate"]
-    if rate in (0, 1) and (model.kind == "decision rule" or any(each.on_rows for each in model.result.constraints)):
-        message = (
-            f"this {'GAM' if model.kind == 'gam' else 'card'} says {'yes' if rate else 'no'} to every training row"
-        )
+    if rate in (0, 1) and (model.kind.only_decides or any(each.on_rows for each in model.result.constraints)):
+        message = f"this {'card' if model.kind.is_card else 'GAM'} says {'yes' if rate else 'no'} to every training row"
         hint = f"such a card meets every `fair` statement; add `require {'fpr <=' if rate else 'tpr >='} ...`"
         findings.warn("one-answer", message, prepared.spec.header, hint)
 

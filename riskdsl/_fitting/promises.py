@@ -38,7 +38,7 @@ def _rows_needed(statement: RateLimit | Fair, choosing: Evidence) -> str:
 
 
 def _refuse(prepared: Prepared, found: list[Diagnostic], **more: object) -> NoReturn:
-    result: dict[str, object] = {"kind": prepared.spec.kind, "status": "unknown", "terms": [], "constraints": []}
+    result: dict[str, object] = {"kind": prepared.spec.kind.value, "status": "unknown", "terms": [], "constraints": []}
     result |= dict.fromkeys(("loss", "objective", "bound", "gap"))
     raise NoModelError(found, prepared.spec.source, result=result | more)
 

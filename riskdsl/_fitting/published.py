@@ -100,7 +100,13 @@ def checked(published: Published, prepared: Prepared) -> Model:
             for each, verdict in broken
         ]
         conflict = [{"line": verdict.line, "text": verdict.text, "nearest": None} for _, verdict in broken]
-        result = {"kind": model.kind, "status": "infeasible", "terms": [], "constraints": [], "conflict": conflict}
+        result = {
+            "kind": model.kind.value,
+            "status": "infeasible",
+            "terms": [],
+            "constraints": [],
+            "conflict": conflict,
+        }
         raise NoModelError(found, model.source, result=result | dict.fromkeys(("loss", "objective", "bound", "gap")))
     if prepared.evidence.rows.size:
         return verified(Claim(model, math.nan), prepared, offer)

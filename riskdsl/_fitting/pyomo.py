@@ -44,7 +44,7 @@ def summary(prepared: Prepared, lowered: Lowered) -> dict[str, Any]:
     structure, problem = lowered.structure, lowered.structure.problem
     variables = list(structure.model.component_data_objects(pyo.Var))
     return {
-        "kind": prepared.spec.kind,
+        "kind": prepared.spec.kind.value,
         "name": prepared.spec.name,
         "rows": prepared.evidence.rows.size,
         "distinct_rows": len(problem.weight),

@@ -35,7 +35,7 @@ def _scaled(shape: Shape, slope: float) -> Shape:
 def rescaled(model: Model, slope: float, spec: Spec, evidence: Evidence) -> Model:
     """With its effects multiplied by the slope, the best intercept on these rows, and their figures."""
     family, outcomes = family_of(model), evidence.outcomes
-    if model.kind == "gam":
+    if not model.kind.is_card:
         model = replace(model, shapes=tuple(_scaled(each, slope) for each in model.shapes))
     else:
         model = replace(model, scale=model.scale / slope)

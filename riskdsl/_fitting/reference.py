@@ -16,6 +16,7 @@ from riskdsl._fitting.compiled import Request
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Model
+from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.spec import Constraint, FamilyPlan, Form, Monotone, Shaped, Sign
 from riskdsl._ir.watch import Watch
 from riskdsl._scoring import predict
@@ -60,7 +61,7 @@ def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
     stated = prepared.spec.reference
     assert stated
     constraints, learner = list(_directions(prepared)), Form("least_squares", stated.span)
-    spec = replace(prepared.spec, kind="gam", learner=learner, constraints=constraints, reference=None)
+    spec = replace(prepared.spec, kind=Kind.GAM, learner=learner, constraints=constraints, reference=None)
     spec = replace(spec, scale=1.0, scaling=None, penalty=0.0, decide=None, bands=None)
     learned = [_for_a_gam(each) for each in prepared.learned if not each.is_shared_code]
     gam, findings = replace(prepared, spec=spec, learned=learned, constraints=constraints), Findings()

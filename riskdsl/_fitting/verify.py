@@ -82,7 +82,7 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         model.result,
         loss=loss,
         objective=objective,
-        errors=None if model.kind == "gam" or model.horizons else float(tally.fp + tally.fn),
+        errors=float(tally.fp + tally.fn) if model.kind.is_card and not model.horizons else None,
         goal=goal,
         penalty=spec.penalty,
         constraints=verdicts,

@@ -23,9 +23,9 @@ class Decision:
     def of(spec: Spec, band_start: Decide | None = None) -> "Decision":
         stated = band_start or spec.decide
         risk = stated.risk if stated and stated.risk else Fraction(1, 2)
-        is_strict = spec.kind == "decision rule" or bool(stated and stated.strict)
+        is_strict = spec.kind.only_decides or bool(stated and stated.strict)
         # A card's scores are sums of decimals, which may stand exactly on the cut. A GAM's are not.
-        tolerance = 0.0 if spec.kind == "gam" else SCORE_TOLERANCE
+        tolerance = SCORE_TOLERANCE if spec.kind.is_card else 0.0
         logit = math.log(-math.log(1 - risk) if spec.time else risk / (1 - risk))
         margin = max(tolerance, math.ulp(logit)) if is_strict else -tolerance
         return Decision(logit, margin, is_free=bool(stated and stated.risk is None))

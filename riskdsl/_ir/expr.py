@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -13,15 +13,19 @@ import msgspec
 Type = Literal["number", "flag", "text"]
 Scalar = float | str
 
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-ARITHMETIC = ("+", "-", "*", "/", "^", "neg")
+Comparison = Literal["==", "!=", "<", "<=", ">", ">="]
+Function = Literal["log", "exp", "sqrt", "abs", "round", "sin", "cos", "min", "max"]
+Condition = Literal[Comparison, "and", "or", "not", "in", "between", "missing", "true"]
+Op = Literal["column", Type, "+", "-", "*", "/", "^", "neg", Function, Condition, "fill", "unless"]
+
+COMPARISONS: tuple[Comparison, ...] = get_args(Comparison)
+CONDITIONS: tuple[Condition, ...] = get_args(Condition)
+CONSTANTS: tuple[Type, ...] = get_args(Type)
 # The fewest and the most arguments of each function.
-FUNCTIONS = {
+FUNCTIONS: dict[Function, tuple[int, int]] = {
     "log": (1, 1), "exp": (1, 1), "sqrt": (1, 1), "abs": (1, 1), "round": (1, 2),
     "sin": (1, 1), "cos": (1, 1), "min": (2, 20), "max": (2, 20),
 }  # fmt: skip
-CONDITIONS = (*COMPARISONS, "and", "or", "not", "in", "between", "missing", "true")
-CONSTANTS = ("number", "flag", "text")
 # `fill` gives its second argument for a missing first; `unless` makes the codes after the first missing.
 PREPARATIONS = ("fill", "unless")
 
@@ -32,7 +36,7 @@ _PRECEDENCE = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "neg
 class Expr(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True, forbid_unknown_fields=True):
     """An operator with its arguments, or a `column` or constant with its `value`."""
 
-    op: str
+    op: Op
     args: tuple["Expr", ...] = ()
     value: Scalar = 0.0
 
@@ -68,7 +72,7 @@ class Expr(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True, dic
 
     @property
     def is_well_formed(self) -> bool:
-        """Whether the outermost operator exists, and has the arguments that it takes."""
+        """Whether the outermost operator has the arguments that it takes."""
         count, op = len(self.args), self.op
         if op == "column" or op in CONSTANTS:
             return not count and isinstance(self.value, str) == (op in ("column", "text"))
@@ -76,8 +80,7 @@ class Expr(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True, dic
             return count >= 2 and (op != "fill" or count == 2) and all(each.op in CONSTANTS for each in self.args[1:])
         if op in FUNCTIONS:
             return FUNCTIONS[op][0] <= count <= FUNCTIONS[op][1]
-        wanted = 3 if op == "between" else 1 if op in ("neg", "not", "missing", "true") else 2
-        return op in (*ARITHMETIC, *CONDITIONS) and count == wanted
+        return count == (3 if op == "between" else 1 if op in ("neg", "not", "missing", "true") else 2)
 
     def __str__(self) -> str:
         return _spell(self, 0)
@@ -91,7 +94,7 @@ def constant(value: Scalar) -> Expr:
     return Expr("text", value=value) if isinstance(value, str) else Expr("number", value=float(value))
 
 
-def joined(op: str, parts: Sequence[Expr]) -> Expr:
+def joined(op: Op, parts: Sequence[Expr]) -> Expr:
     """By halves, which keeps a long chain shallow."""
     middle = len(parts) // 2
     return Expr(op, (joined(op, parts[:middle]), joined(op, parts[middle:]))) if middle else parts[0]

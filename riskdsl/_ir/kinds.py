@@ -98,5 +98,5 @@ def _refuse_directions(spec: Spec, statement: Sign | Monotone, kinds: Mapping[st
         if kind and isinstance(statement, Sign) and kind.options.get("test") in ("<", "<="):
             message = f"`sign` would read backwards on the `{kind.options['test']}` thresholds of `{name.value}`"
             findings.error("wrong-feature-kind", message, name.span, "use `monotone`")
-        if kind and kind.name == "categories" and (isinstance(statement, Monotone) or spec.kind == "gam"):
+        if kind and kind.name == "categories" and (isinstance(statement, Monotone) or not spec.kind.is_card):
             _refuse_unordered(name, findings)

@@ -8,7 +8,8 @@ import msgspec
 
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import Expr, Scalar, Type, constant, joined, spell_number
-from riskdsl._ir.spec import FamilyPlan, FeatureKind, Kind, LinkName, ReadOptions
+from riskdsl._ir.model_kind import Kind
+from riskdsl._ir.spec import FamilyPlan, FeatureKind, LinkName, ReadOptions
 
 FORMAT_VERSION = 2
 # Sums of decimals are inexact in binary: a score this near a cut counts as on it.
@@ -336,12 +337,12 @@ class Model(_Record, frozen=True, kw_only=True):
 
     @property
     def is_classifier(self) -> bool:
-        return self.kind != "gam" or self.gives_risk
+        return self.kind.is_card or self.gives_risk
 
     @property
     def has_whole_scores(self) -> bool:
         """On the training rows."""
-        return self.kind != "gam" and all(each.whole or each.kind != "number" for each in self.features)
+        return self.kind.is_card and all(each.whole or each.kind != "number" for each in self.features)
 
     @property
     def chosen_terms(self) -> list[Term]:
@@ -391,8 +392,8 @@ class Model(_Record, frozen=True, kw_only=True):
     def outputs(self) -> list[str]:
         """The columns that `predict` gives, before `notes`."""
         applies = {
-            "score": self.kind != "gam",
-            "prediction": self.kind == "gam",
+            "score": self.kind.is_card,
+            "prediction": not self.kind.is_card,
             "risk": self.gives_risk,
             **{each.column: True for each in self.horizons},
             "decision": self.cut is not None,

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar, cast
 
 from riskdsl._diagnostics import Span
 from riskdsl._ir.expr import Expr, Scalar
+from riskdsl._ir.model_kind import Kind
 
-Kind = Literal["risk score", "decision rule", "gam"]
 FeatureKind = Literal["binary", "categories", "ordered", "thresholds", "bins", "number", "trees", "spline"]
 Curve = Literal["valley", "peak", "convex", "concave"]
 LinkName = Literal["identity", "logit", "log", "cloglog"]
@@ -334,7 +334,7 @@ _Stated = TypeVar("_Stated", Points, PointsAcross, Shaped)
 class Spec:
     source: str
     overrides: dict[str, str]
-    kind: Kind = "risk score"
+    kind: Kind = Kind.RISK_SCORE
     name: str = ""
     header: Span | None = None
     data: Name | None = None
@@ -420,7 +420,7 @@ class Spec:
         """`None` leaves a GAM's family to its outcome."""
         if self.time:
             return FamilyPlan("cox")
-        if self.kind != "gam":
+        if self.kind.is_card:
             return FamilyPlan("binomial")
         if self.family:
             return FamilyPlan(cast(FamilyName, self.family.name), self.family.options)

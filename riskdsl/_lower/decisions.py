@@ -18,7 +18,7 @@ _LARGEST_OBJECTIVE = 2e9
 
 
 def add_decisions(structure: Structure, cells: Cells, known: Card | None) -> list[Any]:
-    """For each cell a 0/1 variable, or the number that it is sure to be."""
+    """For each cell a 0/1 variable, or the number that it is sure to be. Only a rule has a `known` one."""
     problem, model = structure.problem, structure.model
     bounds = problem.each(YesBound)
     rows = [problem.whole_row(bound) or problem.unit_row(bound) for bound in bounds]
@@ -74,7 +74,7 @@ def _decided(cells: Cells, known: Card | None) -> tuple[Mask, Mask]:
     """Data reduction: cells whose dearer answer alone would cost more than a known rule does."""
     problem = cells.problem
     cost = cells.sum(problem.yes_cost)
-    room = known.objective - problem.base_cost - np.minimum(cost, 0).sum() if known and problem.is_rule else math.inf
+    room = known.objective - problem.base_cost - np.minimum(cost, 0).sum() if known else math.inf
     room += 1e-9 * np.abs(cost).sum()
     return -cost > room, cost > room
 

@@ -32,7 +32,7 @@ def _feature(model: Model, feature: Feature) -> dict[str, Any]:
     named = [(level, levels_bin(feature, (level,)).label) for level in feature.levels]
     named += [(0.0, "no"), (1.0, "yes")] if feature.kind == "binary" else []
     named += [(code, feature.label_of(code) or f"code {spell_number(code)}") for code in feature.specials]
-    has_lines = model.kind != "gam" and feature.kind != "number"
+    has_lines = model.kind.is_card and feature.kind != "number"
     points = [each for _, each in value_bins(model, feature)] if has_lines else []
     return {
         "label": feature.label,
@@ -71,7 +71,7 @@ def calculator(model: Model, asked: list[Question]) -> Any:
                 {"axes": [_axis(model, each, axis) for axis in each.axes], "values": each.values}
                 for each in model.shapes
             ],
-            "isGam": model.kind == "gam",
+            "isGam": not model.kind.is_card,
             "intercept": model.intercept,
             "basePoints": model.base_points,
             "predictions": list(predictions_of(model).items()),

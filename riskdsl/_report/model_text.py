@@ -26,7 +26,7 @@ _LABEL_WIDTH = 48
 
 
 def describe(model: Model, seconds: float | None = None, alternatives: Sequence[Model] = ()) -> str:
-    is_solved = model.kind != "gam" and model.result.status != "published"
+    is_solved = model.kind.is_card and model.result.status != "published"
     timing = f" Solver: {model.result.solver}." * is_solved
     timing += f" Took {seconds:.1f} s." if seconds is not None and model.result.status != "published" else ""
     sentences = [
@@ -36,7 +36,7 @@ def describe(model: Model, seconds: float | None = None, alternatives: Sequence[
     ]
     return paragraphs(
         wording.title(model),
-        _shapes(model) if model.kind == "gam" else _card(model),
+        _card(model) if model.kind.is_card else _shapes(model),
         aligned(wording.band_table(model)),
         "\n".join(f"  {note}" for note in wording.footnotes(model)),
         _repairs(model),
@@ -74,7 +74,7 @@ def _card(model: Model) -> str:
         rows.append([f"{place}.", feature.label, *cells[0], "+ ..." if rows else "  ..."])
         rows += [["", "", *each, ""] for each in cells[1:]]
     terms = aligned([*(rows or [["", "(no terms)", "", "", "  0"]]), ["", "", "", "SCORE", "= ..."]], "><<><")
-    if model.kind == "decision rule":
+    if model.kind.only_decides:
         return f"  PREDICT YES IF {wording.decision(model)}\n\n{terms}"
     table, decision = risk_table(model), wording.decision(model)
     strips = [

@@ -80,7 +80,7 @@ def _figures(model: Model, bins: tuple[ScoreBin, ...], found: Metrics, curves: S
 
 
 def _bin_rows(model: Model) -> Grid:
-    if model.kind == "gam" or not model.training.score_profile or not model.features:
+    if not model.kind.is_card or not model.training.score_profile or not model.features:
         return []
     labels = {each.name: each.label for each in model.features}
     rows = [
@@ -99,7 +99,7 @@ def _bin_rows(model: Model) -> Grid:
 
 
 def _generalisation_rows(model: Model) -> Grid:
-    if model.kind != "decision rule" or model.result.status not in ("optimal", "feasible"):
+    if not model.kind.only_decides or model.result.status not in ("optimal", "feasible"):
         return []
     rows = ([name, f"{size:.1f}", percent(bound)] for name, size, bound in generalisation(model))
     return [["rules counted", "log of their number", "error at most"], *rows]

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model, ScoreBin, Survival
+from riskdsl._ir.model_kind import Kind
 from riskdsl._report import wording
 from riskdsl._report.drawing import ACCENT, GREY, INK, Caption, wrapped
 
@@ -102,7 +103,7 @@ def net_benefit(axes: Any, bins: Sequence[ScoreBin], model: Model) -> None:
 
 
 def sweep(panels: Any, result: dict[str, Any]) -> None:
-    rows, is_rule = result["rows"], result["kind"] == "decision rule"
+    rows, is_rule = result["rows"], Kind(result["kind"]).only_decides
     has_auc = any(row["metrics"] and row["metrics"]["auc"] is not None for row in rows)
     labels = [
         wrapped(str(row["value"]), _TICK_WIDTH) + ("" if row["metrics"] else f"\n{row['status']}") for row in rows

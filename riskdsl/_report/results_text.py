@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._diagnostics import counted, listing
 from riskdsl._ir.expr import percent, spell
+from riskdsl._ir.model import Model
+from riskdsl._ir.model_kind import Kind
 from riskdsl._report import wording
 from riskdsl._report.layout import Grid, aligned, metric, number, paragraphs, risk, span
 from riskdsl._report.model_text import constraints
-from riskdsl._report.wording import Described
 
 Result = Mapping[str, Any]
 _BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
@@ -54,7 +56,7 @@ def horizon_rows(result: Result) -> Grid:
     return rows
 
 
-def calibration_rows(model: Described, bins: Sequence[Result]) -> Grid:
+def calibration_rows(model: Model, bins: Sequence[Result]) -> Grid:
     if bins and "actual" in bins[0]:
         totals = (
             [
@@ -76,8 +78,8 @@ def calibration_rows(model: Described, bins: Sequence[Result]) -> Grid:
         ]
         for each in bins
     ]
-    keep = [index for index in range(4) if (index, model.kind) not in ((0, "gam"), (2, "decision rule"))]
-    return [[row[index] for index in keep] for row in rows]
+    is_shown = (model.kind.is_card, True, not model.kind.only_decides, True)
+    return [list(compress(row, is_shown)) for row in rows]
 
 
 def group_rows(groups: list[Result]) -> Grid:
@@ -140,7 +142,7 @@ def drift_rows(result: Result, label_of: Callable[[str], str] = str) -> Grid:
     return [heading, ["the score", *judged(result["psi"]), "", "", ""], *rows]
 
 
-def drift(model: Described, result: Result) -> str:
+def drift(model: Model, result: Result) -> str:
     return paragraphs(
         f"{wording.title(model)}\n{counted(result['rows'], 'row')} of {result['data']} against the training rows",
         aligned(drift_rows(result), "<><>"),
@@ -148,7 +150,7 @@ def drift(model: Described, result: Result) -> str:
     )
 
 
-def _tables(model: Described, result: Result) -> list[str]:
+def _tables(model: Model, result: Result) -> list[str]:
     return [
         aligned(calibration_rows(model, result["calibration"]), ">"),
         aligned(group_rows(result["groups"]), "<>") if "groups" in result else "",
@@ -157,7 +159,7 @@ def _tables(model: Described, result: Result) -> list[str]:
     ]
 
 
-def _by_horizon(model: Described, result: Result) -> list[str]:
+def _by_horizon(model: Model, result: Result) -> list[str]:
     parts = [aligned(horizon_rows(result), "<>")]
     for place, at in enumerate(result["horizons"]):
         groups = [{**each, **each["horizons"][place]} for each in result.get("groups", ())]
@@ -165,7 +167,7 @@ def _by_horizon(model: Described, result: Result) -> list[str]:
     return parts
 
 
-def evaluation(model: Described, result: Result) -> str:
+def evaluation(model: Model, result: Result) -> str:
     parts = [
         f"{wording.title(model)}\nOn {counted(result['rows'], 'row')} of {result['data']}"
         + ("" if result["events"] is None else f", with {counted(result['events'], 'event')}"),
@@ -212,7 +214,7 @@ def _by_variable(terms: Sequence[Result]) -> list[Result]:
     return [{"label": name, "values": {"": value}, "contribution": total} for (name, value), total in ranked]
 
 
-def explanation(model: Described, result: Result) -> str:
+def explanation(model: Model, result: Result) -> str:
     rows = [
         [
             each["label"],
@@ -239,7 +241,7 @@ def explanation(model: Described, result: Result) -> str:
         and (name != "prediction" or model.cut is None)
         and (name != "decision" or wording.decision(model))
     ]
-    intercept = [["intercept", "", f"{model.intercept:+.4g}"]] * (model.kind == "gam")
+    intercept = [["intercept", "", f"{model.intercept:+.4g}"]] * (not model.kind.is_card)
     intercept += [["base points", "", f"{result['base_points']:+}"]] if "base_points" in result else []
     return paragraphs(
         f"{wording.title(model)}\nRow {result['row']}",
@@ -355,7 +357,7 @@ def validation(result: Result) -> str:
     ]
     moves, what = (
         result["instability"],
-        "decision differs" if result["kind"] == "decision rule" else "prediction differs",
+        "decision differs" if Kind(result["kind"]).only_decides else "prediction differs",
     )
     mean, most = (number(moves[key], 3) for key in ("mean", "p95"))
     return paragraphs(
@@ -404,7 +406,7 @@ def sweep(result: Result) -> str:
             or "no terms",
         ]
         for each in found
-        if result["kind"] != "gam" or not each["metrics"]
+        if Kind(result["kind"]).is_card or not each["metrics"]
     ]
     return paragraphs(
         "Figures are on the training rows" + ", and under `cv` on test folds" * bool(tested),

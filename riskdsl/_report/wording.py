@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Protocol, assert_never
+from typing import assert_never
 
 import numpy as np
 
@@ -11,40 +11,26 @@ from riskdsl._diagnostics import Findings, counted
 from riskdsl._families import family_of
 from riskdsl._ir.expr import Expr, percent, spell, spell_number
 from riskdsl._ir.model import SCORE_TOLERANCE, Model
-from riskdsl._ir.spec import CALIBRATION, Fair, Kind, RateLimit
+from riskdsl._ir.model_kind import Kind
+from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit
 from riskdsl._report import layout
 from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.predict import expected
 from riskdsl._series import EXPONENT_LIMIT
 
 
-class Described(Protocol):
-    """What both a model and the public `Fit` tell of themselves."""
-
-    @property
-    def kind(self) -> Kind: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def outcome(self) -> str: ...
-    @property
-    def intercept(self) -> float: ...
-    @property
-    def cut(self) -> float | None: ...
-
-
-def outcome(model: Described) -> str:
+def outcome(model: Model) -> str:
     """A column's name needs no backticks where it stands alone."""
     return re.sub(r"^`([^`]*)`$", r"\1", model.outcome)
 
 
-def title(model: Described) -> str:
+def title(model: Model) -> str:
     match model.kind:
-        case "decision rule":
+        case Kind.DECISION_RULE:
             return f"Decision rule {model.name}: predicts {outcome(model)}"
-        case "risk score":
+        case Kind.RISK_SCORE:
             return f"Risk score {model.name}: the risk of {outcome(model)}"
-        case "gam":
+        case Kind.GAM:
             return f"GAM {model.name}: {'the expected' if model.cut is None else 'the risk of'} {outcome(model)}"
         case _:
             assert_never(model.kind)
@@ -61,23 +47,23 @@ def _asks_for_a_decision(model: Model) -> bool:
         isinstance(each, RateLimit) or (isinstance(each, Fair) and each.measures != (CALIBRATION,))
         for each in spec.constraints
     )
-    return model.kind == "decision rule" or spec.decide is not None or limits_rates
+    return model.kind.only_decides or spec.decide is not None or limits_rates
 
 
 def decision(model: Model) -> str | None:
     """The test that says yes, to the last digit, if the model asks for a decision."""
     if model.cut is None or not _asks_for_a_decision(model):
         return None
-    if model.kind == "gam":
+    if not model.kind.is_card:
         return f"risk ≥ {100 * float(expected(model, np.array(model.cut))):.6g}%"
-    if model.kind == "decision rule":
+    if model.kind.only_decides:
         return f"SCORE > {spell_number(-model.intercept)}"
     return _from_score(model, model.cut)
 
 
 def risk_at_decision(model: Model) -> str | None:
     """That of the safest score that is predicted positive."""
-    if model.kind != "risk score" or model.cut is None or model.risks:
+    if not model.kind.has_risk_table or model.cut is None or model.risks:
         return None
     cut = math.ceil(model.cut) if model.has_whole_scores else model.cut
     return percent(float(expected(model, np.array(float(cut)))))
@@ -100,7 +86,7 @@ def band_table(model: Model) -> list[list[str]]:
         [
             band.name,
             f"risk from {100 * band.risk:g}%",
-            "" if model.kind == "gam" else f"if {_from_score(model, band.cut)}",
+            f"if {_from_score(model, band.cut)}" if model.kind.is_card else "",
         ]
         for band in reversed(model.bands)
         if band.risk is not None and band.cut is not None
@@ -108,7 +94,7 @@ def band_table(model: Model) -> list[list[str]]:
     rows.append([model.bands[0].name, "any lower risk", "otherwise"])
     for row in rows[1:-1]:
         row[2] = f"else {row[2]}"
-    return [row[: 2 if model.kind == "gam" else 3] for row in [["Band", "Risk", "Score"], *rows]]
+    return [row[: 3 if model.kind.is_card else 2] for row in [["Band", "Risk", "Score"], *rows]]
 
 
 def formula(model: Model) -> str:
@@ -142,7 +128,7 @@ def footnotes(model: Model) -> list[str]:
         notes.append(f"Times are in the unit of {model.time}.")
         notes += [f"The decision is for the risk by {last}."] * bool(decision(model))
         notes += [f"The bands are for the risk by {last}."] * bool(model.bands)
-    if model.kind == "gam":
+    if not model.kind.is_card:
         notes += [
             f"For the risk by {spell_number(each.time)}, the intercept is {each.intercept:.9g}."
             for each in model.horizons[:-1]
@@ -158,12 +144,12 @@ def footnotes(model: Model) -> list[str]:
             notes.append(f"{feature.label}: {_codes(feature.expr)}, which no other term of it counts.")
         for part in dict.fromkeys(part for part in feature.raw.walk() if part.op == "unless"):
             notes.append(f"{part}: {_codes(part)}, which {feature.label} takes as missing.")
-        if feature.kind == "number" and model.kind != "gam" and feature.low < feature.high:
+        if feature.kind == "number" and model.kind.is_card and feature.low < feature.high:
             notes.append(
                 f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} "
                 "in training; risks and their limits are for that range."
             )
-        if feature.groups and model.kind == "gam":
+        if feature.groups and not model.kind.is_card:
             pooled = "; ".join(levels_bin(feature, group).label for group in feature.groups)
             notes.append(f"{feature.label} has these groups of levels: {pooled}.")
         if feature.kind == "ordered":
@@ -177,7 +163,9 @@ def footnotes(model: Model) -> list[str]:
     labels = {str(feature.unfilled): feature.label for feature in model.features}
     notes += [f"A missing {labels.get(name, name)} is taken as {value}." for name, value in fills.items()]
     if any(feature.neutral for feature in model.features):
-        notes.append("A neutral line had too few training rows of its own to estimate, and gets its variable's mean points.")
+        notes.append(
+            "A neutral line had too few training rows of its own to estimate, and gets its variable's mean points."
+        )
     if model.terms and not all(each.neutral or (each.kind == "bins" and each.had_missing) for each in model.features):
         listed = any(term.role == "missing" for term in model.terms) or any(each.neutral for each in model.features)
         if {"and", "or", "missing"} & {part.op for each in model.features for part in each.expr.walk()}:
@@ -289,7 +277,7 @@ def training_summary(model: Model) -> str:
     if result.status == "edited" or not model.training.rows:
         return ""
     parts = [counted(model.training.rows, "row")]
-    if model.kind == "decision rule":
+    if model.kind.only_decides:
         parts += [
             counted(result.errors or 0, "error"),
             f"TPR {percent(found['tpr'] or 0)}",

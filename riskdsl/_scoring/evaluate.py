@@ -10,7 +10,7 @@ from riskdsl._data.columns import read_column
 from riskdsl._data.table import Cells, Table
 from riskdsl._diagnostics import Findings
 from riskdsl._ir.arrays import Array, Floats
-from riskdsl._ir.expr import Expr, column
+from riskdsl._ir.expr import Expr, Op, column
 from riskdsl._ir.model import Column
 from riskdsl._ir.values import Values
 
@@ -23,7 +23,7 @@ def _round(x: Floats, decimals: Any = 0.0) -> Any:
     return np.sign(x) * np.floor(np.abs(x) * 10.0**decimals + 0.5) / 10.0**decimals
 
 
-_NUMERIC: dict[str, Callable[..., Any]] = {
+_NUMERIC: dict[Op, Callable[..., Any]] = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "neg": np.negative,
     "log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs, "sin": np.sin, "cos": np.cos,
     "round": _round,
@@ -74,7 +74,7 @@ class Rows:
         return np.where(values.missing, 0.0, np.clip(values.numbers, -LARGEST_AMOUNT, LARGEST_AMOUNT))
 
 
-def _apply(op: str, arguments: list[Values]) -> Values:
+def _apply(op: Op, arguments: list[Values]) -> Values:
     levels = None
     if any(each.levels is not None for each in arguments):
         levels = tuple(dict.fromkeys(level for each in arguments for level in each.levels or ()))

@@ -19,6 +19,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import Expr, constant
 from riskdsl._ir.model import Model
+from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import FamilyPlan
 
@@ -64,7 +65,7 @@ def baselines(prepared: Prepared, test: Evidence, model: Model) -> dict[str, Met
 
     plain = FamilyPlan("binomial" if model.is_classifier else "gaussian")
     cut = Decision.of(prepared.spec).logit if model.is_classifier else None
-    stand_in = msgspec.structs.replace(model, kind="gam", family=plain, intercept=0.0, scale=1.0, cut=cut)
+    stand_in = msgspec.structs.replace(model, kind=Kind.GAM, family=plain, intercept=0.0, scale=1.0, cut=cut)
 
     def judged(linear: Floats) -> Metrics:
         found = measure(Scored.of(stand_in, linear, test.outcomes))

@@ -22,7 +22,7 @@ def _checked(source: str, overrides: dict[str, str]) -> Spec:
 
 def with_size(spec: Spec, terms: int) -> Spec:
     """The model with its limit on the whole card's terms replaced. Other statements keep their lines."""
-    if spec.kind == "gam":
+    if not spec.kind.is_card:
         raise mistake("wrong-kind", "a gam has no number of terms to sweep", spec.header, "vary a `let` constant")
     lines = LINE_BREAK.split(spec.source)
     for each in spec.constraints:

@@ -71,12 +71,10 @@ def validate(prepared: Prepared, model: Model, count: int, request: Request, sch
     weight, order = trial.evidence.weight, np.argsort(moves)
     terms = Counter(term["name"] for each in fitted for term in each["terms"])
     cards = Counter(
-        tuple(sorted((term["name"], term["points"]) for term in each["terms"]))
-        for each in fitted
-        if model.kind != "gam"
+        tuple(sorted((term["name"], term["points"]) for term in each["terms"])) for each in fitted if model.kind.is_card
     )
     return {
-        "kind": model.kind,
+        "kind": model.kind.value,
         "bootstrap": count,
         "failed": count - len(fitted),
         "metrics": {name: _corrected(name, value, fitted) for name, value in measure(trial.scored()).items()},
