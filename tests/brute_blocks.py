@@ -42,7 +42,7 @@ def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule"), loss="logis
     a = random.integers(0, 5, rows)
     frame = pd.DataFrame(
         {
-            "a": np.where(random.random(rows) < pick(0, 0.3), np.nan, a),  # too many to be rare
+            "a": np.where(random.random(rows) < pick(0, 0.3), np.nan, a),
             "b": (a + random.integers(0, 4, rows)) // 2,
             "c": random.choice(list("pqr"), rows),
             "d": random.integers(0, 2, rows),

@@ -211,7 +211,5 @@ def without_claims(model: Model) -> Model:
         training=msgspec.structs.replace(
             model.training, metrics=dict.fromkeys(NAMES), bins=(), profiles=(), score_profile=None, survival=None
         ),
-        scores=()
-        if not model.kind.is_card
-        else tuple(each.score for each in model.risks) or listed_scores(model, parts),
+        scores=tuple(each.score for each in model.risks) or (listed_scores(model, parts) if model.kind.is_card else ()),
     )

@@ -245,8 +245,8 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
                 merger.split(values)
                 kept[term.name] = term, np.packbits(values) if values.dtype == np.bool_ else values
         if learned.rare_levels:
-            levels, given = listing(map(str, learned.rare_levels), 6), "are neutral" if feature.neutral else "score 0"
-            message = f"levels of `{feature.name}` with too few training rows to estimate {given}: {levels}"
+            levels = listing(map(str, learned.rare_levels), 6)
+            message = f"levels of `{feature.name}` with too few training rows to estimate are neutral: {levels}"
             findings.note("rare-level", message, learned.span, "`categories(least = 1%)` pools them with others")
         if dropped:
             message = f"dropped as constant in the training rows: {listing(f'`{each}`' for each in dropped)}"

@@ -1,10 +1,11 @@
 """Tells which value of a status column is the event, where its words say so. How common a value is says nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from riskdsl._bind.identifiers import words_of
-from riskdsl._ir.expr import Scalar
+from riskdsl._diagnostics import RiskError, counted, listing, mistake
+from riskdsl._ir.expr import Expr, Scalar, constant, spell
 
 # These are matched against all the words of a level, so "alive with relapse" is neither.
 _EVENT = re.compile(
@@ -23,6 +24,18 @@ def event_among(values: Sequence[Scalar]) -> Scalar | None:
     if not events and len(words) == 2:
         events = [each for each in words if not _NO_EVENT.fullmatch(words[each])]
     return events[0] if len(events) == 1 else None
+
+
+def which_event(expr: Expr, found: list[Scalar], as_typed: Callable[[Expr], str]) -> RiskError:
+    """The error for an outcome under `time` that is not yes or no. `as_typed` shows how to predict a condition."""
+    likely = event_among(found)
+    choices = (Expr("==", (expr, constant(each))) for each in (found[:3] if likely is None else [likely]))
+    ways = " or ".join(f"`{as_typed(each)}`" for each in choices)
+    hint = f"say which is the event, as in {ways}; every other value then counts as censored"
+    if found == [1, 2]:
+        hint += ". In R's survival package, the event is 2"
+    message = f"`{expr}` has {counted(len(found), 'value')}: {listing(map(spell, found), 6)}"
+    return mistake("outcome", message, hint=hint)
 
 
 def is_named_for_censoring(name: str) -> bool:

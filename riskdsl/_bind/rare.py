@@ -1,7 +1,7 @@
 """Codes, missing values and levels that a card cannot give points of their own.
 
 They have too few training rows, or their rows are those of a code that several columns share. They are neutral where
-the card can say so, and else score 0.
+the card can say so. Where it cannot, a shared code scores 0, and a rare value keeps its term, of which `fit` warns.
 """
 
 import numpy as np
@@ -48,16 +48,15 @@ def unestimated(feature: Feature, spec: Spec, evidence: Evidence) -> tuple[tuple
     shared = [feature.has_code(each.code) for each in feature.shared]
     fewest = _too_few(evidence) if always else rare_below(evidence)
     tests = [test for test, count in rows.items() if count < fewest or test in shared]
-    levels = _rare_levels(feature, spec, evidence)
     if always and feature.levels:
+        levels = _rare_levels(feature, spec, evidence)
         rare = {each for test in levels for each in test.args[1:]}
         common = [each for each in map(constant, feature.levels) if each not in rare]
         others = Expr("not", (Expr("in", (feature.expr, *common)),) if common else (Expr("missing", (feature.expr,)),))
         return (*tests, *levels), joined("or", [*tests, others])
-    occurring = [test for test in tests if rows[test]]
-    if tests and (always or (occurring and _may_have_neutral(feature, spec))):
+    if tests and (always or (any(rows[test] for test in tests) and _may_have_neutral(feature, spec))):
         return tuple(tests), joined("or", tests)
-    return (*occurring, *levels), None
+    return tuple(shared), None
 
 
 def _rare_levels(feature: Feature, spec: Spec, evidence: Evidence) -> list[Expr]:

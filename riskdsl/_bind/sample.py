@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskdsl._bind import cuts
+from riskdsl._bind.events import which_event
 from riskdsl._bind.preparations import Preparations
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.uses import EQUALITIES, expressions
@@ -79,7 +80,7 @@ def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tup
     problems.raise_if_failed()
     picked = np.flatnonzero(keep)
     with problems.catching(outcome.span):
-        y = _outcome(outcome.expr, values.take(picked), two_valued)
+        y = _outcome(outcome.expr, values.take(picked), two_valued, is_event=bool(spec.time))
     amounts: dict[str, Floats] = {}
     for keyword, stated in (("time", spec.time), ("exposure", spec.exposure)):
         if stated:
@@ -165,7 +166,7 @@ def is_two_valued(y: Floats) -> bool:
     return bool(((y == 0) | (y == 1)).all())
 
 
-def _outcome(expr: Expr, values: Values, two_valued: bool | None) -> Floats:
+def _outcome(expr: Expr, values: Values, two_valued: bool | None, is_event: bool) -> Floats:
     y = values.numbers
     if values.levels is None:
         if is_two_valued(y) or (two_valued is not False and (np.abs(y) == 1).all()):
@@ -174,6 +175,8 @@ def _outcome(expr: Expr, values: Values, two_valued: bool | None) -> Floats:
             if np.abs(y).max() > limits.MAGNITUDE:
                 raise mistake("limit", f"`{expr}` has values too large to fit")
             return y
+    if is_event:
+        raise which_event(expr, values.distinct(), lambda condition: f"predict {condition}")
     found = [spell(values.scalar(each)) for each in np.unique(y)]
     hint = f"say what counts as yes: `predict {likely_condition(expr, values)}`"
     if len(found) > _MOST_GRADES and values.levels is None:

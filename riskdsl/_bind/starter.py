@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from riskdsl._bind.cuts import DEFAULT_MOST
-from riskdsl._bind.events import event_among, is_named_for_censoring
+from riskdsl._bind.events import event_among, is_named_for_censoring, which_event
 from riskdsl._bind.identifiers import is_named_as_a_code, unfit_reason
 from riskdsl._bind.leaks import gives_away
 from riskdsl._bind.resolve import Resolver
@@ -94,17 +94,6 @@ def _shell_word(text: str) -> str:
     return shlex.quote(text) if re.search(r'["`$!\\]', text) else f'"{text}"'
 
 
-def _which_event(expr: Expr, found: list[Scalar], likely: Scalar | None) -> RiskError:
-    choices = found[:3] if likely is None else [likely]
-    flags = (f"`--predict {_shell_word(str(Expr('==', (expr, constant(each)))))}`" for each in choices)
-    hint = f"say which is the event, as in {' or '.join(flags)}; every other value then counts as censored"
-    if found == [1, 2]:
-        hint += ". In R's survival package, the event is 2"
-    return mistake(
-        "outcome", f"`{expr}` has {counted(len(found), 'value')}: {listing(map(spell, found), 6)}", hint=hint
-    )
-
-
 class _Starter:
     def __init__(self, table: Table, outcome: Expr) -> None:
         self.table = table
@@ -148,7 +137,7 @@ class _Starter:
         else:
             event = event_among(found)
             if event is None or len(found) > 2:
-                raise _which_event(expr, found, event)
+                raise which_event(expr, found, lambda condition: f"--predict {_shell_word(str(condition))}")
             condition = Expr("==", (expr, constant(event)))
             comment = " ".join(f"{spell(each)} counts as censored." for each in found if each != event)
             values = self.values(condition)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from riskdsl._bind.cuts import distribution
+from riskdsl._bind.events import is_named_for_censoring
 from riskdsl._bind.features import Learned
 from riskdsl._bind.leaks import gives_away
 from riskdsl._constraints.context import Evidence
@@ -22,6 +23,7 @@ def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, fin
     if spec.time:
         _warn_of_ties(spec, evidence, findings)
         _warn_of_other_endings(spec, evidence, findings)
+        _warn_of_censoring_as_event(spec, findings)
     some = np.arange(0, evidence.rows.size, 1 + evidence.rows.size // _ROWS_LOOKED_AT)
     y, weight = evidence.outcomes.y[some], evidence.weight[some]
     for each in learned:
@@ -53,6 +55,14 @@ def _warn_of_ties(spec: Spec, evidence: Evidence, findings: Findings) -> None:
             "same time, so effects and risks come out too small"
         )
         findings.warn("heavy-ties", message, spec.time.span, "give the time in a finer unit, such as days")
+
+
+def _warn_of_censoring_as_event(spec: Spec, findings: Findings) -> None:
+    assert spec.outcome
+    if (expr := spec.outcome.expr).op == "column" and is_named_for_censoring(str(expr.value)):
+        message = f"by its name, `{expr.value}` may mark the rows without the event; every risk would then be reversed"
+        hint = f"if so, write `predict {expr} != 1`; if 1 is the event, write `predict {expr} == 1`"
+        findings.warn("censoring-as-event", message, spec.outcome.span, hint)
 
 
 def _warn_of_other_endings(spec: Spec, evidence: Evidence, findings: Findings) -> None:

@@ -76,7 +76,7 @@ def _read_header(statements: list[Node], scope: Scope) -> bool:
 
 
 def _refuse_if_foreign(node: Node, kind: Kind) -> None:
-    allowed = list(filter(_IS_HONOURED_BY.get(node.kind), Kind))
+    allowed = list(filter(_IS_HONOURED_BY.get(node.kind, lambda _: True), Kind))
     if kind not in allowed:
         raise mistake(
             "wrong-kind",

@@ -6,8 +6,9 @@ import numpy as np
 
 from riskdsl._bind.directions import ranks
 from riskdsl._bind.features import Learned
+from riskdsl._bind.rare import rare_below
 from riskdsl._bind.training import Prepared
-from riskdsl._diagnostics import Findings, listing
+from riskdsl._diagnostics import Findings, counted, listing
 from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.expr import percent, spell, spell_name
@@ -43,6 +44,7 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
         _warn_of_few_events(model, prepared, findings)
         _warn_of_reversed_terms(model, prepared, findings)
         for each in prepared.learned:
+            _warn_of_rare_terms(each, model, prepared, findings)
             if each.feature in model.features and not _has_bins_for_all(each, prepared):
                 _warn_of_unscored_values(each, model, prepared, findings)
 
@@ -160,6 +162,25 @@ def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings
             )
             hint = f"if that cannot be defended, hold `{term.feature}` to its direction with `sign` or `monotone`"
             findings.warn("against-the-data", message, fair.span, hint)
+
+
+def _warn_of_rare_terms(learned: Learned, model: Model, prepared: Prepared, findings: Findings) -> None:
+    feature, evidence, name = learned.feature, prepared.evidence, spell_name(learned.feature.name)
+    stated, fewest = stated_lines(prepared.constraints, feature), rare_below(evidence)
+    for term in model.terms:
+        if term.feature != feature.name or term.expr in stated or has_fixed_points(prepared.constraints, feature.name):
+            continue
+        if term.role == "missing":
+            hint = f"write `points 0 for {name} is missing`, or give `{feature.name}` a `fill`"
+        elif term.role == "special":
+            hint = f"write `points 0 for {name} == {term.expr.args[1]}`"
+        elif term.role == "value" and feature.kind == "categories":
+            hint = f"pool rare levels: `categories(least = {math.ceil(100 * fewest / evidence.counts.sum())}%)`"
+        else:
+            continue
+        if (rows := evidence.counts[evidence.where(term.expr)].sum()) < fewest:
+            message = f"the points of `{term.name}` rest on {counted(rows, 'training row')}, too few to estimate them"
+            findings.warn("rare-term", message, learned.span, hint)
 
 
 def _warn_of_unscored_values(learned: Learned, model: Model, prepared: Prepared, findings: Findings) -> None:

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 
 from riskdsl._diagnostics import Span, mistake
-from riskdsl._ir.expr import COMPARISONS, CONDITIONS, PREPARATIONS, Expr, Type
-
-_CONSTANT_TYPES: dict[str, Type] = {"number": "number", "flag": "flag", "text": "text"}
+from riskdsl._ir.expr import COMPARISONS, CONDITIONS, CONSTANTS, PREPARATIONS, Expr, Type
 
 
 def type_of(expr: Expr, columns: Mapping[str, Type] | None = None, span: Span | None = None) -> Type | None:
@@ -34,4 +32,4 @@ def _result(expr: Expr, columns: Mapping[str, Type]) -> Type | None:
         return columns.get(str(expr.value))
     if expr.op in PREPARATIONS:
         return _result(expr.args[0], columns)
-    return "flag" if expr.op in CONDITIONS else _CONSTANT_TYPES.get(expr.op, "number")
+    return "flag" if expr.op in CONDITIONS else expr.op if expr.op in CONSTANTS else "number"

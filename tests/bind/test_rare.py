@@ -43,11 +43,42 @@ def line_points(fit, feature):
 RARE = ["feature flag", "feature x: thresholds(20)\nspecial -7 for x", "feature job"]
 
 
-@pytest.mark.parametrize("feature", RARE)
-def test_a_plain_card_gives_a_rare_value_no_points(feature):
-    fit = fitted(f"{feature}\nscale 2\nuse at most 3 terms")
-    assert fit.terms
-    assert fit.predict(people()).score[0] == 0
+def rare_terms(fit):
+    return [each for each in fit.diagnostics if each.code == "rare-term"]
+
+
+@pytest.mark.parametrize(
+    ("feature", "term", "cure"),
+    [
+        (RARE[0], "flag is missing", "points 0 for flag is missing"),
+        (RARE[1], "x == -7", "points 0 for x == -7"),
+        (RARE[2], 'job == "z"', "categories(least = 1%)"),
+    ],
+)
+def test_a_plain_card_offers_a_rare_value_its_term_and_warns_with_a_cure(feature, term, cure):
+    rest = "scale 2\nuse at most 2 terms"
+    fit = fitted(f"{feature}\n{rest}")
+    (warning,) = rare_terms(fit)
+    assert points(fit)[term] > 0
+    assert f"`{term}` rest on 4 training rows" in warning.message
+    assert f"`{cure}`" in warning.hint
+    joint = ": " if "categories" in cure else "\n"
+    cured = fitted(f"{feature}{joint}{cure}\n{rest}")
+    assert term not in points(cured)
+    assert not rare_terms(cured)
+
+
+def test_a_scorecards_number_offers_a_rare_code_its_term():
+    fit = fitted(f"feature x: number\nspecial -7 for x\n{SCALE}")
+    assert "x == -7" in points(fit)
+    assert len(rare_terms(fit)) == 1
+
+
+@pytest.mark.parametrize(
+    "statements", ["scale auto\nuse at most 1 term", "use at most 2 terms\npoints 3 for flag is missing"]
+)
+def test_a_rare_term_that_is_unused_or_stated_gets_no_warning(statements):
+    assert not rare_terms(fitted(f"feature flag\n{statements}"))
 
 
 @pytest.mark.parametrize("feature", [*RARE, "feature job: categories(max = 3)"])
@@ -59,7 +90,9 @@ def test_a_scorecard_gives_a_rare_value_the_mean_points(feature):
 
 
 def test_a_common_missing_value_keeps_its_term():
-    assert points(fitted("feature lab\nuse at most 2 terms"))["lab is missing"] > 0
+    fit = fitted("feature lab\nuse at most 2 terms")
+    assert points(fit)["lab is missing"] > 0
+    assert not rare_terms(fit)
 
 
 @pytest.mark.parametrize("kind", ["binary", "bins(1)", "thresholds(1)"])
