@@ -1,6 +1,7 @@
 """GAMs: beside EBM and pyGAM, and the table of shapes by learners."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import pygam
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from measure import publish
 from sklearn.metrics import log_loss, root_mean_squared_error
+from threadpoolctl import threadpool_limits
 
 import riskdsl
 
 _SMALL_TABLE = 5_000
+# Splits run side by side, each on one thread. Times are CPU seconds.
+_PROCESSES = 2
 
 
 def _splits(frame) -> list:
@@ -26,28 +30,33 @@ def _error(y, predicted) -> float:
 
 
 def _ours(train, test, body: str) -> tuple[float, float]:
-    started = time.perf_counter()
+    started = time.process_time()
     fit = riskdsl.compile(f"gam g\npredict y\n{body}", train).fit(threads=1)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     return _error(test.y, fit.predict(test).prediction), seconds
 
 
 def _ebm(train, test, pairs: int) -> tuple[float, float]:
-    two_valued, started = train.y.nunique() == 2, time.perf_counter()
+    two_valued, started = train.y.nunique() == 2, time.process_time()
     model = (ExplainableBoostingClassifier if two_valued else ExplainableBoostingRegressor)(
         interactions=pairs, n_jobs=1
     )
     model.fit(train.drop(columns="y"), train.y)
-    seconds, x = time.perf_counter() - started, test.drop(columns="y")
+    seconds, x = time.process_time() - started, test.drop(columns="y")
     return _error(test.y, model.predict_proba(x)[:, 1] if two_valued else model.predict(x)), seconds
 
 
 def _pygam(train, test) -> tuple[float, float]:
-    two_valued, started = train.y.nunique() == 2, time.perf_counter()
+    two_valued, started = train.y.nunique() == 2, time.process_time()
     model = (pygam.LogisticGAM if two_valued else pygam.LinearGAM)().gridsearch(
         train.drop(columns="y").to_numpy(), train.y.to_numpy(), progress=False
     )
-    return _error(test.y, model.predict_mu(test.drop(columns="y").to_numpy())), time.perf_counter() - started
+    return _error(test.y, model.predict_mu(test.drop(columns="y").to_numpy())), time.process_time() - started
+
+
+def _both(peer, body: str, train, test) -> tuple:
+    _ours(train, test, body)  # loads the compiled code
+    return peer(train, test), _ours(train, test, body)
 
 
 def _compare(table: str, peer_name: str, cases: list) -> None:
@@ -64,9 +73,11 @@ def _compare(table: str, peer_name: str, cases: list) -> None:
         ]
     ]
     differences, speedups = [], []
-    _ours(*datasets.split(cases[0][1], 0), cases[0][3])  # loads the compiled code
-    for label, frame, peer, body in cases:
-        theirs, ours = np.array([(peer(*split), _ours(*split, body)) for split in _splits(frame)]).transpose(1, 2, 0)
+    pool = ProcessPoolExecutor(_PROCESSES, initializer=threadpool_limits, initargs=(1,))
+    jobs = [[pool.submit(_both, peer, body, *split) for split in _splits(frame)] for _, frame, peer, body in cases]
+    pool.shutdown(wait=False)
+    for (label, *_), splits in zip(cases, jobs, strict=True):
+        theirs, ours = np.array([each.result() for each in splits]).transpose(1, 2, 0)
         differences.append(ours[0].mean() / theirs[0].mean() - 1)
         speedups.append(theirs[1].sum() / ours[1].sum())
         by_split = ", ".join(f"{each:+.1%}" for each in ours[0] / theirs[0] - 1)

@@ -267,7 +267,7 @@ def test_features_and_pairs_of_noise_fade_and_a_real_pair_stays(monkeypatch):
     train, test = frame[:4_000], frame[4_000:]
 
     def outcome():
-        fit = riskdsl.compile("gam g\npredict y\nfeatures all\npairs 6", train).fit()
+        fit = riskdsl.compile("gam g\npredict y\nfeatures all\npairs 6\nlearn boosting", train).fit()
         importance = {each["name"]: each["importance"] for each in fit.shapes}
         noise = sum(value for name, value in importance.items() if name not in ("a", "b", "c", "b × c"))
         risk = fit.predict(test).risk

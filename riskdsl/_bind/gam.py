@@ -23,6 +23,11 @@ from riskdsl._ir.spec import Fair, FeatureKind, Form, Monotone, RateLimit, Shape
 _BAGS = 16
 _KNOTS, _PAIR_KNOTS = 16, 5
 _MOST_COEFFICIENTS = 6_000
+# The steps of a blend supply the detail, so its splines can be coarse and quick.
+_BLEND_KNOTS = 8
+# Beyond these, least squares would take longer than boosting, and on so many rows it adds next to nothing.
+_MOST_BLEND_COEFFICIENTS = 1_500
+_MOST_BLEND_ROWS = 50_000
 # A pass over this many rows costs about as much as one more tree on a histogram.
 _ROWS_A_TREE = 30_000
 
@@ -57,7 +62,7 @@ def build_plan(prepared: Prepared, findings: Findings) -> Plan:
         search = PairSearchPlan(wanted.count, "greedy" if wanted.greedy else "fast", method)
         if wanted.count > (possible := math.comb(sum(not side.curve for side in sides.values()), 2) - len(pairs)):
             findings.warn("few-pairs", f"the features make only {possible} pairs to choose from", wanted.span)
-    size = sum(each.method.knots + 2 if each.method.knots else sides[each.name].axis.size for each in shapes)
+    size = sum(_coefficients(each.method, sides[each.name]) for each in shapes)
     if spec.learner and name == "least_squares" and size > _MOST_COEFFICIENTS:
         message = f"least squares takes at most {_MOST_COEFFICIENTS:,} coefficients, and this model has {size:,}"
         findings.error("limit", message, spec.learner.span, "use `learn boosting`")
@@ -78,7 +83,25 @@ def build_plan(prepared: Prepared, findings: Findings) -> Plan:
         tuple(sorted(pairs, key=lambda each: each.name)),
         search,
         repairs,
+        _blend(prepared, shapes, sides),
     )
+
+
+def _coefficients(method: Method, side: Side) -> int:
+    """About how many least squares fits."""
+    return min(method.knots + 2, side.axis.size) if method.knots else side.axis.size
+
+
+def _blend(prepared: Prepared, shapes: tuple[ShapePlan, ...], sides: dict[str, Side]) -> Method | None:
+    """For a GAM that leaves its learner and some shape unnamed, and asks for no trees."""
+    spec, spline = prepared.spec, Method("spline", knots=_BLEND_KNOTS)
+    kinds = [each.kind for each in (*spec.features, spec.all_features) if each]
+    if spec.learner or all(kinds) or any(kind and kind.name == "trees" for kind in kinds):
+        return None
+    size = sum(
+        _coefficients(spline if each.method.kind == "trees" else each.method, sides[each.name]) for each in shapes
+    )
+    return spline if size <= _MOST_BLEND_COEFFICIENTS and prepared.evidence.rows.size <= _MOST_BLEND_ROWS else None
 
 
 def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:

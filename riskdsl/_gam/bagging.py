@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from riskdsl._gam.bags import Bagged, Bags
+from riskdsl._gam.blending import blended
 from riskdsl._gam.fading import faded
 from riskdsl._gam.sample import Fitted, Part, Sample
 from riskdsl._ir.arrays import Floats
@@ -33,6 +34,9 @@ class Bagging:
         if not self._boosted:
             self.watch.stage = "boosting the shapes"
             self._boosted = self._in_bags(self.singles, {})
+            if self.plan.blend and self.watch.left:
+                self.watch.stage = "blending with splines"
+                self._boosted = blended(self._boosted, self.singles, self.plan.blend, self.sample, self.watch)
         if not pairs:
             return self._averaged(self.singles, self._boosted)
         self.watch.stage = "boosting the pairs"

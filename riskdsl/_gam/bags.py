@@ -17,7 +17,7 @@ from riskdsl._gam.sample import Part, Sample
 from riskdsl._gam.steppers import SmoothStepper, Stepper, TreeStepper
 from riskdsl._gam.tolerances import LEAST_IMPROVEMENT, SETTLED_SCORE, SINGLE_TINY
 from riskdsl._gam.trees import Draws
-from riskdsl._ir.arrays import Array, Floats, Mask
+from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.plan import Learner
 from riskdsl._ir.watch import Watch
@@ -33,9 +33,6 @@ _SPLIT_CYCLE = 6
 _EARLY_ROUNDS = 10
 _LOW_RATE = 0.2
 _WEIGH_EVERY = 8
-# A merged row of this many rows, and this share of all, is too much to hold out whole.
-_HEAVY_ROWS = 5
-_HEAVY_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +41,7 @@ class Bagged:
 
     tables: dict[str, Floats]
     loss: float
-    held_out: Mask  # by row and bag
+    held_out: Array  # the weight, by row and bag
 
 
 class Bags:
@@ -82,11 +79,7 @@ class Bags:
     def _draw_rows(self, learner: Learner) -> None:
         """Each bag holds out the next stretch of one shuffle or, without a holdout, is a bootstrap sample."""
         sample, weight = self.sample, self.sample.weight
-        # A merged row is held out whole, since its copies would vouch for each other. But where repeats are
-        # plainly separate cases, or are all that there is to learn from, each copy is drawn by itself.
-        is_heavy = (weight >= _HEAVY_ROWS) & (weight > _HEAVY_SHARE * weight.sum())
-        copies = np.round(weight).astype(np.int64)
-        divided = np.flatnonzero((copies > 1) & (is_heavy | sample.has_twin | sample.fills_a_level))
+        copies, divided = np.round(weight).astype(np.int64), np.flatnonzero(sample.has_separate_copies)
         cluster = sample.outcomes.cluster
         if cluster is None:
             place = (self._random.permutation(len(weight)) + 0.5) / len(weight)
@@ -125,7 +118,7 @@ class Bags:
         tables, loss = (self._boost if learner.name == "boosting" else self._backfit)(learner, steppers)
         by_name = zip((part.name for part in moving), tables, strict=True)
         in_units = {name: table.T.astype(np.float64) * self._unit for name, table in by_name}
-        return Bagged(in_units, loss, self._held_out > 0)
+        return Bagged(in_units, loss, self._held_out)
 
     def _renew(self) -> float:
         """Returns the loss on the held-out rows."""

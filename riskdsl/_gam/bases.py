@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
+from scipy.special import ndtri
 
 from riskdsl._gam.sample import Part, Sample
 from riskdsl._gam.tolerances import TINY
@@ -32,8 +33,12 @@ class Basis:
     regular: tuple[int, ...]
 
 
-def _splines(axis: Axis, regular: int, knots: int) -> tuple[Floats, Floats]:
-    """B-splines at the axis's points, and the rows whose squares measure bending."""
+def _splines(axis: Axis, regular: int, knots: int, by_rank: bool) -> tuple[Floats, Floats]:
+    """B-splines at the axis's points, and the rows whose squares measure bending.
+
+    `by_rank` measures it against the points' normal scores. That is the feature itself if it is normal, and its
+    logarithm if it is lognormal, so the shape that costs nothing does not run off along a long tail.
+    """
     if axis.form == "levels" or regular < 3:
         return np.eye(regular), np.zeros((0, regular))
     edges = np.array(axis.edges)
@@ -42,13 +47,13 @@ def _splines(axis: Axis, regular: int, knots: int) -> tuple[Floats, Floats]:
         if axis.interpolates
         else np.convolve([2 * edges[0] - edges[1], *edges, 2 * edges[-1] - edges[-2]], [0.5, 0.5], "valid")
     )
+    centres = ndtri((np.arange(regular) + 0.5) / regular) if by_rank else points
     if regular <= knots + 2:
-        matrix, centres = np.eye(regular), points
+        matrix = np.eye(regular)
     else:
-        inner = points[np.linspace(0, regular - 1, knots).round().astype(np.int64)]
-        padded = np.concatenate([[inner[0]] * 3, inner, [inner[-1]] * 3])
-        matrix = BSpline.design_matrix(points, padded, 3).toarray()
-        centres = np.convolve(padded[1:-1], [1 / 3] * 3, "valid")
+        padded = np.pad(np.linspace(0, regular - 1, knots).round().astype(np.int64), 3, "edge")
+        matrix = BSpline.design_matrix(points, points[padded], 3).toarray()
+        centres = np.convolve(centres[padded[1:-1]], [1 / 3] * 3, "valid")
     # Changes of slope, in units of the spacing there: straight lines are free, and long tails may bend.
     gaps = np.maximum(np.diff(centres), TINY)
     slopes = np.diff(np.eye(len(centres)), axis=0) / gaps[:, None]
@@ -64,11 +69,11 @@ def _order(side: Side, regular: int, size: int) -> Floats:
     return np.concatenate([steps[: 0 if side.may_fall else None], -steps[: 0 if side.may_rise else None]])
 
 
-def basis_of(part: Part, sample: Sample) -> Basis:
+def basis_of(part: Part, sample: Sample, by_rank: bool = False) -> Basis:
     matrices, bends, counts = [], [], []
     for axis, regular in zip(part.axes, part.regular, strict=True):
         matrix, bend = (
-            _splines(axis, regular, part.method.knots)
+            _splines(axis, regular, part.method.knots, by_rank)
             if part.method.knots
             else (np.eye(regular), np.zeros((0, regular)))
         )

@@ -14,8 +14,16 @@ from riskdsl._gam.bases import basis_of, without_unseen
 from riskdsl._gam.clusters import Clusters
 from riskdsl._gam.penalties import Penalties
 from riskdsl._gam.sample import Fitted, Part, Sample
-from riskdsl._gam.tolerances import DIAGONAL_JITTER, LOSS_ROUNDING, SETTLED_FIT, SETTLED_FREEDOM, SETTLED_LOSS, TINY
-from riskdsl._ir.arrays import Floats
+from riskdsl._gam.tolerances import (
+    DIAGONAL_JITTER,
+    LOSS_ROUNDING,
+    NEGLIGIBLE_WEIGHT,
+    SETTLED_FIT,
+    SETTLED_FREEDOM,
+    SETTLED_LOSS,
+    TINY,
+)
+from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.watch import Watch
 
 _ROWS_AT_ONCE = 16_384
@@ -50,7 +58,7 @@ class LeastSquares:
     def __init__(self, sample: Sample, parts: list[Part], offset: Floats) -> None:
         self.sample, self.parts = sample, parts
         self.offset = offset + sample.intercept(offset)
-        self.bases = [without_unseen(basis_of(part, sample), part, sample) for part in parts]
+        self.bases = [without_unseen(basis_of(part, sample, part.learns_its_bends), part, sample) for part in parts]
         ends = np.cumsum([1, *(basis.matrix.shape[1] for basis in self.bases)]).tolist()
         self.blocks = [slice(start, end) for start, end in pairwise(ends)]
         self.coefficients = np.zeros(ends[-1])
@@ -173,6 +181,22 @@ class LeastSquares:
             if not watch.left or (is_smoothed and before - after <= SETTLED_LOSS * abs(after)):
                 break
         return self
+
+    def without(self, held_out: Array) -> dict[str, Floats]:
+        """Each shape's tables by bag: one Newton step from this fit, on the weights that each bag keeps."""
+        weight, penalty = self.sample.weight, self.penalties.matrix()
+        gradient, curvature = self.sample.derivatives(self._linear(self.coefficients))
+        gram, solutions = self._weighted_products(curvature), []
+        for share in (held_out / weight[:, None]).T:
+            kept = gram - self._weighted_products(curvature * share)
+            kept[0, 0] += NEGLIGIBLE_WEIGHT * gram[0, 0]  # a bag may hold out the only cluster
+            right = kept @ self.coefficients - self._summed(gradient * (1 - share))
+            solutions.append(_solve(_regular(kept + penalty), right, self._order))
+        by_bag = np.array(solutions)
+        return {
+            part.name: by_bag[:, block] @ basis.matrix.T
+            for part, basis, block in zip(self.parts, self.bases, self.blocks, strict=True)
+        }
 
     def fits(self) -> list[Fitted]:
         """With draws from the coefficients' covariance as the deviations."""

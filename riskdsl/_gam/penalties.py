@@ -23,7 +23,7 @@ from riskdsl._ir.arrays import Floats
 Aspect = Literal["bends", "slope", "levels", "codes", "pair"]
 
 # Each aspect's usual τ² before any data, in log odds, logarithms or the outcome's standard deviations.
-_EXPECTED: dict[Aspect, float] = {"bends": 0.02, "slope": 0.1, "levels": 0.2, "codes": 0.2, "pair": 1.0}
+_EXPECTED: dict[Aspect, float] = {"bends": 0.03, "slope": 0.1, "levels": 0.2, "codes": 0.2, "pair": 1.0}
 # In degrees of freedom: a shape's trust in the usual variance, and the usual variance's in the expected one.
 _TRUST: dict[Aspect, float] = {"bends": 1.0, "slope": 2.0, "levels": 2.0, "codes": 2.0, "pair": 0.0}
 _TRUST_IN_EXPECTED = 1.0
@@ -125,16 +125,16 @@ def _usual(squares: Floats, freedom: Floats, trust: float, expected: float) -> f
 def _penalties_of(shape: int, part: Part, basis: Basis, shares: Floats, rare: Floats) -> Iterator[Penalty]:
     """`shares` are those of the rows in each cell of the table."""
     centred = basis.matrix - shares @ basis.matrix
-    is_pair, is_smoothed = len(part.sides) == 2, part.method.kind == "spline" and part.method.penalty is None
+    is_pair = len(part.sides) == 2
     if (cells := np.flatnonzero(rare)).size:
         matrix = centred[cells].T * rare[cells] @ centred[cells]
         aspect: Aspect = "levels" if part.method.kind == "levels" else "codes"
         rank = 0 if is_pair else min(len(cells), int(np.count_nonzero(shares)) - 1)
         yield Penalty(shape, aspect, matrix, rank, FIXED_VARIANCE if is_pair else _EXPECTED[aspect])
-    if is_smoothed and is_pair:
-        yield Penalty(shape, "pair", basis.roughness, len(basis.roughness), _EXPECTED["pair"])
-    elif is_smoothed:
+    if part.learns_its_bends:
         yield from _spline_penalties(shape, basis, shares[: part.regular[0]])
+    elif part.method.kind == "spline" and part.method.penalty is None:
+        yield Penalty(shape, "pair", basis.roughness, len(basis.roughness), _EXPECTED["pair"])
 
 
 def _spline_penalties(shape: int, basis: Basis, shares: Floats) -> Iterator[Penalty]:

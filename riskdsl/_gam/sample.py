@@ -27,6 +27,9 @@ from riskdsl._scoring.predict import corners, locate
 
 # The golden ratio in 64 bits, which spreads the rows' slots over their hash.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+# A merged row of this many rows, and this share of all, is too much to hold out whole.
+_HEAVY_ROWS = 5
+_HEAVY_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,11 @@ class Part:
     @property
     def regular(self) -> list[int]:
         return [axis.size - side.feature.extra_slots for side, axis in zip(self.sides, self.axes, strict=True)]
+
+    @property
+    def learns_its_bends(self) -> bool:
+        """A spline of one feature, whose penalty the data choose."""
+        return self.method.kind == "spline" and self.method.penalty is None and len(self.sides) == 1
 
     @cached_property
     def design(self) -> Any:
@@ -118,6 +126,15 @@ class Sample:
             stands_alone = (slot >= part.regular[0]) | (shape.method.kind == "levels")
             found |= stands_alone & (2 * self.weight > np.bincount(slot, self.weight)[slot])
         return found
+
+    @cached_property
+    def has_separate_copies(self) -> Mask:
+        """A merged row is held out whole, since its copies would vouch for each other.
+
+        But where repeats are plainly separate cases, or are all that there is to learn from, each is drawn by itself.
+        """
+        is_heavy = (self.weight >= _HEAVY_ROWS) & (self.weight > _HEAVY_SHARE * self.weight.sum())
+        return np.asarray((np.round(self.weight) > 1) & (is_heavy | self.has_twin | self.fills_a_level))
 
     def part(self, shape: ShapePlan, axes: tuple[Axis, ...] | None = None) -> Part:
         sides = tuple(self.plan.sides[name] for name in shape.features)

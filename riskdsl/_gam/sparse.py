@@ -35,7 +35,9 @@ def within_limits(
         importance = {shape.name: shape.importance for shape in shapes}
         while excess(kept) > before // 2:
             options = [
-                fewer for name in sorted(kept) if (fewer := dropped(kept, name)) and excess(fewer) < excess(kept)
+                fewer
+                for name in sorted(kept)
+                if (fewer := dropped(kept, name)) is not None and excess(fewer) < excess(kept)
             ]
             if not options:
                 break

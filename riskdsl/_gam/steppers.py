@@ -104,7 +104,7 @@ class SmoothStepper(Stepper):
     def __init__(self, part: Part, sample: Sample, learner: Learner, row_curvature: float, start: Array | None) -> None:
         super().__init__(part, sample, learner, row_curvature, start)
         self.smoothing = part.method.penalty
-        self._basis = basis_of(part, sample)
+        self._basis = basis_of(part, sample, self.refits and part.learns_its_bends)
         self._axes = _axes(part, self._basis.sizes, self._basis.regular)
         self._coefficients = np.linalg.lstsq(self._basis.matrix, self.table, rcond=None)[0]
 

@@ -79,7 +79,7 @@ class RepairPlan(_Part, frozen=True):
 
 
 class Plan(_Part, frozen=True):
-    """`shapes` are in the order of fitting."""
+    """`shapes` are in the order of fitting. With `blend`, least squares fits them too, with this in place of trees."""
 
     link: LinkName
     family: FamilyPlan
@@ -90,6 +90,7 @@ class Plan(_Part, frozen=True):
     pairs: tuple[ShapePlan, ...]
     pair_search: PairSearchPlan | None
     repairs: tuple[RepairPlan, ...]
+    blend: Method | None = None
 
 
 MOST_PAIR_CELLS = 20_000
