@@ -70,7 +70,7 @@ def fasterrisk(shared: Path, work: Path) -> None:
             program = compile_file(_variant(shared, work, name, f"scale auto\nuse at most {size} terms"))
             problem = program._compiled.lowered.problem
             repeats = problem.weight.astype(int)
-            x, y = problem.values(range(len(problem.terms))).T, problem.positive[problem.stratum]
+            x, y = problem.values(range(len(problem.terms))).T, problem.outcomes.y
             np.savez(work / "matrix.npz", x=x.repeat(repeats, axis=0), y=y.repeat(repeats))
             peer = run(python, Path(__file__).with_name("fasterrisk_peer.py"), work / "matrix.npz", size).result
             for _ in ("to warm the process", "timed"):

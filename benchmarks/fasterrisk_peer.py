@@ -1,6 +1,6 @@
 """Runs FasterRisk on a saved matrix, in its own environment because it needs NumPy 1.
 
-Usage: python fasterrisk_peer.py MATRIX.npz TERMS. Prints its best loss and seconds as JSON.
+Usage: python fasterrisk_peer.py MATRIX.npz TERMS. Prints its best card, loss and seconds as JSON.
 """
 
 import json
@@ -18,8 +18,9 @@ optimizer.optimize()
 scales, intercepts, points = optimizer.get_models()
 seconds = time.perf_counter() - start
 losses = [
-    np.logaddexp(0, -y * (x @ card + intercept) / scale).mean()
+    np.logaddexp(0, -y * (x @ card + intercept) / scale).mean() if np.abs(card).max() <= 5 else np.inf
     for scale, intercept, card in zip(scales, intercepts, points, strict=True)
-    if np.abs(card).max() <= 5
 ]
-print(json.dumps({"loss": float(min(losses)), "seconds": seconds}))
+best = int(np.argmin(losses))
+card = {"points": points[best].tolist(), "intercept": float(intercepts[best]), "scale": float(scales[best])}
+print(json.dumps({"loss": float(losses[best]), "seconds": seconds, **card}))

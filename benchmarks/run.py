@@ -12,6 +12,7 @@ from pathlib import Path
 import cards
 import fairness
 import gams
+import new_people
 import promises
 import scale
 import scorecards
@@ -25,12 +26,17 @@ SUITES = {
         cards.reach,
         cards.fasterrisk,
         cards.solvers,
+        new_people.small_cards,
+        new_people.first_scorecards,
+        new_people.many_rows,
+        new_people.small_cohorts,
         scorecards.scorecards,
         gams.ebm,
         gams.ebm_pairs,
         gams.splines,
         gams.learners,
         survival.survival,
+        survival.cox_proofs,
         survival.survival_scale,
         promises.promises,
         promises.shrinking,

@@ -266,7 +266,11 @@ class StudiedFit(TypedDict):
     error: NotRequired[str]
     fold: NotRequired[int]
     value: NotRequired[float | str]
+    limit: NotRequired[float]  # of the `fair` statement that a sweep varies
+    fairness: NotRequired[ConstraintResult]  # that statement's verdict
+    loss: NotRequired[float | None]
     objective: NotRequired[float | None]
+    bound: NotRequired[float | None]
     gap: NotRequired[float | None]
     rows: NotRequired[int]
     weight: NotRequired[float]
@@ -275,6 +279,7 @@ class StudiedFit(TypedDict):
     constraints: NotRequired[list[ConstraintResult]]
     one_answer: NotRequired[bool]
     baselines: NotRequired[dict[str, Metrics]]
+    reference: NotRequired[dict[str, float]]
     cv: NotRequired["CrossValidation"]
 
 
@@ -305,6 +310,7 @@ class CrossValidation(_Means):
     """`metrics` are the folds' means, by their weights. `pooled` judges all out-of-fold predictions as one table."""
 
     pooled: Metrics
+    fairness: NotRequired[ConstraintResult | None]  # in a frontier, of all folds' decisions together
     horizons: NotRequired[list[_PooledAtHorizon]]
     failed: int
     terms: list[_TermCount]
@@ -343,10 +349,30 @@ class Validation(TypedDict):
     warnings: NotRequired[list[dict[str, str | int | None]]]
 
 
+class Frontier(TypedDict, total=False):
+    """Of a sweep over a `fair` limit. It is empty if the model has no fit even without that statement.
+
+    Among the models `within` a share of the `best` objective, the fairest has `reached` this ratio or gap, and the next
+    stricter limit is `not_reached`. That is `proved` if it is also the first limit to be `ruled_out`.
+    """
+
+    line: int
+    by_ratio: bool
+    best: float
+    within: float
+    unlimited: StudiedFit
+    reached: float | None
+    not_reached: float | None
+    ruled_out: float | None
+    proved: bool
+    sentence: str
+
+
 class Sweep(TypedDict):
     kind: str
     parameter: str
     rows: list[StudiedFit]
+    frontier: NotRequired[Frontier]
 
 
 class _Candidate(TypedDict):

@@ -24,6 +24,7 @@ class Case:
     penalty: float = 0.0
     intercepts: range = range(-45, 46)
     decide: float | None = 0.5
+    top: float | None = None
     goal: object = None
     on_points: list = field(default_factory=list)
     on_decisions: list = field(default_factory=list)
@@ -64,6 +65,7 @@ class Case:
                 "positives": tp + fp,
                 "error": (fp + fn) / (tp + fp + fn + tn),
                 "positive_rate": (tp + fp) / (tp + fp + fn + tn),
+                "negative_rate": (tn + fn) / (tp + fp + fn + tn),
             }[name]
 
     def is_calibrated(self, linear):
@@ -77,7 +79,7 @@ class Case:
         return np.all([np.ones(len(yes), dtype=bool), *(test(yes) for test in self.on_decisions)], axis=0)
 
 
-def random_case(seed, features=3, widest=2, is_rule=None, auto=True):
+def random_case(seed, features=3, widest=2, is_rule=None, auto=True, top=False):
     random = np.random.default_rng(seed)
 
     def chance(share):
@@ -124,6 +126,8 @@ def random_case(seed, features=3, widest=2, is_rule=None, auto=True):
     _add_structure(case, random, chance, pick)
     _add_objective(case, chance, pick, auto)
     _add_rates(case, chance, pick)
+    if top:
+        _decide_by_the_top(case, pick)
     return case
 
 
@@ -211,6 +215,18 @@ def _add_rates(case, chance, pick):
         state("fair positive_rate across g ratio 80%", four_fifths)
 
 
+def _decide_by_the_top(case, pick):
+    case.decide, case.top, ratio = None, pick(0.15, 0.25, 0.5), pick(0.7, 0.9)
+    case.lines = [each for each in case.lines if not each.startswith("decide")]
+    case.lines += [f"decide top {case.top}", f"fair negative_rate across g ratio {ratio}"]
+
+    def is_fair(yes):
+        rates = [case.rate("negative_rate", yes, rows) for rows in (case.in_first_group, ~case.in_first_group)]
+        return np.minimum(*rates) >= ratio * np.maximum(*rates) - TINY
+
+    case.on_decisions.append(is_fair)
+
+
 def _log_loss(case, linear):
     return np.logaddexp(0, linear * (1 - 2 * case.y)) @ case.weight / case.weight.sum()
 
@@ -262,6 +278,8 @@ def _best_with(case, points, x):
         )
     cuts = np.append(np.unique(score.round(10)), math.inf)
     works = case.allowed(score >= cuts[:, None] - TINY)
+    if case.top:
+        works = works[case.rate("positive_rate", score >= cuts[:, None] - TINY) >= case.top - TINY][-1:]
     if case.decide is None and not works.any():
         return math.inf, 0
     worst = points[0] + sum(min(each * x[:, at].min(), each * x[:, at].max()) for at, each in enumerate(points) if at)

@@ -32,6 +32,7 @@ def parts_of_rates(yes: Mask, positive: Mask) -> dict[str, tuple[Mask, Mask]]:
         "tpr": (yes, positive), "fnr": (~yes, positive), "fpr": (yes, ~positive), "tnr": (~yes, ~positive),
         "ppv": (positive, yes), "npv": (~positive, ~yes),
         "error": (yes != positive, everyone), "accuracy": (yes == positive, everyone), "positive_rate": (yes, everyone),
+        "negative_rate": (~yes, everyone),
     }  # fmt: skip
 
 

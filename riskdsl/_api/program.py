@@ -163,6 +163,7 @@ class Program:
     ) -> Sweep:  # fmt: skip
         """One fit for each size in `terms`, or each value of the constant in `vary`, as `riskdsl sweep --json`."""
         from riskdsl._bind.folds import Folds
+        from riskdsl._report.sweep_text import frontier_sentence
         from riskdsl._studies.sweep import sweep, with_size, with_value
 
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
@@ -177,11 +178,10 @@ class Program:
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
         dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed) if folds else None
-        return {
-            "kind": prepared.spec.kind.value,
-            "parameter": name,
-            "rows": cast(Any, sweep(prepared, specs, dealt, request, scheduler or cluster)),
-        }
+        result = sweep(prepared, specs, dealt, request, scheduler or cluster)
+        if found := result.get("frontier"):
+            found["sentence"] = frontier_sentence(found, is_card=prepared.spec.kind.is_card)
+        return cast(Sweep, {"kind": prepared.spec.kind.value, "parameter": name} | result)
 
     def _request(
         self,

@@ -17,6 +17,7 @@ from riskdsl._constraints.affine import affine
 from riskdsl._constraints.context import Evidence, Expansion, Offer
 from riskdsl._constraints.fairness import groups
 from riskdsl._constraints.points import domain_for
+from riskdsl._constraints.rates import top_share
 from riskdsl._data.table import factorize
 from riskdsl._diagnostics import Findings, listing, mistake
 from riskdsl._ir import limits
@@ -24,7 +25,7 @@ from riskdsl._ir.arrays import Array, Floats, Ints
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Term
-from riskdsl._ir.problem import Block, Primitive, Problem
+from riskdsl._ir.problem import Block, Primitive, Problem, YesBound
 from riskdsl._ir.spec import Fair, Points, PointsAcross, RateLimit, RiskLimit
 from riskdsl._ir.stated_points import has_fixed_points, stated_lines
 from riskdsl._ir.values import Values
@@ -94,6 +95,8 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
         with findings.catching(statement.span):
             primitives += _constraints.expand(statement, expansion)
     findings.raise_if_failed()
+    if spec.decide and spec.decide.top and any(isinstance(each, YesBound) for each in primitives):
+        primitives.insert(0, top_share(spec.decide, spec.decide.top, subgroups))  # else the cut cannot matter
 
     flags = np.zeros((len(terms), len(examples)), dtype=np.uint8)
     amounts, slot = list[Array](), np.full(len(terms), -1, dtype=np.int64)

@@ -204,11 +204,15 @@ def _decide(node: Node, scope: Scope) -> None:
     test = node[0]
     if _is_word(test, "auto"):
         scope.spec.decide = spec.Decide(node.span, node.text, None)
+    elif test.kind == "top":
+        if not 0 < (share := exact(scope.number(test[0], "the share", 0, 1))) < 1:
+            raise mistake("bad-value", "the share lies strictly between 0% and 100%", test[0].span)
+        scope.spec.decide = spec.Decide(node.span, node.text, None, top=share)
     elif test.kind == "compare" and _is_word(test[0], "risk") and test[1].value in (">=", ">"):
         risk = _risk(exact(scope.number(test[2], "the risk", 0, 1)), test[2])
         scope.spec.decide = spec.Decide(node.span, node.text, risk, test[1].value == ">")
     else:
-        raise mistake("bad-value", "expected `risk >= ...` or `auto`", test.span, "try `decide risk >= 30%`")
+        raise mistake("bad-value", "expected `risk >= ...`, `top ...` or `auto`", test.span, "try `decide risk >= 30%`")
 
 
 def _bands(node: Node, scope: Scope) -> None:

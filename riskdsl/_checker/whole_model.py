@@ -110,7 +110,7 @@ def _refuse_under_censoring(scope: Scope, statements: list[Node]) -> None:
     spec, unknown = scope.spec, "it counts events, and whether a row that left early had one is not known"
     reasons = {each.span: unknown for each in spec.constraints if isinstance(each, RateLimit | Fair)}
     for node in statements:
-        if node.kind == "decide" and spec.decide and spec.decide.risk is None:
+        if node.kind == "decide" and spec.decide and not (spec.decide.risk or spec.decide.top):
             reasons[node.span] = unknown
         elif node.kind == "intercept":
             reasons[node.span] = "the baseline hazard takes the place of an intercept"

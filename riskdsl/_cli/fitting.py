@@ -181,7 +181,7 @@ def sweep(
     **settings: Any,
 ) -> None:
     """Fit a model at several sizes, or at several values of a constant."""
-    from riskdsl._report import results_text
+    from riskdsl._report import sweep_text
 
     if (vary is None) == (settings["terms"] is None):
         raise click.UsageError("give either --terms or --vary")
@@ -193,12 +193,19 @@ def sweep(
     program = _program(model, data, constants, output)
     with progress_line() as progress:
         result = program.sweep(vary=values, **settings, progress=progress)
-    print_json(result) if as_json else click.echo(results_text.sweep(result))
+    print_json(result) if as_json else click.echo(sweep_text.sweep(result))
     if output:
         from riskdsl._report import drawing, plots
 
         with replacing(output) as scratch:
-            scratch.write_bytes(drawing.drawn(plots.sweep, result, panels=2, format=output.suffix.lower()[1:]))
+            scratch.write_bytes(
+                drawing.drawn(
+                    plots.frontier if result.get("frontier") else plots.sweep,
+                    result,
+                    panels=2,
+                    format=output.suffix.lower()[1:],
+                )
+            )
 
 
 @click.command()

@@ -17,6 +17,7 @@ _MEASURES = {
     "tpr": (1, 0, 0, 0, "positive"), "fnr": (0, 0, 1, 0, "positive"),
     "fpr": (0, 1, 0, 0, "negative"), "tnr": (0, 0, 0, 1, "negative"),
     "error": (0, 1, 1, 0, "training"), "accuracy": (1, 0, 0, 1, "training"), "positive_rate": (1, 1, 0, 0, "training"),
+    "negative_rate": (0, 0, 1, 1, "training"),
 }  # fmt: skip
 
 

@@ -1,16 +1,19 @@
-"""`require` on rates and counts."""
+"""`require` on rates and counts, and `decide top`."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from fractions import Fraction
+
+import numpy as np
 
 from riskdsl._constraints.affine import affine
 from riskdsl._constraints.context import SIDES, Evidence, Expansion, Judgement
 from riskdsl._constraints.tally import Tally, meets, show
 from riskdsl._diagnostics import mistake
-from riskdsl._ir.arrays import Mask
-from riskdsl._ir.model import Verdict
-from riskdsl._ir.problem import YesBound
-from riskdsl._ir.spec import COUNTS, RateLimit
+from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.model import SCORE_TOLERANCE, Verdict
+from riskdsl._ir.problem import TopShare, YesBound
+from riskdsl._ir.spec import COUNTS, Decide, RateLimit
 
 _RATIOS = {"ppv": ("tp", "positives"), "npv": ("tn", "negatives")}
 
@@ -27,6 +30,21 @@ def expand(statement: RateLimit, context: Expansion) -> Iterator[YesBound]:
     total = affine(factors, subgroups, among, f" where {statement.when}" if statement.when else "")
     for side in SIDES[statement.op]:
         yield (total * side).at_most(side * limit, statement, strict=statement.op in ("<", ">"))
+
+
+def top_share(statement: Decide, share: Fraction, subgroups: Evidence) -> TopShare:
+    at_least = affine({"positive_rate": Fraction(-1)}, subgroups, subgroups.where(None))
+    return TopShare(statement, at_least.factors, -share)
+
+
+def top_cut(share: Fraction, score: Floats, evidence: Evidence) -> float:
+    """Just under the highest score that, with those above it, takes in this share of the weight."""
+    scores, whole = np.unique(score)[::-1], evidence.total(evidence.where(None))
+
+    def is_enough(place: int) -> bool:
+        return meets(evidence.total(score >= scores[place] - SCORE_TOLERANCE) / whole, ">=", share, evidence, False)
+
+    return float(scores[bisect_left(range(len(scores)), True, key=is_enough)] - SCORE_TOLERANCE)
 
 
 def holds(statement: RateLimit, context: Judgement) -> Verdict:

@@ -43,6 +43,7 @@ class Tally:
             "tpr": (tp, tp + fn), "fnr": (fn, tp + fn), "fpr": (fp, fp + tn), "tnr": (tn, fp + tn),
             "ppv": (tp, tp + fp), "npv": (tn, tn + fn),
             "error": (fp + fn, self.size), "accuracy": (tp + tn, self.size), "positive_rate": (tp + fp, self.size),
+            "negative_rate": (tn + fn, self.size),
         }[rate]  # fmt: skip
 
 

@@ -50,6 +50,7 @@ def fit_card(
         spec.seed if request.seed is None else request.seed,
         request.alternatives + 1,
         may_end_early=request.time_limit is None and "time" not in options,
+        known=request.known,
     )
     answer = choice.solve(name, problem, effort, watch, findings)
     result: dict[str, Any] = {

@@ -16,6 +16,7 @@ from riskdsl._fitting.published import Published, as_published
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.model import Column, Model
 from riskdsl._ir.plan import Plan
+from riskdsl._ir.problem import Known
 from riskdsl._ir.spec import Spec
 from riskdsl._ir.watch import ProgressCallback
 
@@ -59,6 +60,7 @@ class Request:
     seed: int | None = None
     alternatives: int = 0
     progress: ProgressCallback | None = None
+    known: Known = field(default_factory=Known)
 
     def __post_init__(self) -> None:
         for name, low, high in (

@@ -11,10 +11,11 @@ from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, counted, listing
 from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import percent, spell, spell_name
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import SLOPE_RANGE
-from riskdsl._ir.spec import Fair, Monotone, Sign
+from riskdsl._ir.spec import CALIBRATION, Fair, Monotone, RateLimit, Sign
 from riskdsl._ir.stated_points import has_fixed_points, stated_lines
 from riskdsl._scoring import predict
 
@@ -26,6 +27,13 @@ _FLAT_SHARE = 0.5
 # The usual least number of events for each candidate, and the least calibration slope that Riley's criterion accepts.
 _EVENTS_A_CANDIDATE = 10
 _LEAST_SLOPE = 0.9
+# A decision is of next to no use with a sensitivity or specificity under the first, or a Youden index under the second.
+_HARDLY_ANYONE = 0.05
+_NO_BETTER_THAN_CHANCE = 0.02
+# Ties are many if they add this share to those predicted positive, or take it from the others.
+_MANY_TIES = 0.5
+# In log odds, beyond what a whole intercept explains.
+_PLAIN_SHIFT = 0.15
 
 
 def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None:
@@ -39,7 +47,7 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
         message = f"hazards are plainly not proportional: effects change with time for {listing(changing)}"
         hint = "risks may be off at some horizons; the report's curves show where"
         findings.warn("not-proportional", message, prepared.spec.header, hint)
-    _warn_of_one_answer(model, prepared, findings)
+    _warn_of_hollow_limits(model, prepared, findings)
     if model.kind.is_card:
         _warn_of_few_events(model, prepared, findings)
         _warn_of_reversed_terms(model, prepared, findings)
@@ -136,12 +144,50 @@ def _warn_of_few_events(model: Model, prepared: Prepared, findings: Findings) ->
         findings.warn("few-events", message, spec.header, hint)
 
 
-def _warn_of_one_answer(model: Model, prepared: Prepared, findings: Findings) -> None:
-    rate = model.training.metrics["positive_rate"]
-    if rate in (0, 1) and (model.kind.only_decides or any(each.on_rows for each in model.result.constraints)):
-        message = f"this {'card' if model.kind.is_card else 'GAM'} says {'yes' if rate else 'no'} to every training row"
+def _warn_of_hollow_limits(model: Model, prepared: Prepared, findings: Findings) -> None:
+    """Limits that were met by a decision that sorts hardly anyone, or by risks that are plainly off."""
+    spec, found = prepared.spec, model.training.metrics
+    rate, tpr, fpr = (found[name] or 0.0 for name in ("positive_rate", "tpr", "fpr"))
+    limits = [each for each in prepared.constraints if isinstance(each, RateLimit | Fair)]
+    fair = next((each for each in limits if isinstance(each, Fair) and each.measures != (CALIBRATION,)), None)
+    top, what = spec.decide.top if spec.decide else None, "card" if model.kind.is_card else "GAM"
+    if found["positive_rate"] in (0, 1) and (model.kind.only_decides or limits):
+        message = f"this {what} says {'yes' if rate else 'no'} to every training row"
         hint = f"such a card meets every `fair` statement; add `require {'fpr <=' if rate else 'tpr >='} ...`"
-        findings.warn("one-answer", message, prepared.spec.header, hint)
+        findings.warn("one-answer", message, spec.header, hint)
+    elif spec.decide and top and rate - top > _MANY_TIES * min(top, 1 - top):
+        message = f"so many scores tie that {percent(rate)} of the training rows are predicted positive"
+        most = percent(top + _MANY_TIES * min(top, 1 - top) / 2)
+        hint = f"allow more terms or points, or add `require positive_rate <= {most}`"
+        findings.warn("hollow-limit", message, spec.decide.span, hint)
+    elif fair and not top and (min(tpr, 1 - fpr) < _HARDLY_ANYONE or tpr - fpr < _NO_BETTER_THAN_CHANCE):
+        rates = f"its sensitivity is {percent(tpr)}, and its specificity {percent(1 - fpr)}"
+        message = f"this holds of a decision that is of next to no use: {rates}"
+        hint = "require a least `tpr` and a greatest `fpr`" + ", or fix the share with `decide top 15%`" * bool(
+            model.family
+        )
+        findings.warn("hollow-limit", message, fair.span, hint)
+    shift, slack = (
+        found["calibration_intercept"] or 0.0,
+        0.0 if model.shapes or spec.scale is None else 0.5 / model.scale,
+    )
+    if (
+        limits
+        and not Decision.of(spec).is_free
+        and not model.risks
+        and spec.fixed_intercept is None
+        and abs(shift) > _PLAIN_SHIFT + slack
+    ):
+        observed = prepared.evidence.outcomes.mean(prepared.evidence.outcomes.y)
+        mean = observed / (found["observed_expected"] or 1)
+        means = f"their mean is {percent(mean)}, against {percent(observed)} observed"
+        message = f"the risks were moved to meet the limits: {means}"
+        findings.warn(
+            "hollow-limit",
+            message,
+            limits[0].span,
+            "`decide auto` or `decide top 15%` moves the cut-off, and leaves the risks right",
+        )
 
 
 def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings) -> None:

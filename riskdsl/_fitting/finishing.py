@@ -29,7 +29,7 @@ def with_baseline(model: Model, score: Floats, outcomes: Outcomes, times: tuple[
 
 
 def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:
-    """With its cut and its bands. `chosen_cut` counts only under `decide auto`."""
+    """With its cut and its bands. `chosen_cut` counts only under `decide auto` and `decide top`."""
     if not model.is_classifier:
         return model
     decision = Decision.of(spec)

@@ -41,7 +41,9 @@ def fit_gam(prepared: Prepared, plan: Plan, request: Request, watch: Watch, find
 
     learned = learn(evidence.outcomes)
     claim = Claim(_as_model(learned, prepared, plan), learned.loss)
-    if Decision.of(spec).is_free or any(isinstance(each, RateLimit | Fair) for each in prepared.constraints):
+    if (Decision.of(spec).is_free and not (spec.decide and spec.decide.top)) or any(
+        isinstance(each, RateLimit | Fair) for each in prepared.constraints
+    ):
         claim = _within_rates(claim.model, prepared, lambda outcomes: _as_model(learn(outcomes), prepared, plan), watch)
     if learned.cut_short or not watch.left:
         findings.warn("cut-short", "the fit was stopped early, so shapes may be rough and pairs absent", spec.header)

@@ -37,6 +37,7 @@ def rescaled(model: Model, slope: float, spec: Spec, evidence: Evidence) -> Mode
     family, outcomes = family_of(model), evidence.outcomes
     if not model.kind.is_card:
         model = replace(model, shapes=tuple(_scaled(each, slope) for each in model.shapes))
+        model = replace(model, cut=model.cut and slope * model.cut)
     else:
         model = replace(model, scale=model.scale / slope)
     score = predict.scores(model, evidence.rows)

@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from riskdsl._bind.card import limits_on_rows
 from riskdsl._bind.training import Prepared
+from riskdsl._constraints.rates import top_cut
 from riskdsl._diagnostics import Findings
 from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats
@@ -92,6 +93,7 @@ class _Limits:
         self.subgroup, primitives = limits_on_rows(prepared, Findings())
         self.outcomes, self.decision = prepared.evidence.outcomes, Decision.of(prepared.spec)
         self.family, self.threshold = family_for(prepared.family), float(expit(self.decision.logit))
+        self.evidence, self.top = prepared.evidence, prepared.spec.decide.top if prepared.spec.decide else None
         bounds = [each for each in primitives if isinstance(each, YesBound)]
         factors = np.array([each.factors for each in bounds], dtype=np.float64)
         factors = factors.reshape(len(bounds), self.subgroup.max() + 1)
@@ -130,6 +132,9 @@ class _Limits:
         cuts = np.concatenate([scores[:1] - _BEYOND, (scores[1:] + scores[:-1]) / 2, scores[-1:] + _BEYOND])
         # Scores that differ by rounding alone would not be told apart once an intercept is added.
         costs[1:-1][np.diff(scores) <= _ROUNDING * (1 + np.abs(scores).max())] = np.inf
+        if self.top:
+            place = np.searchsorted(scores, cut := top_cut(self.top, score, self.evidence))
+            return cut, float(costs[place])
         return float(cuts[costs.argmin()]), float(costs.min())
 
     def finished(self, model: Model, score: Floats) -> Steered:
@@ -159,11 +164,15 @@ def steered(first: Model, prepared: Prepared, refit: Callable[[Outcomes], Model]
     prices, steps, last = np.zeros(1), np.full(1, _FIRST_STEP), np.zeros(1)  # each grows to one for each limit
     for count in range(_MOST_FITS):
         score, own_cut = predict.scores(model, prepared.evidence.rows), limits.decision.cut(model.intercept, 1.0)
+        if limits.top:
+            own_cut = top_cut(limits.top, score, prepared.evidence)
+        if limits.top and not count:  # prices then work at the risk where the cut is
+            limits.threshold = float(expit(own_cut + model.intercept).clip(_LEAST_WORTH, 1 - _LEAST_WORTH))
         found = limits.finished(model, score)
         excess, on_decisions, on_risks = limits.linearised(score, own_cut, found.model.intercept)
         if (
             not count
-            and not limits.decision.is_free
+            and (limits.top or not limits.decision.is_free)
             and (limits.linearised(score, own_cut, model.intercept)[0] <= 0).all()
         ):
             return Steered(model, own_cut, 0.0)

@@ -14,6 +14,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints.bins import is_neutral
 from riskdsl._constraints.context import Judgement, Offer
 from riskdsl._constraints.points import points_lie_in
+from riskdsl._constraints.rates import top_cut
 from riskdsl._constraints.tally import Tally, show
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._families import family_of
@@ -50,7 +51,8 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     if not math.isfinite(score.sum()):
         hint = "lower the `rate`, or rescale the outcome"
         raise mistake("not-verified", "the fit did not stay finite", spec.header, hint)
-    model = with_decision(with_baseline(claim.model, score, evidence.outcomes, prepared.horizons), spec, claim.cut)
+    cut = top_cut(spec.decide.top, score, evidence) if spec.decide and spec.decide.top else claim.cut
+    model = with_decision(with_baseline(claim.model, score, evidence.outcomes, prepared.horizons), spec, cut)
     judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     if model.family:

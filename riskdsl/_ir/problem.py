@@ -100,6 +100,10 @@ class YesBound:
     strict: bool = False
 
 
+class TopShare(YesBound):
+    """At least a share of the weight is predicted positive, and only the highest cut that gives that counts."""
+
+
 @dataclass(frozen=True, eq=False)
 class GroupLimit:
     """No two groups of subgroups differ by more than `limit`, or have a ratio below it, in a nonlinear measure."""
@@ -150,6 +154,18 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Known:
+    """From fits of like problems: points that are worth a try, by term's name, and an objective that no card beats."""
+
+    starts: tuple[dict[str, int], ...] = ()
+    floor: float = -math.inf
+
+    def points(self, terms: Iterable[Term]) -> list[list[int]]:
+        names = [each.name for each in terms]
+        return [[start.get(name, 0) for name in names] for start in self.starts if set(start) <= set(names)]
+
+
+@dataclass(frozen=True)
 class Effort:
     """What a solver is asked for, beside its time. `cards` counts the best and its alternatives."""
 
@@ -159,6 +175,7 @@ class Effort:
     cards: int = 1
     any_card: bool = False
     may_end_early: bool = False  # nobody set the time limit, so it need not be used up
+    known: Known = field(default_factory=Known)
 
 
 @dataclass(frozen=True)
@@ -218,6 +235,11 @@ class Problem:
     def limits_predictions(self) -> bool:
         """Whether a statement limits what the card says, and not only its points."""
         return any(isinstance(each, YesBound | GroupLimit | ScoreBound) for each in self.primitives)
+
+    @property
+    def top_share(self) -> float | None:
+        """It is the first of the bounds on predicted positives, if there is one."""
+        return next((-float(each.limit) for each in self.each(TopShare)), None)
 
     @property
     def weight(self) -> Floats:

@@ -24,7 +24,7 @@ DEFAULT_POINTS = tuple(range(-5, 6))
 # In log odds. A bin with a larger effect holds next to no events, or nothing else.
 _LARGEST_EFFECT = 8
 
-RATES = ("tpr", "tnr", "fpr", "fnr", "error", "accuracy", "positive_rate")
+RATES = ("tpr", "tnr", "fpr", "fnr", "error", "accuracy", "positive_rate", "negative_rate")
 COUNTS = ("tp", "fp", "tn", "fn", "positives")
 PREDICTIVE_VALUES = ("ppv", "npv")
 CALIBRATION = "calibration"  # the mean risk less the observed rate
@@ -252,10 +252,11 @@ class Goal(Statement):
 
 @dataclass(frozen=True)
 class Decide(Statement):
-    """Yes from this risk on, or past it if `strict`. `None` lets the solver choose the score."""
+    """Yes from this risk on, or past it if `strict`. Without one, for the `top` share or as the solver chooses."""
 
     risk: Fraction | None
     strict: bool = False
+    top: Fraction | None = None
 
 
 @dataclass(frozen=True)

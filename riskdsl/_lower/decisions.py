@@ -1,8 +1,9 @@
 """Who is predicted positive: SLIM's indicator for each cell, the bounds on yeses, and a rule's objective."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyomo.core as pyo
 
 from riskdsl._convex.cells import Cells
 from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.model import SCORE_TOLERANCE
 from riskdsl._ir.problem import SLOPE_RANGE, Card, YesBound, common_step, decimal_step
 from riskdsl._lower.structure import Structure, weighted
 
@@ -67,7 +69,21 @@ def add_decisions(structure: Structure, cells: Cells, known: Card | None) -> lis
     indicators = [indicator(cell) for cell in range(len(cells.x))]
     for bound, load, (_, limit) in zip(bounds, loads, rows, strict=True):
         structure.require(weighted(load, indicators) <= limit, bound.origin)
+    if problem.top_share:
+        above = [structure.flag(partial(_is_above_the_cut, cells, cell)) for cell in range(len(cells.x))]
+        for is_above, x, highest in zip(above, cells.x, high, strict=True):
+            structure.require(weighted(x, structure.points) + shift <= float(highest) * is_above, bounds[0].origin)
+        # The rows above the cut's own score fall short of the share.
+        short = replace(
+            bounds[0], factors=tuple(-each for each in bounds[0].factors), limit=-bounds[0].limit, strict=True
+        )
+        factors, limit = problem.whole_row(short) or problem.unit_row(short)
+        structure.require(weighted(cells.sum(factors), above) <= limit, short.origin)
     return indicators
+
+
+def _is_above_the_cut(cells: Cells, cell: int, card: Card) -> bool:
+    return bool(cells.x[cell] @ np.array(card.points) > card.cut + 2 * SCORE_TOLERANCE)
 
 
 def _decided(cells: Cells, known: Card | None) -> tuple[Mask, Mask]:

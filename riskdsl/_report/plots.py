@@ -130,3 +130,35 @@ def sweep(panels: Any, result: dict[str, Any]) -> None:
             panels[1].annotate(label, (x, y), xytext=(5, -9), textcoords="offset points", fontsize=8)
         panels[1].plot([0, 1], [0, 1], ":", color=GREY)
         _in_percent(panels[1], "False positive rate", "True positive rate")
+
+
+def frontier(panels: Any, result: dict[str, Any]) -> None:
+    """What each step in fairness costs: on the training rows beside its bound, and on test rows or else by group."""
+    found, (left, right) = result["frontier"], panels
+    rows = sorted(
+        (row for row in (found["unlimited"], *result["rows"]) if row["metrics"]), key=lambda row: row["objective"]
+    )
+    reached, label = [row["fairness"]["value"] for row in rows], "Ratio" if found["by_ratio"] else "Gap"
+    left.plot(reached, [row["objective"] for row in rows], "o-", color=INK, label="best found")
+    if bounds := sorted((row["limit"], row["bound"]) for row in result["rows"] if row.get("bound") is not None):
+        steps = "steps-post" if found["by_ratio"] else "steps-pre"
+        left.plot(*zip(*bounds, strict=True), "x--", drawstyle=steps, color=ACCENT, label="proved bound")
+    left.axhline(
+        found["best"] * (1 + found["within"]), linestyle=":", color=GREY, label=f"best + {found['within']:.0%}"
+    )
+    left.set(ylabel="Training objective")
+    if tested := [row["cv"] for row in rows if row.get("cv", {}).get("fairness")]:
+        name = "error" if tested[0]["pooled"]["log_loss"] is None else "log_loss"
+        points = [(each["fairness"]["value"], each["pooled"][name]) for each in tested]
+        right.plot(*zip(*points, strict=True), "s-", color=ACCENT, label="cross-validated")
+        right.set(ylabel=f"Test {NAMES[name]}")
+    else:
+        for groups in zip(*(row["fairness"]["groups"] for row in rows), strict=True):
+            name = wrapped(f"{groups[0]['measure']}: {groups[0]['name']}", _LEGEND_WIDTH)
+            right.plot(reached, [each["value"] for each in groups], "o-", label=name)
+        right.set(ylabel="Each group's rate")
+        right.yaxis.set_major_formatter(PercentFormatter(1))
+    for axes in panels:
+        axes.set(xlabel=f"{label} between the groups")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend()

@@ -15,7 +15,7 @@ from riskdsl._report.layout import Grid, aligned, metric, number, paragraphs, ri
 from riskdsl._report.model_text import constraints
 
 Result = Mapping[str, Any]
-_BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
+BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
 _BY_GROUP = ("c_index", "auc", "cal", "tpr", "fpr", "ppv", "npv", "positive_rate")
 _MOST_CARDS = 5
 _MOST_GROUPS = 4
@@ -24,7 +24,7 @@ _SOME_SHIFT, _LARGE_SHIFT = 0.1, 0.25
 _OVERFITTED_SLOPE = 0.8
 
 
-def _given(names: tuple[str, ...], *found: Result | None) -> list[str]:
+def given(names: tuple[str, ...], *found: Result | None) -> list[str]:
     def defined(some: Sequence[str]) -> list[str]:
         return [name for name in some if any(each and each[name] is not None for each in found)]
 
@@ -83,7 +83,7 @@ def calibration_rows(model: Model, bins: Sequence[Result]) -> Grid:
 
 
 def group_rows(groups: list[Result]) -> Grid:
-    names = _given(_BY_GROUP, *(each["metrics"] for each in groups))
+    names = given(_BY_GROUP, *(each["metrics"] for each in groups))
     rows = (
         [each["group"], number(each["weight"], 7), *(metric(name, each["metrics"][name]) for name in names)]
         for each in groups
@@ -250,7 +250,7 @@ def explanation(model: Model, result: Result) -> str:
     )
 
 
-def _one_answer(name: str, key: str, fits: list[Result]) -> str:
+def one_answer(name: str, key: str, fits: list[Result]) -> str:
     which = ", ".join(str(each[key]) for each in fits if each.get("one_answer"))
     return which and f"For {name} {which}, the card gives every training row the same answer."
 
@@ -300,7 +300,7 @@ def _cost_of_simplicity(loss: float, card_loss: float) -> str:
 
 def cross_validation(result: Result) -> str:
     folds = result["folds"]
-    names = _given(_BRIEF, *(each["metrics"] for each in folds))
+    names = given(BRIEF, *(each["metrics"] for each in folds))
     by_fold = [["fold", "status", "rows", *(NAMES[name] for name in names), "groups" * ("groups" in folds[0])]]
     by_fold += [
         [
@@ -320,7 +320,7 @@ def cross_validation(result: Result) -> str:
         "" if failures else _overfitting(result["metrics"]),
         _cost_of_simplicity(**result["reference"]) if "reference" in result else "",
         aligned(by_fold, f"><>{'>' * len(names)}<"),
-        _one_answer("fold", "fold", folds),
+        one_answer("fold", "fold", folds),
         aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>")
         if result["terms"]
         else "",
@@ -333,7 +333,7 @@ def cross_validation(result: Result) -> str:
         parts.append(f"Constraints on the test folds:\n{aligned(rows)}")
     if "baselines" in result:
         models = {"this model": result, **result["baselines"]}
-        names = _given(_BRIEF, *(each["metrics"] for each in models.values()))
+        names = given(BRIEF, *(each["metrics"] for each in models.values()))
         rows = [[label, *(metric(name, each["metrics"][name]) for name in names)] for label, each in models.items()]
         parts.append(
             "Baselines on the same folds, free of every constraint:\n"
@@ -369,48 +369,4 @@ def validation(result: Result) -> str:
         if cards
         else "",
         f"In a resample, a row's {what} from the model's by {mean} on average, and by {most} for 1 row in 20.",
-    )
-
-
-def sweep(result: Result) -> str:
-    found = result["rows"]
-    names = _given(_BRIEF, *(each["metrics"] for each in found))
-    tested = list(dict.fromkeys([*names[:3], *{"error"} & set(names)])) if "cv" in found[0] else []
-    rows = [
-        [
-            result["parameter"],
-            "status",
-            "size",
-            "objective",
-            *(NAMES[name] for name in names),
-            *(f"cv {NAMES[name]}" for name in tested),
-        ]
-    ]
-    for each in found:
-        figures = [metric(name, (each["metrics"] or {}).get(name)) for name in names]
-        figures += [metric(name, each["cv"]["metrics"][name]) for name in tested]
-        rows.append(
-            [
-                str(each["value"]),
-                each["status"],
-                str(len(each["terms"])) if each["metrics"] else "-",
-                number(each.get("objective"), 6),
-                *figures,
-            ]
-        )
-    cards = [
-        [
-            str(each["value"]),
-            each.get("error")
-            or ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"])
-            or "no terms",
-        ]
-        for each in found
-        if Kind(result["kind"]).is_card or not each["metrics"]
-    ]
-    return paragraphs(
-        "Figures are on the training rows" + ", and under `cv` on test folds" * bool(tested),
-        aligned(rows, "><>"),
-        aligned(cards, "><"),
-        _one_answer(result["parameter"], "value", found),
     )

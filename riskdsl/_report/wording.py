@@ -18,6 +18,9 @@ from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.predict import expected
 from riskdsl._series import EXPONENT_LIMIT
 
+# Past this, a rule's gap reflects a weak bound more than a poor rule.
+_TELLING_GAP = 0.1
+
 
 def outcome(model: Model) -> str:
     """A column's name needs no backticks where it stands alone."""
@@ -248,6 +251,17 @@ def _reach(model: Model, name: str) -> str:
     if result.bound is None or result.gap is None:
         return (
             f"Feasible: {reached}. It meets every statement, but the solver gave no bound, so a better card may exist."
+        )
+    if not model.family and result.gap > _TELLING_GAP:
+        searched = (
+            f"About {percent(result.searched)} of the sets of terms were gone through, and none does better. "
+            if result.searched
+            else ""
+        )
+        return (
+            f"Feasible: {reached}. It meets every statement, and is the best rule found. {searched}"
+            "Whether a better rule exists is not known: a rule's bound says little until the search is all but done, "
+            f"and so far rules out only what is below {layout.number(result.bound, 7)}."
         )
     return (
         f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every statement, "

@@ -39,7 +39,7 @@ class _Line(NamedTuple):
 
 
 @kernel
-def _allowed_cuts(goal: Goal, sums: Floats, score: Floats, order: Ints) -> Array:
+def allowed_cuts(goal: Goal, sums: Floats, score: Floats, order: Ints) -> Array:
     """The cuts that meet the limits on predicted positives, from the highest down."""
     cells, limits = len(score), len(goal.positives_limits)
     sort_by(score, order, 0, cells)
@@ -51,6 +51,7 @@ def _allowed_cuts(goal: Goal, sums: Floats, score: Floats, order: Ints) -> Array
         for channel in range(COST, len(totals) if place < cells else 0):
             totals[channel] += sums[channel, order[place]]
         is_allowed = above - below > 4 * SCORE_TOLERANCE
+        is_the_top = goal.takes_the_top and is_allowed and totals[FIRST_LIMIT] <= goal.positives_limits[0]
         for limit in range(limits if is_allowed else 0):
             is_allowed &= totals[FIRST_LIMIT + limit] <= goal.positives_limits[limit]
         if is_allowed and has_fair_predictive_values(goal, sums, totals):
@@ -60,6 +61,8 @@ def _allowed_cuts(goal: Goal, sums: Floats, score: Floats, order: Ints) -> Array
             cut.cost = totals[COST]
             cut.errors = totals[ERRORS]
             count += 1
+        if is_the_top:
+            break
     return cuts[:count]
 
 
@@ -88,7 +91,7 @@ def complete_rule(goal: Goal, table: Table, points: Floats, score: Floats, order
     card = draft.summary[0]
     card.objective = math.inf
     best_rank = (math.inf, 0.0, 0.0)
-    for cut in _allowed_cuts(goal, table.sums, score, order):
+    for cut in allowed_cuts(goal, table.sums, score, order):
         low, high = _intercepts(goal, cut, goal.least_intercept, goal.most_intercept)
         intercept = min(max(0.0, low), high)
         cost = goal.base_cost + cut.cost
@@ -269,7 +272,7 @@ def complete_score(
     cuts, free_cut = np.zeros(1, _CUT), np.nan
     cuts[0].below, cuts[0].above = -math.inf, math.inf  # one stretch that holds every cut
     if len(goal.positives_limits) or goal.free_cut:
-        allowed = _allowed_cuts(goal, table.sums, score, order)
+        allowed = allowed_cuts(goal, table.sums, score, order)
         if not len(allowed):
             return
         if goal.free_cut:

@@ -12,7 +12,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.problem import SLOPE_RANGE
 from riskdsl._jit import is_interpreting
-from riskdsl._search import sets
+from riskdsl._search import anneal, sets
 from riskdsl._search.attempts import NearestAttempt
 from riskdsl._search.polish import polished
 from riskdsl._search.pool import Pool, as_support
@@ -57,7 +57,8 @@ class Heuristic:
         goal = task.goal
         # Where the loss alone does not rank cards, the bounds say little and a local search helps.
         self.is_rugged = problem.is_rule or problem.limits_predictions
-        self._turn = 0
+        self._turn = self._chains = 0
+        self.anneals = pool.has_kernels and anneal.suits(pool)
         any_line = goal._replace(
             least_slope=SLOPE_RANGE[0],
             most_slope=SLOPE_RANGE[1],
@@ -128,6 +129,10 @@ class Heuristic:
         for each in self._ranked(neighbours):
             self._try(each)
         return True
+
+    def anneal(self, least_loss: float | None) -> None:
+        anneal.offer_a_chain(self.pool, self._chains, least_loss or 0.0)
+        self._chains += 1
 
     def strengths(self) -> Floats:
         """How much each term helps alone."""

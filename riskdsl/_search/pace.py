@@ -17,6 +17,9 @@ BEYOND_A_PROOF = 30
 _SWAP_SHARE = 0.05
 _HOPELESS_SWAP_SHARE = 0.3
 _SECONDS_BEFORE_SWAPS = 0.2
+# A proof that seems to need more than these seconds leaves this share of them to annealing, which finds more.
+_ANNEALING_SECONDS, _ANNEALING_SHARE = 10.0, 0.85
+_SECONDS_BEFORE_ANNEALING = 0.5
 # A proof is out of reach if it seems to need this many times the time that is left.
 _HOPELESS = 100
 # Without a limit of the user's, a search ends once its proof seems to need this many times the default, and its
@@ -38,7 +41,7 @@ class Pace:
         self._pool, self._effort, self._watch, self._proof = pool, effort, watch, proof
         self._started = self._improved_at = watch.seconds
         self._incumbent = pool.best
-        self.swapped_for = 0.0
+        self.swapped_for = self.annealed_for = 0.0
 
     @classmethod
     def has_waited_enough(cls, seconds: float = 0.0) -> bool:
@@ -52,6 +55,13 @@ class Pace:
         is_hopeless = self._proof.searched * self._watch.left * _HOPELESS < self.spent
         share = _HOPELESS_SWAP_SHARE if is_hopeless else _SWAP_SHARE
         return self.swapped_for < share * (self.spent - _SECONDS_BEFORE_SWAPS)
+
+    def has_time_to_anneal(self) -> bool:
+        is_slow = self._proof.searched * _ANNEALING_SECONDS < self.spent or self._pool.best is None
+        early = min(self.spent, _ANNEALING_SECONDS) - _SECONDS_BEFORE_ANNEALING
+        is_hopeless = self._proof.searched * self._watch.left * _HOPELESS < self.spent
+        later = (_HOPELESS_SWAP_SHARE if is_hopeless else _SWAP_SHARE) * max(self.spent - _ANNEALING_SECONDS, 0)
+        return is_slow and self.annealed_for < _ANNEALING_SHARE * early + later
 
     def pays_to_compile(self) -> bool:
         """Not where the user would wait longer for the compiler than for the search."""

@@ -10,11 +10,12 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._jit import kernel
-from riskdsl._search.table import counting
+from riskdsl._search.table import Table, counting, sort_by
 from riskdsl._search.task import COST, FIRST_LIMIT, Goal
 from riskdsl._search.tolerances import NO_ROWS, PRICE_ROUNDING, ROW_ROUNDING
 
 _STEPS_ON_A_TABLE = 30
+_STEPS_AT_A_NODE = 4
 # Polyak's step aims this many quanta past the ceiling, so that it gets there.
 _OVERSHOOT = 1e8
 
@@ -25,6 +26,42 @@ class CellBlocks(NamedTuple):
     members: Ints
     starts: Ints
     score: Floats
+
+
+class Blocks(NamedTuple):
+    """Cells that agree on every open term form a block. Each array is by the number of terms that are still open."""
+
+    members: Ints  # the cells, block by block
+    starts: Ints
+    counts: Ints
+    prices: Floats
+
+
+@kernel
+def blocks_by_depth(table: Table, order: Ints, root_prices: Floats) -> Blocks:
+    """Terms get their points from the last in this order to the first."""
+    count, cells = table.x.shape
+    starts, blocks = np.zeros((count + 1, cells + 1), dtype=np.int64), np.zeros(count + 1, dtype=np.int64)
+    starts[0, 1] = cells
+    blocks[0] = 1
+    arranged = counting(cells)
+    for still_open in range(1, count + 1):
+        values = table.x[order[still_open - 1]]
+        for block in range(blocks[still_open - 1]):
+            first, last = starts[still_open - 1, block], starts[still_open - 1, block + 1]
+            sort_by(values, arranged, first, last)
+            for place in range(first + 1, last + 1):
+                if place == last or values[arranged[place]] != values[arranged[place - 1]]:
+                    blocks[still_open] += 1
+                    starts[still_open, blocks[still_open]] = place
+    members = np.empty((count + 1, cells), dtype=np.int64)
+    for still_open in range(count + 1):
+        for place in range(cells):
+            members[still_open, place] = arranged[place]
+    prices = np.zeros((count + 1, len(root_prices)))
+    for limit in range(len(root_prices)):
+        prices[count, limit] = root_prices[limit]
+    return Blocks(members, starts, blocks, prices)
 
 
 @kernel
@@ -69,6 +106,17 @@ def priced_bound(goal: Goal, sums: Floats, blocks: CellBlocks, prices: Floats, c
         for limit in range(limits):
             trial[limit] = max(0.0, trial[limit] + step * excess[limit])
     return best
+
+
+@kernel
+def bound_by_blocks(goal: Goal, sums: Floats, blocks: Blocks, depth: int, score: Floats, ceiling: float) -> float:
+    """Whatever points the open terms get, each block is predicted positive from some score so far on."""
+    cells = CellBlocks(blocks.members[depth], blocks.starts[depth][: blocks.counts[depth] + 1], score)
+    for block in range(blocks.counts[depth]):
+        sort_by(score, cells.members, cells.starts[block], cells.starts[block + 1])
+    for limit in range(blocks.prices.shape[1]):
+        blocks.prices[depth, limit] = blocks.prices[depth + 1, limit]
+    return priced_bound(goal, sums, cells, blocks.prices[depth], ceiling, _STEPS_AT_A_NODE)
 
 
 @kernel

@@ -11,14 +11,13 @@ import numpy as np
 from riskdsl._ir.arrays import Floats, Ints, Records, record_type
 from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.complete import complete_rule
-from riskdsl._search.prices import CellBlocks, priced_bound, table_bound
+from riskdsl._search.prices import blocks_by_depth, bound_by_blocks, table_bound
 from riskdsl._search.ranking import Draft, ceiling_for, keep_if_better, magnitude_of, no_card
 from riskdsl._search.structure import CURSOR, Chosen, may_hold, next_points, open_points, points_range, start_at
 from riskdsl._search.table import Table, counting, sort_by
 from riskdsl._search.task import COST, ERRORS, FIRST_LIMIT, Choices, Goal
 from riskdsl._search.tolerances import PRICE_ROUNDING, SCORE_ROUNDING
 
-_PRICE_STEPS = 4
 # `terms` and `magnitude` are the least that a card below the node has.
 _NODE = record_type("bound", "terms", "magnitude")
 
@@ -33,30 +32,6 @@ def _branching_order(table: Table) -> Ints:
             keys[place] += table.x[place, cell] != 0 and table.x[place, cell] != 1
     sort_by(keys, order, 0, len(keys))
     return order
-
-
-@kernel
-def _blocks(table: Table, order: Ints) -> tuple[Ints, Ints, Ints]:
-    """For each number of open terms: the cells block by block, where the blocks start, and how many there are."""
-    count, cells = table.x.shape
-    starts, blocks = np.zeros((count + 1, cells + 1), dtype=np.int64), np.zeros(count + 1, dtype=np.int64)
-    starts[0, 1] = cells
-    blocks[0] = 1
-    arranged = counting(cells)
-    for still_open in range(1, count + 1):
-        values = table.x[order[still_open - 1]]
-        for block in range(blocks[still_open - 1]):
-            first, last = starts[still_open - 1, block], starts[still_open - 1, block + 1]
-            sort_by(values, arranged, first, last)
-            for place in range(first + 1, last + 1):
-                if place == last or values[arranged[place]] != values[arranged[place - 1]]:
-                    blocks[still_open] += 1
-                    starts[still_open, blocks[still_open]] = place
-    members = np.empty((count + 1, cells), dtype=np.int64)
-    for still_open in range(count + 1):
-        for place in range(cells):
-            members[still_open, place] = arranged[place]
-    return members, starts, blocks
 
 
 @inner_kernel
@@ -110,16 +85,16 @@ def best_rule(
     count, cells = table.x.shape
     # The path from the root: each of these is by the number of terms that are still open.
     nodes: Records = np.zeros(count + 1, _NODE)
-    prices = np.zeros((count + 1, len(goal.positives_limits)))
+    root_prices = np.zeros(len(goal.positives_limits))
     root = nodes[count]
     root.terms = root.magnitude = 0.0 if with_zeros else float(count)
     ceiling = ceiling_for(goal, incumbent, root.terms, root.magnitude)
-    root.bound = table_bound(goal, table.sums, prices[count], ceiling)
+    root.bound = table_bound(goal, table.sums, root_prices, ceiling)
     if root.bound >= ceiling or stop[0]:
         return
     cursors, scores = np.zeros(count + 1, CURSOR), np.zeros((count + 1, cells))
     order = _branching_order(table)
-    members, starts, blocks = _blocks(table, order)
+    blocks = blocks_by_depth(table, order, root_prices)
     reach, ends, by_end = _reaches(choices, table, support, order), np.empty(2 * cells), counting(2 * cells)
     chosen, card = Chosen(support, open_points(count), with_zeros), no_card(count)
 
@@ -127,7 +102,7 @@ def best_rule(
     while still_open <= count and budget > 0 and not stop[0]:
         budget -= 1
         if still_open == 0:
-            complete_rule(goal, table, chosen.points, scores[0], members[0], card)
+            complete_rule(goal, table, chosen.points, scores[0], blocks.members[0], card)
             keep_if_better(card, incumbent)
             still_open, has_descended = 1, False
             continue
@@ -153,18 +128,11 @@ def best_rule(
         for cell in range(cells):
             score[cell] = scores[still_open, cell] + points * table.x[place, cell]
         if below:
-            in_blocks = CellBlocks(members[below], starts[below][: blocks[below] + 1], score)
-            for block in range(blocks[below]):
-                sort_by(score, in_blocks.members, in_blocks.starts[block], in_blocks.starts[block + 1])
-            for limit in range(prices.shape[1]):
-                prices[below, limit] = prices[still_open, limit]
-            child.bound = max(
-                child.bound, priced_bound(goal, table.sums, in_blocks, prices[below], ceiling, _PRICE_STEPS)
-            )
+            child.bound = max(child.bound, bound_by_blocks(goal, table.sums, blocks, below, score, ceiling))
         # Amounts leave few cells in a block, and then the other bound is the stronger.
-        if below and child.bound < ceiling and blocks[below] > 2**below:
+        if below and child.bound < ceiling and blocks.counts[below] > 2**below:
             for end in range(2 * cells):
                 ends[end] = score[end // 2] + reach[below, end]
-            child.bound = max(child.bound, _range_bound(goal, table.sums, ends, by_end, prices[below]))
+            child.bound = max(child.bound, _range_bound(goal, table.sums, ends, by_end, blocks.prices[below]))
         if child.bound < ceiling:
             still_open, has_descended = below, True

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from riskdsl._blas import one_blas_thread
 from riskdsl._convex.root import MOST_DENSE_TERMS, RootRelaxation
-from riskdsl._ir.problem import Answer, Effort, Problem
+from riskdsl._ir.problem import Answer, Effort, Problem, is_proved
 from riskdsl._ir.watch import Watch
 from riskdsl._jit import compile_time_excused, interpreted, is_compiled, is_interpreting
 from riskdsl._search import large
@@ -136,7 +136,7 @@ class _Run:
         if self._is_impossible:
             return math.inf
         at_root = self.pool.problem.least_cost if self.pool.problem.is_rule else self.relaxation.bound
-        proved = (at_root, *(proof.bound for proof in self.crew.proofs))
+        proved = (at_root, self.effort.known.floor, *(proof.bound for proof in self.crew.proofs))
         bounds = [each for each in proved if each is not None and each > -math.inf]
         return min(max(bounds), self._demanded, *(card.objective for card in self.pool.cards[:1])) if bounds else None
 
@@ -171,6 +171,10 @@ class _Run:
         """Whether a proof is still wanted."""
         pool = self.pool
         self.watch.stage = "looking for a first card"
+        for known in self.effort.known.points(pool.problem.terms):
+            pool.offer(known)
+        if len(pool.cards) == pool.room and is_proved(pool.cards[-1].objective, self.effort.known.floor):
+            return False
         _first_cards(pool, self.heuristic)
         points = bool(pool.cards) or self.watch.cancelled or self._rescue()
         if not isinstance(points, bool):
@@ -217,6 +221,7 @@ class _Run:
         """Leads the proof, and now and then looks for a better incumbent. True if the kernels had better take over."""
         pool, pace = self.pool, Pace(self.pool, self.effort, self.watch, proof)
         has_swaps = pool.uses_kernels and not self.effort.gap
+        anneals = has_swaps and self.heuristic.anneals and not is_interpreting()
         self.crew.begin(proof)
         while True:
             self._report()
@@ -224,7 +229,11 @@ class _Run:
                 return True
             if pace.is_time_to_give_up():
                 self.stop()
-            if has_swaps and proof.bound < math.inf and pace.has_time_for_swaps():
+            if anneals and proof.bound < math.inf and not pool.stopped and pace.has_time_to_anneal():
+                before = pace.spent
+                self.heuristic.anneal(self.relaxation.least_loss)
+                pace.annealed_for += pace.spent - before
+            elif has_swaps and proof.bound < math.inf and pace.has_time_for_swaps():
                 before = pace.spent
                 has_swaps = self.heuristic.swap()
                 pace.swapped_for += pace.spent - before

@@ -15,8 +15,9 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints, Records, record_type
 from riskdsl._jit import inner_kernel, kernel
-from riskdsl._search.complete import complete_score, mean_of
+from riskdsl._search.complete import allowed_cuts, complete_score, mean_of
 from riskdsl._search.logistic import HIGH, LOW, relax
+from riskdsl._search.prices import Blocks, blocks_by_depth, bound_by_blocks
 from riskdsl._search.ranking import Draft, ceiling_for, keep_if_better, magnitude_of, no_card
 from riskdsl._search.structure import (
     CURSOR,
@@ -30,7 +31,7 @@ from riskdsl._search.structure import (
 )
 from riskdsl._search.table import Table, counting, sort_by
 from riskdsl._search.task import FIRST_LIMIT, NEGATIVE, POSITIVE, Choices, Goal
-from riskdsl._search.tolerances import RISK_LIMIT_ROUNDING, STEERING_SLACK
+from riskdsl._search.tolerances import RISK_LIMIT_ROUNDING, ROW_ROUNDING, STEERING_SLACK
 
 # The columns of a relaxation: the offset's, the score so far, and then the open terms.
 OFFSET, SCORE_SO_FAR, FIRST_OPEN = range(3)
@@ -38,6 +39,8 @@ OFFSET, SCORE_SO_FAR, FIRST_OPEN = range(3)
 _NODE = record_type("bound", "loss", "terms", "magnitude")
 # With `scale auto` the first points only set the unit, and the largest give the finest steps.
 _AS_LARGE_AS_ALLOWED = 1e9
+# Among more values than this, a term's points are better ruled out by their loss, a whole side at a time.
+_FEW_VALUES = 25
 
 
 @kernel
@@ -168,6 +171,14 @@ def _add_up(table: Table, points: Floats, score: Floats) -> None:
 
 
 @kernel
+def _misses_limits(goal: Goal, sums: Floats, blocks: Blocks, depth: int, score: Floats) -> bool:
+    """Whether no cut can meet the limits on predicted positives, whatever points the open terms get."""
+    if depth == 0:
+        return not len(allowed_cuts(goal, sums, score, blocks.members[0]))
+    return bound_by_blocks(goal, sums, blocks, depth, score, ROW_ROUNDING) >= ROW_ROUNDING
+
+
+@kernel
 def best_score(
     goal: Goal,
     choices: Choices,
@@ -189,6 +200,10 @@ def best_score(
     if prepared >= ceiling:
         return
     path = _path_from(goal, choices, table, support, at_root)
+    has_limits = len(goal.positives_limits) > 0
+    blocks = blocks_by_depth(
+        table if has_limits else Table(table.x[:0], table.sums), path.order, np.zeros(len(goal.positives_limits))
+    )
     root = path.nodes[count]
     root.bound, root.loss, root.terms, root.magnitude = prepared, loss, fewest, fewest
     chosen, card, by_score = Chosen(support, open_points(count), with_zeros), no_card(count), counting(cells)
@@ -229,6 +244,9 @@ def best_score(
 
         # Prepared the child, and go down to it if it may rival the incumbent.
         _give_points(goal, table.sums, path, depth, points, has_unit)
+        is_narrow = choices.starts[support[place] + 1] - choices.starts[support[place]] <= _FEW_VALUES
+        if has_limits and is_narrow and _misses_limits(goal, table.sums, blocks, depth - 1, path.scores[depth - 1]):
+            continue
         start = path.thetas[depth - 1][: FIRST_OPEN + depth - 1]
         child.bound, child.loss = relax(path.x, positive, negative, path.box, start, ceiling, STEERING_SLACK, stop)
         if child.bound < child_ceiling:

@@ -49,6 +49,7 @@ class Goal(NamedTuple):
 
     is_rule: bool
     free_cut: bool
+    takes_the_top: bool  # only the highest cut that meets the first limit on predicted positives counts
     size_breaks_ties: bool
     penalty: float
     quantum: float
@@ -101,6 +102,7 @@ def task_of(problem: Problem) -> Task:
     goal = Goal(
         is_rule=problem.is_rule,
         free_cut=problem.free_cut,
+        takes_the_top=problem.top_share is not None,
         size_breaks_ties=not problem.is_rule or bool(counts_errors and not problem.penalty),
         penalty=float(problem.penalty),
         quantum=OBJECTIVE_QUANTUM * (span or 1.0),

@@ -197,9 +197,7 @@ class Walk:
         return sets.relaxed(self.task, table, support, np.zeros(FIRST_OPEN + len(support)), ceiling, STEERING_SLACK)[0]
 
     def _solve(self, supports: Ints) -> None:
-        for support in np.sort(supports, axis=1):
-            if not self.pool.stopped:
-                self.pool.solve(support)
+        self.pool.solve_each(np.sort(supports, axis=1))
 
     def _sift_rows(self, prefix: Prefix, start: int, size: int) -> None:
         rest = self.order[start:]

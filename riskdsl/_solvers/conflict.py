@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import combinations
 
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.problem import Effort, Primitive, Problem
+from riskdsl._ir.problem import Effort, Known, Primitive, Problem
 from riskdsl._ir.spec import COUNTS, Constraint, Fair, PointsRelation, RateLimit, RiskLimit, Size, Statement
 from riskdsl._ir.watch import Watch
 from riskdsl._solvers.choice import solve
@@ -38,7 +38,7 @@ class Explainer:
         self, problem: Problem, expand: Callable[[Constraint], list[Primitive]], effort: Effort, watch: Watch
     ) -> None:
         self.problem, self.expand, self.watch = replace(problem, penalty=0.0), expand, watch
-        self.effort = replace(effort, any_card=True, cards=1, gap=0.0)
+        self.effort = replace(effort, any_card=True, cards=1, gap=0.0, known=Known())
         self.statements = problem.statements
         self._feasible: list[frozenset[int]] = []
         self._undecided: set[frozenset[int]] = set()

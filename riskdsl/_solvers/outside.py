@@ -85,9 +85,13 @@ def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, fin
     with worker_for(name) as worker, compile_time_excused(watch):
         pool, relaxing = Pool(problem), RootRelaxation(problem)
         relaxing.start()
+        pool.uses_kernels = pool.has_kernels
+        for known in effort.known.points(problem.terms):
+            pool.offer(known)
         guess(pool, watch)
         relaxing.finish(watch)
-        conversation = _Conversation(worker, pool, watch, relaxing.bound)
+        bound = max(effort.known.floor, -math.inf if relaxing.bound is None else relaxing.bound)
+        conversation = _Conversation(worker, pool, watch, bound if bound > -math.inf else None)
         watch.stage = f"solving with {name}"
         if watch.left:
             watch.attend([lambda: conversation.hold(name, effort, relaxing.latest)], conversation.end)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import joblib
 import numpy as np
@@ -69,6 +69,8 @@ class Job:
             result = {
                 "status": model.result.status,
                 "objective": model.result.objective,
+                "loss": model.result.loss,
+                "bound": model.result.bound,
                 "gap": model.result.gap,
                 "rows": trial.evidence.rows.size,
                 "metrics": measure(trial.scored()),
@@ -83,7 +85,7 @@ class Job:
                 if error.status == "infeasible"
                 else "no card was found in the time given"
             )
-            return {"status": error.status, "error": reason, "metrics": None}
+            return {"status": error.status, "error": reason, "metrics": None, "bound": error.result.get("bound")}
         except RiskError as error:
             return {
                 "status": "failed",
@@ -125,19 +127,23 @@ def _workers(scheduler: str | None, count: int) -> Iterator[None]:
             yield
 
 
-def run_all(jobs: Sequence[Job], request: Request, scheduler: str | None) -> list[dict[str, Any]]:
-    each, results, started = (
-        replace(request, threads=1, progress=None),
-        list[dict[str, Any]](),
-        time.monotonic(),
-    )
+_Result = TypeVar("_Result", covariant=True)
+
+
+class Work(Protocol[_Result]):
+    def run(self, request: Request) -> _Result: ...
+
+
+def run_all(jobs: Sequence[Work[_Result]], request: Request, scheduler: str | None) -> list[_Result]:
+    cores, results, started = request.threads or all_cores(), list[_Result](), time.monotonic()
+    each = replace(request, threads=1 if scheduler else max(cores // len(jobs), 1), progress=None)
 
     def report() -> None:
         progress = Progress(f"{len(results)} of {len(jobs)} fits done", time.monotonic() - started)
         if request.progress and says_stop(request.progress(progress)):
             raise mistake("cancelled", "the study was cancelled")
 
-    with _workers(scheduler, min(len(jobs), request.threads or all_cores())):
+    with _workers(scheduler, min(len(jobs), cores)):
         report()
         for result in joblib.Parallel(return_as="generator", batch_size=1)(
             joblib.delayed(job.run)(each) for job in jobs

@@ -1,14 +1,17 @@
 """One fit for each size of card, or for each value of a constant."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from itertools import islice
+from typing import Any, cast
 
 from riskdsl._bind.folds import Folds
 from riskdsl._bind.training import Prepared
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import LINE_BREAK, Findings, mistake
 from riskdsl._fitting.compiled import Request
-from riskdsl._ir.spec import Size, Spec
+from riskdsl._ir.spec import Fair, Size, Spec
+from riskdsl._studies import frontier
 from riskdsl._studies.folds import fold_jobs, summarise
 from riskdsl._studies.jobs import Job, run_all
 
@@ -41,18 +44,41 @@ def sweep(
     folds: Folds | None,
     request: Request,
     scheduler: str | None,
-) -> list[dict[str, Any]]:
-    everything = prepared.table.every_row
-    plans = [
-        [
-            Job(spec, prepared.table, {}, everything),
-            *([] if folds is None else fold_jobs(spec, prepared, folds)),
-        ]
-        for _, spec in specs
-    ]
-    results = iter(run_all([job for jobs in plans for job in jobs], request, scheduler))
+) -> dict[str, Any]:
+    def jobs(spec: Spec) -> list[Job]:
+        whole = Job(spec, prepared.table, {}, prepared.table.every_row)
+        return [whole, *([] if folds is None else fold_jobs(spec, prepared, folds))]
+
+    def row(whole: dict[str, Any], *tested: dict[str, Any]) -> dict[str, Any]:
+        return whole | ({"cv": summarise(list(tested), folds)} if folds else {})
+
+    if (place := frontier.varied_statement([spec for _, spec in specs])) is None:
+        plans = [jobs(spec) for _, spec in specs]
+        results = iter(run_all([job for plan in plans for job in plan], request, scheduler))
+        return {"rows": [{"value": value} | row(*islice(results, len(plans[0]))) for value, _ in specs]}
+
+    stated = [cast(Fair, spec.constraints[place]) for _, spec in specs]
+    order = sorted(range(len(specs)), key=lambda each: frontier.strictness(stated[each], float(stated[each].limit)))
+    loosest = stated[order[0]]
+    plans = [jobs(spec) for spec in (frontier.without(specs[0][1], place), *(specs[each][1] for each in order))]
+    series = run_all([frontier.Series(list(each)) for each in zip(*plans, strict=True)], request, scheduler)
+    resolved = next(each for each in prepared.constraints if each.span == loosest.span and isinstance(each, Fair))
     rows = []
-    for (value, _), jobs in zip(specs, plans, strict=True):
-        whole, *tested = (next(results) for _ in jobs)
-        rows.append({"value": value, **whole, **({"cv": summarise(tested, folds)} if folds else {})})
-    return rows
+    for statement, (whole, *tested) in zip(
+        [loosest, *(stated[each] for each in order)], zip(*series, strict=True), strict=True
+    ):
+        rows.append(row(whole, *tested))
+        if whole["metrics"]:
+            rows[-1]["fairness"] = next(each for each in whole["constraints"] if each["line"] == statement.span.line)
+        if folds:
+            judged = replace(resolved, limit=statement.limit)
+            rows[-1]["cv"]["fairness"] = frontier.fairness_on_test_rows(judged, prepared, tested)
+    limited = [(float(stated[each].limit), found) for each, found in zip(order, rows[1:], strict=True)]
+    by_place = {
+        each: {"value": specs[each][0], "limit": limit} | found
+        for each, (limit, found) in zip(order, limited, strict=True)
+    }
+    return {
+        "rows": [by_place[each] for each in sorted(by_place)],
+        "frontier": frontier.conclusion(loosest, rows[0], limited),
+    }

@@ -52,7 +52,7 @@ STATEMENTS = {
     "bands": Help('bands "low" < 30%, "medium" < 60%, "high"', "Names ranges of the risk."),
     "minimize": Help("minimize 5 * fn + fp", "A decision rule's objective."),
     "maximize": Help("maximize tpr", "A decision rule's objective."),
-    "decide": Help("decide risk >= 30%", "When the model says yes; `auto` lets the solver choose."),
+    "decide": Help("decide risk >= 30%", "When the model says yes: from a risk, for the `top 15%`, or by `auto`."),
     "require": Help("require fpr <= 20%", "A limit on a rate, a count, the risk or the points."),
     "fair": Help(
         "fair fpr across sex within 5%", "Holds a rate or the calibration alike across groups, which may be crossed."

@@ -1,0 +1,149 @@
+"""Cards from few rows, judged on many others: with and without a reference, and beside peers."""
+
+import json
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from measure import peer_python, publish, run
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sksurv.metrics import concordance_index_censored
+from survival import term_values
+
+import riskdsl
+
+TERMS, MOST_POINTS, DRAWS, MOST_TEST_ROWS = 6, 5, 3, 5_000
+CARD = f"risk score s\npredict y\nfeatures all\nscale auto\nuse at most {TERMS} terms\n"
+# The search has its best card long before its proof, which changes no figure here.
+SECONDS = 2.0
+
+
+def _draws(name: str, shared: Path, rows: int, fills: bool = True):
+    frame = datasets.load(name, shared)
+    for draw in range(DRAWS if len(frame) > rows + 200 else 0):
+        shuffled = frame.sample(frac=1, random_state=draw)
+        train, test = shuffled[:rows], shuffled[rows : rows + MOST_TEST_ROWS]
+        medians = train.median(numeric_only=True) if fills else {}
+        yield train.fillna(medians), test.fillna(medians)
+
+
+def _risks(source: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    return riskdsl.compile(source, train).fit(time_limit=SECONDS, threads=1).predict(test).risk.to_numpy()
+
+
+def _rounded_lasso(x: np.ndarray, y: pd.Series) -> np.ndarray:
+    """The last model on the path with few enough terms, stretched to the most points."""
+    kept = np.zeros(x.shape[1])
+    for strength in np.geomspace(0.005, 5, 120):
+        real = LogisticRegression(l1_ratio=1, C=strength, solver="liblinear", intercept_scaling=100).fit(x, y).coef_[0]
+        if np.count_nonzero(real) > TERMS:
+            break
+        kept = real
+    return np.round(MOST_POINTS * kept / max(np.abs(kept).max(), 1e-12))
+
+
+def _small_cards(name: str, shared: Path, work: Path, python: Path) -> np.ndarray:
+    found = []
+    for train, test in _draws(name, shared, 400):
+        x, x_test = term_values(riskdsl.compile(CARD, train), train, test)
+        np.savez(work / f"{name}.npz", x=x, y=train.y)
+        peer = run(python, Path(__file__).with_name("fasterrisk_peer.py"), work / f"{name}.npz", TERMS).result
+        theirs = 1 / (1 + np.exp(-(x_test @ peer["points"] + peer["intercept"]) / peer["scale"]))
+        plain, ours = (_risks(CARD + each, train, test) for each in ("", "reference auto"))
+        aucs = (roc_auc_score(test.y, each) for each in (x_test @ _rounded_lasso(x, train.y), plain, ours))
+        found.append([*(log_loss(test.y, each) for each in (theirs, plain, ours)), *aucs])
+    return np.mean(found, axis=0)
+
+
+def _by_table(measure, names, *arguments) -> dict[str, np.ndarray]:
+    found = Parallel(n_jobs=-1)(delayed(measure)(name, *arguments) for name in names)
+    return {name: each for name, each in zip(names, found, strict=True) if each is not None}
+
+
+def _change(found: dict[str, np.ndarray], ours: int, theirs: int) -> str:
+    changes = np.array([each[ours] / each[theirs] - 1 for each in found.values()])
+    return f"{changes.mean():+.1%} (median {np.median(changes):+.1%}), lower on {(changes < 0).sum()} of {len(changes)}"
+
+
+def _rows(found: dict[str, np.ndarray]) -> list[list[object]]:
+    return [[name, *(f"{value:.4f}" for value in each)] for name, each in found.items()]
+
+
+def small_cards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
+    found = _by_table(_small_cards, names, shared, work, peer_python(work, "fasterrisk", "numpy<2"))
+    heading = [
+        "data",
+        "FasterRisk's loss",
+        "plain card's",
+        "with a reference",
+        "lasso's AUC",
+        "plain card's",
+        "with a reference",
+    ]
+    lasso, plain, ours = np.mean(list(found.values()), axis=0)[3:]
+    summary = f"Loss with a reference, against FasterRisk's: {_change(found, 2, 0)}. "
+    summary += f"Against the plain card's: {_change(found, 2, 1)}.\n"
+    publish(
+        "small-cards",
+        [heading, *_rows(found)],
+        f"{summary}Mean AUC: {ours:.3f}, against {plain:.3f} for the plain card and {lasso:.3f} for the lasso.",
+    )
+
+
+def _first_scorecard(name: str, shared: Path, work: Path, python: Path) -> np.ndarray:
+    splits, ours = [], []
+    for draw, (train, test) in enumerate(_draws(name, shared, 1000, fills=False)):
+        paths = {part: str(work / f"{name}{draw}{part}.csv") for part in ("train", "test")}
+        train.to_csv(paths["train"], index=False)
+        test.to_csv(paths["test"], index=False)
+        splits.append(paths | {"trends": {}})
+        fit = riskdsl.compile(riskdsl.init(paths["train"], "y", kind="scorecard"), train).fit(
+            time_limit=2 * SECONDS, threads=1
+        )
+        ours.append(log_loss(test.y, fit.predict(test).risk))
+    texts = list(train.select_dtypes(exclude="number"))
+    job = {"splits": splits, "texts": texts, "codes": [], "most_bins": 6, "least_share": 0.05}
+    (work / f"{name}.json").write_text(json.dumps(job))
+    peer = run(python, Path(__file__).with_name("optbinning_peer.py"), work / f"{name}.json").result
+    return np.array([np.mean([each["loss"] for each in peer]), np.mean(ours)])
+
+
+def first_scorecards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
+    found = _by_table(_first_scorecard, names, shared, work, peer_python(work, "optbinning"))
+    summary = f"Loss against optbinning's: {_change(found, 1, 0)}."
+    publish("first-scorecards", [["data", "optbinning's loss", "riskdsl's"], *_rows(found)], summary)
+
+
+def _many_rows(name: str, shared: Path) -> np.ndarray | None:
+    found = [
+        [log_loss(test.y, _risks(CARD + each, train, test)) for each in ("", "reference auto")]
+        for train, test in _draws(name, shared, 5000)
+    ]
+    return np.mean(found, axis=0) if found else None
+
+
+def many_rows(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
+    found = _by_table(_many_rows, names, shared)
+    summary = f"Loss with a reference, against the plain card's: {_change(found, 1, 0)}."
+    publish("many-rows", [["data", "plain card's loss", "with a reference"], *_rows(found)], summary)
+
+
+def _small_cohort(name: str, shared: Path) -> np.ndarray:
+    found = [
+        [
+            concordance_index_censored(test.y == 1, test.t, _risks(f"{CARD}time t\n{each}", train, test))[0]
+            for each in ("", "reference auto")
+        ]
+        for train, test in _draws(name, shared, 400)
+    ]
+    return np.mean(found, axis=0)
+
+
+def small_cohorts(shared: Path, work: Path, names=datasets.NEW_COHORTS) -> None:
+    found = _by_table(_small_cohort, names, shared)
+    plain, ours = np.mean(list(found.values()), axis=0)
+    summary = f"Mean C-index: {ours:.4f} with a reference, and {plain:.4f} without."
+    publish("small-cohorts", [["data", "plain card's C-index", "with a reference"], *_rows(found)], summary)

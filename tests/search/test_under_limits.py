@@ -1,0 +1,102 @@
+"""`decide top`, `negative_rate` and annealing, against enumeration. The data are simulated."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from agreement import agrees
+from brute import every_card, random_case
+from support import need_solver
+
+import riskdsl
+from riskdsl._search import anneal
+from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.pool import Pool
+
+OUTSIDE = ["highs", "scip", "lcpa", "cbc", "glpk", "bonmin", "gurobi", "cplex", "xpress"]
+
+
+def cases_with_cards(first_seed, **options):
+    cases = (random_case(seed, **options) for seed in itertools.count(first_seed))
+    return (case for case in cases if len(every_card(case)) > 5)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_top_share_is_decided_and_the_points_adapt(monkeypatch, seed):
+    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
+    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
+    case = random_case(seed, is_rule=False, auto=seed % 5 == 0, top=True)
+    if fit := agrees(case, "search")[1]:
+        scored = fit.predict(case.frame)
+        is_yes = scored.decision.to_numpy() == 1
+        is_above = scored.score > scored.score[is_yes].min() + 1e-9
+        assert np.average(is_above, weights=case.weight) < case.top <= np.average(is_yes, weights=case.weight) + 1e-9
+
+
+@pytest.mark.parametrize("solver", OUTSIDE)
+def test_every_solver_decides_the_top_share(monkeypatch, solver):
+    need_solver(solver)
+    monkeypatch.setattr("riskdsl._solvers.outside.guess", lambda pool, watch: None)
+    agrees(next(cases_with_cards(10 * OUTSIDE.index(solver), widest=1, is_rule=False, auto=False, top=True)), solver)
+
+
+@pytest.mark.parametrize("options", [{"is_rule": True}, {"is_rule": False, "top": True}])
+def test_annealing_alone_reaches_the_enumerated_optimum(options):
+    cases = cases_with_cards(0, features=5, widest=1, auto=False, **options)
+    plain = (case for case in cases if not any(word in case.source for word in ("number", "intercept", "require risk")))
+    for case in itertools.islice(plain, 4):
+        pool = Pool(riskdsl.compile(case.source, case.frame)._compiled.lowered.problem)
+        for number in range(12):
+            anneal.offer_a_chain(pool, number, 0.0)
+        assert pool.best.objective == pytest.approx(every_card(case)[0][0], abs=1e-8 if case.is_rule else 0.03)
+
+
+def test_sets_that_a_kernel_goes_through_lose_no_rule(monkeypatch):
+    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
+    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
+    monkeypatch.setattr("riskdsl._search.pool._MANY_SETS", 1)
+    for case in itertools.islice(cases_with_cards(0, features=5, widest=1, is_rule=True), 6):
+        agrees(case, "search")
+
+
+def applicants(rows=1500):
+    random = np.random.default_rng(0)
+    group = random.integers(0, 2, rows)
+    frame = pd.DataFrame(
+        {"proxy": random.normal(group, 0.7), "a": random.normal(size=rows), "b": random.normal(size=rows)}
+    )
+    linear = frame.proxy + 0.8 * frame.a + 0.5 * frame.b - 2.5
+    return frame.assign(g=group, y=1 * (random.logistic(size=rows) < linear))
+
+
+@pytest.mark.parametrize("statement", ["", "fair positive_rate across g ratio 80%"])
+def test_a_gam_decides_the_top_share(statement):
+    frame, source = applicants(), "gam g\npredict y\nfeature proxy, a, b\nlearn least_squares\ndecide top 15%\n"
+    scored = riskdsl.compile(source + statement, frame).fit().predict(frame)
+    rates = scored.decision.groupby(frame.g).mean()
+    assert scored.decision.sum() == 225
+    assert (rates.min() >= 0.8 * rates.max()) == bool(statement)
+    assert scored.risk.mean() == pytest.approx(frame.y.mean(), abs=1e-6)
+
+
+def test_a_cox_card_decides_the_top_share():
+    frame = applicants().assign(t=lambda each: np.random.default_rng(1).exponential(np.exp(-each.a)))
+    source = "risk score s\npredict y\ntime t\nfeature a\nscale auto\nuse at most 2 terms\ndecide top 10%"
+    scored = riskdsl.compile(source, frame).fit().predict(frame)
+    assert (scored.score > scored.score[scored.decision == 1].min()).mean() < 0.1 <= scored.decision.mean()
+
+
+@pytest.mark.parametrize(
+    ("statements", "warning"),
+    [
+        ("decide auto\nfair fpr, tpr across g within 3%", "next to no use"),
+        ("require tpr >= 80%", "risks were moved"),
+        ("decide top 15%\nuse at most 0 features of a, b\nfeature proxy: thresholds(0)", "scores tie"),
+        ("decide top 15%\nfair fpr across g within 10%", None),
+    ],
+)
+def test_a_limit_that_is_met_in_a_hollow_way_gets_a_warning(statements, warning):
+    source = "risk score s\npredict y\nfeatures all except g: thresholds(max = 3)\nscale auto\nuse at most 3 terms\n"
+    found = riskdsl.compile(source + statements, applicants()).fit().diagnostics
+    assert [warning in each.message for each in found if each.code == "hollow-limit"] == [True] * bool(warning)
