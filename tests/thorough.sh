@@ -9,4 +9,4 @@ export NUMBA_CACHE_DIR
 trap 'rm -rf "$NUMBA_CACHE_DIR"' EXIT
 echo "seed $RISKDSL_SEED"
 python -m pytest --hypothesis-seed="$RISKDSL_SEED" \
-  tests/search tests/test_{cards,families,gam,saved_fits}.py
+  tests/search tests/{constraints/test_cards,families/test_families,gam/test_gam,api/test_saved_fits}.py
