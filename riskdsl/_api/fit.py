@@ -213,8 +213,9 @@ class Fit:
     def export(
         self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = (), reasons: int = 0
     ) -> str:
-        """The model as `sql`, `python`, `markdown`, a `form` in HTML or, for a card, a `scorecard` table in CSV.
+        """The model as `sql`, `python`, `pmml`, `markdown`, a `form` in HTML, or a `risk` file that states its points.
 
+        A card's `scorecard` and a GAM's `tariff` are tables in CSV.
         `dialect`, `table` and `keep` are for SQL, and `reasons` for SQL and Python.
         """
         from riskdsl._export import export

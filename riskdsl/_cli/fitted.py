@@ -15,6 +15,7 @@ from riskdsl._cli.console import deliver, print_json, refuse_overwriting, tell
 from riskdsl._diagnostics import diagnose
 from riskdsl._files import replacing
 
+_EXPORTS = ("sql", "python", "markdown", "scorecard", "form", "risk", "tariff", "pmml")
 _reasons = click.option(
     "--reasons",
     type=click.IntRange(0, 100),
@@ -164,7 +165,7 @@ def report(fit_path: Path, data: Path | None, output: Path, where: str | None, b
 
 @click.command()
 @options.fit_file
-@click.option("--to", type=click.Choice(["sql", "python", "markdown", "scorecard", "form"]), required=True)
+@click.option("--to", type=click.Choice(_EXPORTS), required=True)
 @click.option("--dialect", metavar="NAME", help="Default: postgres, which also runs on SQLite and DuckDB.")
 @click.option("--table", default="data", metavar="NAME", help="The table to select from. Default: data.")
 @options.keep

@@ -1,0 +1,176 @@
+"""A fitted model on a table."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from riskdsl.results._fit import ConstraintResult, Metrics
+
+_Intervals = dict[str, list[float] | None]
+
+
+class CalibrationBin(TypedDict):
+    score: float
+    weight: float
+    predicted: float | None
+    observed: float | None  # under `time`, Kaplan-Meier's, or none if the follow-up is too short
+    actual: NotRequired[float]  # totals, under `link log`
+    expected: NotRequired[float]
+
+
+class BandRate(TypedDict):
+    """An empty band has no rates."""
+
+    band: str
+    count: float
+    predicted: float | None
+    observed: float | None
+
+
+class Cutoff(TypedDict):
+    """Saying yes from this `risk` on, which on a card is from this `score` on, or on a scorecard up to it.
+
+    A rule has no risks, and a GAM no scores. `groups` has each group's positive rate, `ratio` the least of them over
+    the greatest, and `negative_ratio` the same for the shares that are told no, such as a lender's approvals.
+    """
+
+    risk: float | None
+    score: float | None
+    is_decision: bool  # the model's own cut
+    positive_rate: float
+    event_rate_positive: float | None
+    event_rate_negative: float | None
+    tpr: float | None
+    fpr: float | None
+    groups: NotRequired[dict[str, float]]
+    ratio: NotRequired[float | None]
+    negative_ratio: NotRequired[float | None]
+
+
+class _AtHorizon(TypedDict):
+    """A group has no `calibration`, `cutoffs` or `net_benefit`."""
+
+    time: float
+    metrics: Metrics
+    intervals: _Intervals
+    bands: NotRequired[list[BandRate]]
+    calibration: NotRequired[list[CalibrationBin]]
+    cutoffs: NotRequired[list[Cutoff]]
+    net_benefit: NotRequired[list[dict[str, float | None]]]
+
+
+class GroupMetrics(TypedDict):
+    group: str
+    rows: int
+    weight: float
+    events: float | None
+    metrics: Metrics
+    intervals: _Intervals
+    bands: NotRequired[list[BandRate]]
+    horizons: NotRequired[list[_AtHorizon]]
+
+
+class _SwapSet(TypedDict):
+    count: float
+    share: float
+    event_rate: float | None
+
+
+class Swaps(TypedDict):
+    """The rows by who says yes to them. Another fit makes its own decisions.
+
+    An expression says yes from `cut` on, or up to it if it is reversed, which is to about as many rows as the model.
+    """
+
+    both: _SwapSet
+    only_model: _SwapSet
+    only_other: _SwapSet
+    neither: _SwapSet
+    cut: NotRequired[float]
+
+
+class Against(TypedDict):
+    """Beside an `expression`, the other score's figure is under the metric's name.
+
+    Beside another fit, there are its `name` and `metrics`, and the intervals are those of the `differences`.
+    """
+
+    rows: int
+    intervals: _Intervals
+    expression: NotRequired[str]
+    reversed: NotRequired[bool]  # a higher value is safer, so the figure is that of its negative
+    metric: NotRequired[Literal["auc", "c_index", "rmse"]]
+    auc: NotRequired[float | None]
+    c_index: NotRequired[float | None]
+    rmse: NotRequired[float | None]
+    model: NotRequired[float | None]
+    difference: NotRequired[float | None]
+    name: NotRequired[str]
+    metrics: NotRequired[Metrics]
+    differences: NotRequired[Metrics]
+    swaps: NotRequired[Swaps]
+
+
+class _Warning(TypedDict):
+    severity: str
+    code: str
+    message: str
+    line: int | None
+    column: int | None
+    end_line: int | None
+    end_column: int | None
+    hint: str | None
+
+
+class Evaluation(TypedDict):
+    data: str
+    rows: int
+    weight: float
+    metrics: Metrics
+    intervals: _Intervals
+    calibration: list[CalibrationBin]
+    constraints: list[ConstraintResult]
+    bands: NotRequired[list[BandRate]]
+    groups: NotRequired[list[GroupMetrics]]
+    events: float | None
+    cutoffs: list[Cutoff]  # from the lowest risk; a model of an amount has none
+    net_benefit: list[dict[str, float | None]]  # each with `threshold`, `model` and `treat_all`
+    horizons: NotRequired[list[_AtHorizon]]  # the figures above are the last one's
+    against: NotRequired[Against]
+    diagnostics: list[_Warning]
+
+
+class FeatureDrift(TypedDict):
+    """`unseen` is the share of rows with a level, code or bin that no training row had."""
+
+    psi: float
+    missing: float
+    training_missing: float
+    unseen: float
+
+
+class Drift(TypedDict):
+    """Population stability indices against the training rows: `psi` is the score's."""
+
+    data: str
+    rows: int
+    psi: float
+    features: dict[str, FeatureDrift]
+
+
+class ExplainedTerm(TypedDict):
+    name: str
+    label: str
+    values: dict[str, float | str | None]
+    contribution: float
+
+
+class Explanation(TypedDict):
+    row: int
+    score: NotRequired[float]
+    prediction: NotRequired[float]
+    risk: NotRequired[float]
+    decision: NotRequired[int]
+    band: NotRequired[str]
+    base_points: NotRequired[int]
+    notes: str
+    intercept: float | None
+    terms: list[ExplainedTerm]
