@@ -16,7 +16,7 @@ from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
 from riskdsl._ir import limits
 from riskdsl._ir.expr import Expr, Scalar, column, spell, spell_name
-from riskdsl._ir.kinds import refuse_misfits
+from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
 from riskdsl._ir.model import Feature, Layout, ValueLabel
 from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, LinePoints, Name, PointsAcross, Shaped, Spec
 from riskdsl._ir.stated_points import line_test, ruling_range, stated_lines
@@ -42,8 +42,8 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
     declared = {each.name.value: each for each in spec.features}
     inferred = _remaining_columns(resolver)
     for use in [*spec.feature_uses, *spec.specials]:
-        if use.value not in declared and use.value not in inferred and not spec.labels_a_column(use):
-            hint = did_you_mean(use.value, [*declared, *inferred])
+        if use.value not in declared and use.value not in inferred and not spec.needs_no_feature(use):
+            hint = hint_for_unknown_feature(use, [*declared, *inferred], spec)
             findings.error("unknown-feature", f"`{use.value}` is not a feature", use.span, hint)
     everything = sorted([*inferred.values(), *declared.values()], key=lambda each: each.name.span.line)
     preparations = Preparations(resolver)
@@ -133,7 +133,7 @@ def _learn(
     elif kind.name == "ordered":
         levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
     refuse_unfit_fills(expr)
-    label = next((text for key, text in spec.labels.items() if key.value == name), name)
+    label = name if (stated := spec.label_of(name)) is None else stated
     had_missing = bool(evidence.rows.occurring(expr.args[0] if specials else expr).missing.any())
     whole = bool((known == np.round(known)).all()) and bool(evidence.rows.size)
     specials = specials if expr.op == "unless" else ()

@@ -56,11 +56,13 @@ class Prepared:
         family = None if spec.kind.only_decides else self.family
         ranges = column_ranges(features, self.columns, self.evidence.rows)
         whole = whole_columns(ranges, features, self.evidence.rows)
+        offered = [each.feature.name for each in self.learned]
         return Model(
             format_version=FORMAT_VERSION,
             riskdsl_version=version("riskdsl"),
             kind=spec.kind,
             name=spec.name,
+            title=spec.own_label("model", offered),
             outcome=spec.outcome_name,
             source=spec.source,
             overrides=spec.overrides,
@@ -73,6 +75,7 @@ class Prepared:
             link=family.link if family else None,
             family=family,
             time=str(spec.time.expr) if spec.time else None,
+            time_unit=spec.own_label("time", offered),
             exposure=self.exposure,
             result=result,
             **parts,

@@ -4,8 +4,7 @@ from dataclasses import replace
 from itertools import filterfalse
 
 from riskdsl._checker.scope import Scope
-from riskdsl._diagnostics import did_you_mean
-from riskdsl._ir.kinds import refuse_misfits
+from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
 from riskdsl._ir.spec import (
     CALIBRATION,
     Constraint,
@@ -139,9 +138,9 @@ def _check_feature_uses(scope: Scope, statements: list[Node]) -> None:
     declared = [name.value for node in statements if node.kind == "feature" for name in node[0].parts]
     declared += [node[0].value for node in statements if node.kind == "defined_feature"]
     unreadable = " ".join(node.text for node in statements if node.kind == "broken")
-    for name in filterfalse(scope.spec.labels_a_column, scope.spec.feature_uses):
+    for name in filterfalse(scope.spec.needs_no_feature, scope.spec.feature_uses):
         if name.value not in declared and name.value not in unreadable and " all" not in unreadable:
-            hint = did_you_mean(name.value, declared)
+            hint = hint_for_unknown_feature(name, declared, scope.spec)
             scope.findings.error("unknown-feature", f"`{name.value}` is not a feature", name.span, hint)
 
 

@@ -3,9 +3,9 @@
 The checker applies these rules to the kinds that are stated, and binding to those it infers.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from riskdsl._diagnostics import Findings
+from riskdsl._diagnostics import Findings, did_you_mean
 from riskdsl._ir.spec import Form, Monotone, Name, Points, PointsAcross, Shaped, Sign, Spec
 
 _NUMERIC = ("thresholds", "bins", "number", "trees", "spline")
@@ -13,6 +13,12 @@ _NUMERIC = ("thresholds", "bins", "number", "trees", "spline")
 
 def is_automatic(kind: Form) -> bool:
     return kind.name in ("thresholds", "bins") and not kind.values
+
+
+def hint_for_unknown_feature(use: Name, features: Sequence[str], spec: Spec) -> str | None:
+    if use.value == "time" and use in spec.labels:
+        return "a unit of time needs the follow-up: add `time COLUMN`"
+    return did_you_mean(use.value, features)
 
 
 def refuse_misfits(spec: Spec, kinds: Mapping[str, Form], findings: Findings) -> None:

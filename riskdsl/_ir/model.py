@@ -305,6 +305,7 @@ class Model(_Record, frozen=True, kw_only=True):
     riskdsl_version: str
     kind: Kind
     name: str
+    title: str | None = None  # from `label model`
     outcome: str
     source: str
     overrides: dict[str, str]
@@ -320,6 +321,7 @@ class Model(_Record, frozen=True, kw_only=True):
     family: FamilyPlan | None = None  # a rule has none
     cut: float | None = None
     time: str | None = None  # the follow-up, as the model states it
+    time_unit: str | None = None  # from `label time`
     horizons: tuple[Horizon, ...] = ()  # the last has the model's own intercept
     exposure: Expr | None = None
     base_points: int | None = None

@@ -1,6 +1,7 @@
 """A checked model: what the user asked for, before any data is read."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, TypeVar, cast
@@ -385,9 +386,17 @@ class Spec:
             return self.outcome_label.value
         return str(self.outcome.expr) if self.outcome else "the event"
 
-    def labels_a_column(self, use: Name) -> bool:
-        """A column that a feature reads may have a label too, by which the calculator asks for it."""
-        return use in self.labels and self.is_read_by_a_feature(use.value)
+    def needs_no_feature(self, use: Name) -> bool:
+        """A label may also name a column that a feature reads, the model, or the unit of its `time`."""
+        is_own = use.value == "model" or (use.value == "time" and self.time is not None)
+        return use in self.labels and (is_own or self.is_read_by_a_feature(use.value))
+
+    def label_of(self, name: str) -> str | None:
+        return next((text for key, text in self.labels.items() if key.value == name), None)
+
+    def own_label(self, word: Literal["model", "time"], features: Collection[str]) -> str | None:
+        """The model's title or its unit of time, unless a feature or a column that one reads has that name."""
+        return None if word in features or self.is_read_by_a_feature(word) else self.label_of(word)
 
     def is_read_by_a_feature(self, column: str) -> bool:
         return any(column in each.expr.columns() for each in self.features)
