@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from riskdsl._diagnostics import did_you_mean, mistake
 from riskdsl._export.markdown import to_markdown
+from riskdsl._export.pmml import to_pmml
 from riskdsl._export.python import to_python
 from riskdsl._export.scorecard import to_scorecard
 from riskdsl._ir import limits
@@ -16,6 +17,7 @@ def _to_form(model: Model) -> str:
     return form(model)
 
 
+_WITH_REASONS = {"python": to_python, "pmml": to_pmml}
 _DOCUMENTS = {"markdown": to_markdown, "scorecard": to_scorecard, "form": _to_form}
 
 
@@ -26,12 +28,12 @@ def export(model: Model, to: str, dialect: str | None, table: str, keep: Sequenc
         from riskdsl._export.sql import to_sql
 
         return to_sql(model, dialect or "postgres", table, keep, reasons)
-    if to not in ("python", *_DOCUMENTS):
-        raise mistake("bad-value", f"there is no export `{to}`", hint=did_you_mean(to, ["sql", "python", *_DOCUMENTS]))
+    if to not in (others := [*_WITH_REASONS, *_DOCUMENTS]):
+        raise mistake("bad-value", f"there is no export `{to}`", hint=did_you_mean(to, ["sql", *others]))
     if dialect or keep or table != "data":
         raise mistake("bad-value", "a dialect, a table and kept columns apply to SQL only")
-    if to == "python":
-        return to_python(model, reasons)
+    if to in _WITH_REASONS:
+        return _WITH_REASONS[to](model, reasons)
     if reasons:
-        raise mistake("bad-value", "reasons apply to SQL and Python only")
+        raise mistake("bad-value", "reasons apply to SQL, Python and PMML only")
     return _DOCUMENTS[to](model)

@@ -1,0 +1,153 @@
+"""The columns as PMML's data fields, and each expression of them as a derived field.
+
+Engines differ on what a function makes of a missing argument or an undefined result, so none is given one.
+"""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import count
+from xml.etree.ElementTree import Element
+
+from riskdsl._export.caveats import expressions
+from riskdsl._export.pmml.syntax import Operand, apply, element, field, joined, operation, spelled, typed
+from riskdsl._ir.expr import CONSTANTS, Expr, Op, spell_number
+from riskdsl._ir.model import Column, Model
+from riskdsl._ir.types import type_of
+from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
+
+_MAY_OVERFLOW = ("+", "-", "*", "/", "^", "exp", "round")
+# What a typed column adds to a level when it is turned into text, with the levels that it can happen to.
+_ENDINGS = {r"\.0+": "-?[0-9]+", " 00:00:00": "[0-9]{4}-[0-9]{2}-[0-9]{2}"}
+# A derived field is named by its expression, up to this length.
+_LONGEST_NAME = 60
+
+
+def _spellings(words: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(each for word in words for each in (word, word.capitalize(), word.upper())))
+
+
+_FLAGS = {each: value for word, value in FLAG_WORDS.items() for each in _spellings([word])}
+_FLAGS |= {"1": 1.0, "1.0": 1.0, "0": 0.0, "0.0": 0.0}
+
+
+def _missing_codes(column: Column) -> list[str]:
+    codes = [each if isinstance(each, str) else spell_number(each) for each in column.missing]
+    return codes + [f"{each}.0" for each in codes if re.fullmatch("-?[0-9]+", each)]
+
+
+def data_field(name: str, column: Column) -> Element:
+    """A yes/no column is text, since it may hold words."""
+    valid = (element("Value", value=each) for each in _FLAGS if column.type == "flag")
+    absent = [*_spellings(MISSING_WORDS), "NaN", *_missing_codes(column)]
+    missing = (element("Value", value=each, property="missing") for each in absent)
+    return element("DataField", *valid, *missing, name=name, **typed(column.type != "number"))
+
+
+def _is_finite(value: Element) -> Element:
+    return apply("lessOrEqual", apply("abs", value), sys.float_info.max)
+
+
+def _domain(op: Op, x: list[Operand]) -> Iterator[Element]:
+    """The tests under which an operation has a result. Each may rely on those before it."""
+    match op:
+        case "log":
+            yield apply("greaterThan", x[0], 0.0)
+        case "sqrt":
+            yield apply("greaterOrEqual", x[0], 0.0)
+        case "/":
+            yield apply("notEqual", x[1], 0.0)
+        case "^":
+            yield apply("or", apply("greaterOrEqual", x[0], 0.0), apply("equal", apply("modulo", x[1], 1.0), 0.0))
+        case "round" if len(x) == 2:
+            unit = apply("pow", 10.0, x[1])
+            yield from (_is_finite(unit), apply("greaterThan", unit, 0.0), _is_finite(apply("*", x[0], unit)))
+
+
+def _if_known(arguments: list[Operand], result: Element) -> Element:
+    known = [apply("isNotMissing", each) for each in arguments if isinstance(each, Element)]
+    return apply("if", joined("and", known), result) if known else result
+
+
+def _strict(op: Op, x: list[Operand]) -> Element:
+    result = operation(op, *x)
+    if op in _MAY_OVERFLOW:
+        result = apply("if", _is_finite(result), result)
+    for test in reversed(list(_domain(op, x))):
+        result = apply("if", test, result)
+    return _if_known(x, result)
+
+
+def _logic(decisive: float, sides: list[Operand]) -> Element:
+    """One side with the decisive value settles it, even if the other is missing."""
+    settled = (apply("if", apply("isMissing", each), 0.0, operation("==", each, decisive)) for each in sides)
+    otherwise = _if_known(sides, operation("not", decisive))
+    return apply("if", apply("greaterThan", apply("+", *settled), 0.0), decisive, otherwise)
+
+
+class Fields:
+    """`derived` grows as expressions are asked for. A value that is used twice is written once."""
+
+    def __init__(self, model: Model, reserved: Iterable[str]) -> None:
+        self.derived: list[Element] = []
+        self._model = model
+        self._types = {name: each.type for name, each in model.columns.items()}
+        self._taken = {*model.needed_columns, *reserved}
+        self._names: dict[Expr, str] = {}
+        texts = [part.value for expr in expressions(model) for part in expr.walk() if part.op == "text"]
+        self._levels = [*map(str, texts), *(str(level) for each in model.features for level in each.levels)]
+
+    def new_name(self, wanted: str) -> str:
+        options = (wanted if number == 1 else f"{wanted} ({number})" for number in count(1))
+        name = next(each for each in options if each not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def name_of(self, expr: Expr, wanted: str | None = None) -> str:
+        """Of the field that holds the expression. A new field gets the `wanted` name, if that is free."""
+        column = self._model.columns[str(expr.value)] if expr.op == "column" else None
+        if column and column.type == "number":
+            return str(expr.value)
+        if expr not in self._names:
+            value = self._cell(str(expr.value), column) if column else self._value(expr)
+            name = f"{expr.value} as read" if column else wanted or str(expr)[:_LONGEST_NAME]
+            self._names[expr] = self.new_name(name)
+            is_text = type_of(expr.bare, self._types) == "text"
+            self.derived.append(element("DerivedField", value, name=self._names[expr], **typed(is_text)))
+        return self._names[expr]
+
+    def _cell(self, name: str, column: Column) -> Element:
+        cell = field(name)
+        if column.type == "flag":
+            return _if_known([cell], operation("in", cell, *(word for word, value in _FLAGS.items() if value)))
+        text = level = apply("trimBlanks", cell)
+        for ending, start in _ENDINGS.items():
+            if any(re.fullmatch(start, each) for each in self._levels):
+                level = apply("replace", level, f"^({start}){ending}$", "$1")
+        tests = [apply("greaterThan", apply("stringLength", text), 0.0)]
+        tests.append(apply("isNotIn", apply("lowercase", text), *filter(None, MISSING_WORDS)))
+        tests += [apply("isNotIn", text, *codes)] if (codes := _missing_codes(column)) else []
+        return _if_known([cell], apply("if", joined("and", tests), level))
+
+    def _operand(self, expr: Expr) -> Operand:
+        return expr.value if expr.op in CONSTANTS else field(self.name_of(expr))
+
+    def _value(self, expr: Expr) -> Element:
+        if expr.op in CONSTANTS:
+            return element("Constant", text=spelled(expr.value))
+        if expr.op == "between":
+            return self._value(Expr("and", (Expr(">=", expr.args[:2]), Expr("<=", expr.args[::2]))))
+        x = list(map(self._operand, expr.args))
+        match expr.op:
+            case "missing":
+                return operation("missing", *x)
+            case "fill":
+                return apply("if", apply("isMissing", x[0]), x[1], x[0])
+            case "unless":
+                return _if_known(x, apply("if", apply("isNotIn", *x), x[0]))
+            case "true":
+                return _if_known(x, apply("if", apply("isIn", x[0], 0.0, 1.0), x[0]))
+            case "and" | "or":
+                return _logic(float(expr.op == "or"), x)
+            case _:
+                return _strict(expr.op, x)
