@@ -240,6 +240,15 @@ class Survival(_Record, frozen=True):
     nonproportional: tuple[str, ...]  # the features whose effect plainly changes with time
 
 
+class TariffLine(_Record, frozen=True):
+    """The training rows' totals in one line of a tariff, and the standard error of its logarithm."""
+
+    exposure: float
+    actual: float
+    expected: float
+    error: float | None
+
+
 class Training(_Record, frozen=True):
     file: str
     sha256: str
@@ -253,6 +262,7 @@ class Training(_Record, frozen=True):
     profiles: tuple[Profile, ...] = ()
     score_profile: Profile | None = None
     survival: Survival | None = None
+    tariff: tuple[TariffLine, ...] = ()  # all rows and the base rate, then each cell of each shape
 
 
 class Repaired(_Record, frozen=True):
