@@ -209,7 +209,13 @@ def without_claims(model: Model) -> Model:
         model,
         result=Result("edited", model.result.solver),
         training=msgspec.structs.replace(
-            model.training, metrics=dict.fromkeys(NAMES), bins=(), profiles=(), score_profile=None, survival=None
+            model.training,
+            metrics=dict.fromkeys(NAMES),
+            bins=(),
+            profiles=(),
+            score_profile=None,
+            survival=None,
+            tariff=(),
         ),
         scores=tuple(each.score for each in model.risks) or (listed_scores(model, parts) if model.kind.is_card else ()),
     )

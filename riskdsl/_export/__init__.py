@@ -7,6 +7,7 @@ from riskdsl._export.markdown import to_markdown
 from riskdsl._export.pmml import to_pmml
 from riskdsl._export.python import to_python
 from riskdsl._export.scorecard import to_scorecard
+from riskdsl._export.tariff import to_tariff
 from riskdsl._ir import limits
 from riskdsl._ir.model import Model
 
@@ -18,7 +19,7 @@ def _to_form(model: Model) -> str:
 
 
 _WITH_REASONS = {"python": to_python, "pmml": to_pmml}
-_DOCUMENTS = {"markdown": to_markdown, "scorecard": to_scorecard, "form": _to_form}
+_DOCUMENTS = {"markdown": to_markdown, "scorecard": to_scorecard, "tariff": to_tariff, "form": _to_form}
 
 
 def export(model: Model, to: str, dialect: str | None, table: str, keep: Sequence[str], reasons: int) -> str:

@@ -1,5 +1,7 @@
 """A card's table of bins, in CSV."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,10 +16,14 @@ _HEADINGS = ("feature", "bin", "count", "event_rate", "woe", "points")
 def to_scorecard(model: Model) -> str:
     if not model.kind.is_card:
         raise mistake("wrong-kind", "a gam has no points to make a scorecard of", hint="export it to `markdown`")
-    rows = scorecard_rows(model)
-    cells = [[row[place] for row in rows] for place in range(len(_HEADINGS))]
+    return csv_table(_HEADINGS, scorecard_rows(model))
+
+
+def csv_table(headings: Sequence[str], rows: Sequence[Sequence[str | float]]) -> str:
+    """Two columns of text, and then numbers."""
+    cells = [[row[place] for row in rows] for place in range(len(headings))]
     columns: Columns = {
-        name: Texts(np.arange(len(rows)), pa.array(values, pa.string() if name in _HEADINGS[:2] else pa.float64()))
-        for name, values in zip(_HEADINGS, cells, strict=True)
+        name: Texts(np.arange(len(rows)), pa.array(values, pa.string() if name in headings[:2] else pa.float64()))
+        for name, values in zip(headings, cells, strict=True)
     }
     return b"".join(as_csv([columns])).decode()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from riskdsl._analysis.metrics import Scored, measure, score_bins
 from riskdsl._analysis.profiles import feature_profiles, score_profile
 from riskdsl._analysis.survival import survival
+from riskdsl._analysis.tariff import tariff_lines
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import mistake
 from riskdsl._families.cox import log_baseline
@@ -73,5 +74,6 @@ def with_figures(model: Model, score: Floats, evidence: Evidence) -> Model:
         profiles=feature_profiles(model, evidence),
         survival=survival(model, score, evidence),
         score_profile=score_profile(score, evidence.outcomes),
+        tariff=tariff_lines(model, score, evidence),
     )
     return replace(model, training=training)
