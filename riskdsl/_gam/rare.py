@@ -7,6 +7,7 @@ normal prior. The rarity falls from 1 to 0 as the rows grow, so a slot with plen
 import numpy as np
 from scipy import sparse
 
+from riskdsl._families.poisson import Poisson
 from riskdsl._gam.sample import Part, Sample
 from riskdsl._ir.arrays import Floats
 
@@ -23,10 +24,14 @@ def rarity(part: Part, sample: Sample, in_rows: bool = False) -> Floats:
     `in_rows` gives the prior of `FIXED_VARIANCE` instead, as the number of rows that it weighs as much as.
     """
     mass, found = part.mass(sample.weight), np.zeros(part.sizes)
+    # A row of counts may sum up many policies, so a GLM's information is the expected count. Boosting goes by rows.
+    by_counts = isinstance(sample.family, Poisson) and not in_rows
+    information = part.mass(sample.derivatives(sample.flat).curvature) if by_counts else mass * sample.row_information
     for axis, (side, regular) in enumerate(zip(part.sides, part.regular, strict=True)):
         lines = np.moveaxis(mass, axis, 0).reshape(part.sizes[axis], -1)
         rows, effect = lines.sum(axis=1), _design_effects(part, axis, sample)
-        of_slots = np.clip(2 - 2 * rows * sample.row_information / effect / _PLENTY, 0, 1) * (rows > 0)
+        in_slots = np.moveaxis(information, axis, 0).reshape(lines.shape).sum(axis=1)
+        of_slots = np.clip(2 - 2 * in_slots / effect / _PLENTY, 0, 1) * (rows > 0)
         if side.feature.kind in ("trees", "spline", "number"):
             of_slots[:regular] = 0
         if in_rows:
