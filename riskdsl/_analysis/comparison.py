@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskdsl._analysis import metrics
+from riskdsl._analysis.cutoffs import matching_cut, swap_sets
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import NAMES, Scored
 from riskdsl._diagnostics import mistake
@@ -67,6 +68,10 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
         intervals["model"] = own_intervals[name]
     elif ends := intervals["model"]:
         intervals["model"] = np.clip(ends, 0, 1 if model.is_classifier else None).tolist()
+    swaps = {}
+    if model.cut is not None:
+        cut = matching_cut(theirs, weight, trial.yes[known])
+        swaps["swaps"] = swap_sets(model, ours, outcomes, theirs >= cut) | {"cut": -cut if is_reversed else cut}
     return {
         "expression": text,
         "reversed": is_reversed,
@@ -74,6 +79,7 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
         "metric": name,
         **found,
         "intervals": intervals,
+        **swaps,
     }
 
 
@@ -111,7 +117,11 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
         "metrics": found,
         "differences": differences,
         "intervals": intervals,
-    }
+    } | (
+        {}
+        if other.cut is None
+        else {"swaps": swap_sets(model, trial.score, trial.evidence.outcomes, scores[1] >= other.cut)}
+    )
 
 
 def _subject(model: Model) -> str:

@@ -17,6 +17,8 @@ from riskdsl._scoring.evaluate import TableRows
 
 # An empty bin counts as this share, or the index would be infinite.
 _LEAST_SHARE = 1e-4
+# By custom.
+SOME_SHIFT, LARGE_SHIFT = 0.1, 0.25
 
 
 def _stability_index(before: Floats, now: Floats) -> float:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from riskdsl._analysis import exact, metrics
+from riskdsl._analysis.cutoffs import cutoffs
 from riskdsl._analysis.metrics import Scored
 from riskdsl._bind import sample
 from riskdsl._bind.resolve import Resolver
@@ -29,6 +30,7 @@ from riskdsl._scoring.amounts import RangeCheck
 from riskdsl._scoring.evaluate import Rows
 
 _USUAL_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5)
+_NO_GROUP = "(missing)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,13 @@ class Trial:
             column(text) if self.resolver.table.find(text) else check_expression(text, self.resolver.spec)
         )
 
+    def groups(self, by: str) -> dict[str, Mask]:
+        """The rows with each value of a column or an expression, and those without one."""
+        across = self.expression(by)
+        members = fairness.groups([across], self.evidence, self.evidence.where(None))
+        members[_NO_GROUP] = self.evidence.rows.values(across).missing
+        return {name: rows for name, rows in members.items() if rows.any()}
+
     @property
     def yes(self) -> Mask:
         return self.score >= (math.inf if self.model.cut is None else self.model.cut)
@@ -126,20 +135,20 @@ def _by_band(trial: Trial, rows: Mask) -> dict[str, Any]:
         np.bincount(band, outcomes.weight * each, len(model.bands)).tolist()
         for each in (1.0, predict.expected(model, score))
     )
-    observed = plain(metrics.observed(family_of(model), outcomes, score, band, len(model.bands)).tolist())
+    observed = metrics.event_rates(model, outcomes, score, band, len(model.bands))
     bands = [
         {
             "band": each.name,
             "count": count,
             "predicted": risk / count if count else None,
-            "observed": rate if count else None,
+            "observed": rate,
         }
         for each, count, rate, risk in zip(model.bands, counts, observed, risks, strict=True)
     ]
     return {"bands": bands}
 
 
-def _net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, float | None]]:
+def net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, float | None]]:
     """True positives less false ones, at the odds of the threshold, for each row. Under `time`, by Kaplan-Meier."""
     model, outcomes = trial.model, trial.evidence.outcomes
     if not all(0 < each < 1 for each in thresholds) or (thresholds and not model.gives_risk):
@@ -223,34 +232,39 @@ def _by_horizon(trial: Trial, figures: Callable[[Trial], dict[str, Any]]) -> dic
 
 def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> dict[str, Any]:
     evidence, everyone = trial.evidence, trial.evidence.where(None)
+    members = {} if by is None else trial.groups(by)
+    compared = {name: rows for name, rows in members.items() if name != _NO_GROUP}
 
     def figures(at: Trial) -> dict[str, Any]:
-        return _measured(at, everyone) | {"calibration": _calibration(at), "net_benefit": _net_benefits(at, thresholds)}
+        return _measured(at, everyone) | {
+            "calibration": _calibration(at),
+            "cutoffs": cutoffs(at.model, at.score, evidence.outcomes, compared),
+            "net_benefit": net_benefits(at, thresholds),
+        }
 
     result: dict[str, Any] = {
         "data": trial.resolver.table.label,
-        **_sizes(trial, everyone),
+        **sizes(trial.model, evidence.outcomes),
         **_by_horizon(trial, figures),
         "constraints": _with_intervals(trial),
     }
     if by is not None:
-        across = trial.expression(by)
-        members = fairness.groups([across], evidence, everyone)
-        members["(missing)"] = evidence.rows.values(across).missing
         result["groups"] = [
-            {"group": name, **_sizes(trial, rows), **_by_horizon(trial, partial(_measured, rows=rows))}
+            {
+                "group": name,
+                **sizes(trial.model, evidence.outcomes.take(rows)),
+                **_by_horizon(trial, partial(_measured, rows=rows)),
+            }
             for name, rows in members.items()
-            if rows.any()
         ]
     return result
 
 
-def _sizes(trial: Trial, rows: Mask) -> dict[str, Any]:
-    outcomes = trial.evidence.outcomes.take(rows)
+def sizes(model: Model, outcomes: Outcomes) -> dict[str, Any]:
     return {
         "rows": len(outcomes),
         "weight": float(outcomes.weight.sum()),
-        "events": float(outcomes.weight @ outcomes.y) if trial.model.is_classifier else None,
+        "events": float(outcomes.weight @ outcomes.y) if model.is_classifier else None,
     }
 
 

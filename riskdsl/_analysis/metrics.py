@@ -10,10 +10,11 @@ import numpy as np
 
 from riskdsl._analysis import exact
 from riskdsl._blas import one_blas_thread
-from riskdsl._families import Family, family_of
+from riskdsl._families import Family, family_for, family_of
 from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.model import Model, ScoreBin
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
+from riskdsl._ir.spec import FamilyPlan
 from riskdsl._ir.weights import as_row_counts
 from riskdsl._scoring.predict import expected, linear_predictor
 
@@ -29,6 +30,7 @@ NAMES = {
     "rmse": "RMSE",
     "deviance": "deviance",
     "gini": "Gini",
+    "ks": "KS",
     "error": "error",
     "tpr": "TPR",
     "fpr": "FPR",
@@ -37,13 +39,16 @@ NAMES = {
     "positive_rate": "positive rate",
 }
 SHARES = ("cal", "error", "tpr", "fpr", "ppv", "npv", "positive_rate")
+OF_RANKS = ("auc", "gini", "ks")
+# Sample sizes for prediction models are planned for a slope of 0.9. This is plainly less.
+OVERFITTED_SLOPE = 0.8
 _RESAMPLES = 400
 _RESAMPLED_ROWS = 20_000
 _RESAMPLED_CENSORED_ROWS = 4_000
 _FEWEST_CLUSTERS = 200
 # Resamples of so few clusters vary too little, so each is left out in turn instead.
 _FEW_CLUSTERS = 100
-_WITHIN_ONE = (*SHARES, "auc", "c_index", "brier")
+_WITHIN_ONE = (*SHARES, "auc", "c_index", "ks", "brier")
 _NEVER_NEGATIVE = (*_WITHIN_ONE, "log_loss", "observed_expected", "rmse", "deviance")
 _MOST_BINS = 100
 
@@ -70,6 +75,12 @@ class Scored:
         )
         return Scored(rows, family_of(model) if model.family else None, model.cut, whole)
 
+    @staticmethod
+    def in_rows(model: Model, score: Floats, outcomes: Outcomes) -> "Scored":
+        """With weights that can be resampled."""
+        counts = as_row_counts(outcomes.weight)
+        return Scored.of(model, score, outcomes.weighted(counts), merges=bool((counts == np.round(counts)).all()))
+
 
 def at_each_horizon(model: Model) -> list[Model]:
     """The model as if each horizon were its last, with the same decision and bands. Without horizons, itself."""
@@ -95,6 +106,18 @@ def observed(family: Family, outcomes: Outcomes, score: Floats, groups: Ints, co
     return np.where(family.is_observed(outcomes) & (is_followed | (found == 1)), found, np.nan)
 
 
+def judging_family(model: Model) -> Family:
+    """A rule has no family of its own, and its outcome is yes or no."""
+    return family_for(model.family or FamilyPlan("binomial"))
+
+
+def event_rates(model: Model, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> list[float | None]:
+    """What `observed` gives, for any model, with `None` also for an empty group."""
+    rates = observed(judging_family(model), outcomes, score, groups, count)
+    is_known = (np.bincount(groups, outcomes.weight, count) > 0) & ~np.isnan(rates)
+    return [rate if known else None for rate, known in zip(rates.tolist(), is_known, strict=True)]
+
+
 def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole > 0 and not math.isnan(part) else None
 
@@ -104,13 +127,22 @@ def _auc(level: Ints, y: Floats, weight: Floats) -> float | None:
     return _ratio(float(positive @ (np.cumsum(negative) - negative / 2)), positive.sum() * negative.sum())
 
 
+def _separation(level: Ints, y: Floats, weight: Floats) -> Metrics:
+    """KS is the greatest distance between the scores' distributions with the event and without it."""
+    if (auc := _auc(level, y, weight)) is None:
+        return dict.fromkeys(OF_RANKS)
+    positive, negative = (np.bincount(level, weight * each).cumsum() for each in (y, 1 - y))
+    distance = np.abs(positive / positive[-1] - negative / negative[-1])
+    return {"auc": auc, "gini": 2 * auc - 1, "ks": float(distance.max())}
+
+
 def auc_of(score: Floats, y: Floats) -> Callable[[Floats], float | None]:
     """The AUC as a function of the rows' weights."""
     level = np.unique(score, return_inverse=True)[1]
     return lambda weight: _auc(level, y, weight)
 
 
-def _decision_rates(scored: Scored, yes: Mask) -> Metrics:
+def decision_rates(scored: Scored, yes: Mask) -> Metrics:
     outcomes = scored.rows.outcomes
     tn, fn, fp, tp = np.bincount(2 * yes + outcomes.positive, outcomes.weight, 4)
     predicted_no, predicted_yes = tn + fn, fp + tp
@@ -145,7 +177,7 @@ def measure(scored: Scored, yes: Mask | None = None) -> Metrics:
         found |= scored.family.measure(rows)
     if (yes := yes if scored.cut is None else rows.score >= scored.cut) is not None:
         known = _at_horizon(scored)
-        found |= _decision_rates(scored, yes) | {"auc": _auc(rows.level, known.y, known.weight)}
+        found |= decision_rates(scored, yes) | _separation(rows.level, known.y, known.weight)
     return found
 
 
@@ -198,9 +230,9 @@ def _jackknife(judge: Callable[[Floats], Metrics], weight: Floats, cluster: Ints
         reach = stdtrit(freedom, 1 - exact.TAIL) * math.sqrt(freedom * (values**power).var())
         if name == "cal":  # noise only ever adds to a sum of squares
             noise = freedom * max((values**2).mean() - value**2, 0)
-            intervals[name] = _held(name, value, np.sqrt(np.maximum(value**2 + np.array([-noise - reach, reach]), 0)))
+            intervals[name] = held(name, value, np.sqrt(np.maximum(value**2 + np.array([-noise - reach, reach]), 0)))
         else:
-            intervals[name] = _held(name, value, value + np.array([-reach, reach]))
+            intervals[name] = held(name, value, value + np.array([-reach, reach]))
     return intervals
 
 
@@ -233,30 +265,34 @@ def _interval(name: str, value: float, percentiles: Floats, middle: float, narro
         ends = np.sqrt(np.maximum(value**2 - (percentiles[::-1] ** 2 - middle**2) * narrowing, 0))
     else:
         ends = value + (percentiles - middle) * narrowing
-    return _held(name, value, ends)
+    return held(name, value, ends)
 
 
-def _held(name: str, value: float, ends: Floats) -> list[float]:
+def held(name: str, value: float, ends: Floats) -> list[float]:
     """Within the metric's range, and around its estimate."""
     ends = ends.clip(0 if name in _NEVER_NEGATIVE else -np.inf, 1 if name in _WITHIN_ONE else np.inf)
     return [min(float(ends[0]), value), max(float(ends[1]), value)]
 
 
 def intervals(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, list[float] | None]:
-    counts = as_row_counts(outcomes.weight)
-    scored = Scored.of(model, score, outcomes.weighted(counts), merges=bool((counts == np.round(counts)).all()))
+    return intervals_of(Scored.in_rows(model, score, outcomes))
+
+
+def intervals_of(scored: Scored, yes: Mask | None = None) -> dict[str, list[float] | None]:
+    """Of what `measure` gives. The weights must be in rows."""
+    yes = yes if scored.cut is None else scored.rows.score >= scored.cut
 
     def statistic(some: Array) -> Callable[[Floats], Metrics]:
-        part = scored.rows.take(some)
-        return lambda weight: measure(replace(scored, rows=part.weighted(weight)))
+        part, said = scored.rows.take(some), None if yes is None else yes[some]
+        return lambda weight: measure(replace(scored, rows=part.weighted(weight)), said)
 
     found = resampled(statistic, scored.rows.outcomes)
-    return found if scored.cut is None else found | _where_scarce(scored, scored.rows.score >= scored.cut, found)
+    return found if yes is None else found | _where_scarce(scored, yes, found)
 
 
 def _where_scarce(scored: Scored, yes: Mask, found: dict[str, list[float] | None]) -> dict[str, list[float] | None]:
     """The intervals that resamples get wrong: of rates on few rows, and of a ranking without a fault."""
-    values, outcomes, known = measure(scored), scored.rows.outcomes, _at_horizon(scored)
+    values, outcomes, known = measure(scored, yes), scored.rows.outcomes, _at_horizon(scored)
     mended: dict[str, list[float] | None] = {}
     for name, (_, whole) in exact.parts_of_rates(yes, known.positive).items():
         if (value := values.get(name)) is not None:
@@ -268,6 +304,9 @@ def _where_scarce(scored: Scored, yes: Mask, found: dict[str, list[float] | None
         pairs = min(exact.independent_rows(outcomes, known.weight * each) for each in (known.y, 1 - known.y))
         least = exact.TAIL ** (1 / pairs)
         mended["auc"] = [least, 1.0] if round(auc) else [0.0, 1 - least]
+        mended["ks"] = None
+    if ends := mended.get("auc", found["auc"]):
+        mended["gini"] = [2 * end - 1 for end in ends]
     if (concordance := values["c_index"]) is not None and round(concordance, 12) in (0, 1):
         mended["c_index"] = None
     return mended

@@ -1,5 +1,7 @@
 """Kaplan-Meier curves by band or score, and whether hazards are plainly not proportional."""
 
+from typing import Any
+
 import numpy as np
 
 from riskdsl._analysis.reasons import JOINED, possible_reasons
@@ -13,6 +15,8 @@ from riskdsl._scoring import predict
 
 _CURVE_POINTS = 61
 _GROUPS = 4
+# The numbers at risk divide the time into one of these numbers of stretches, the first that gives the roundest.
+_STRETCHES = (5, 4, 6, 3)
 # With one degree of freedom, chance passes this once in a thousand times.
 _PLAIN_CHI_SQUARE = 10.83
 _PLAIN_CHANCE = 0.001
@@ -80,3 +84,27 @@ def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None
     # New rows may be too few to show again what the training rows showed.
     known = model.training.survival.nonproportional if model.training.survival else ()
     return Survival(tuple(times.tolist()), risks, tuple(dict.fromkeys([*known, *changing])))
+
+
+def with_numbers_at_risk(model: Model, score: Floats, evidence: Evidence) -> dict[str, Any] | None:
+    """The curves, and at some round times the weight of each group that is still followed and free of the event."""
+    if not (curves := survival(model, score, evidence)):
+        return None
+    outcomes, end = evidence.outcomes, curves.times[-1]
+    assert outcomes.time is not None
+    stretches = min(_STRETCHES, key=lambda count: len(f"{end / count:g}"))
+    times = np.linspace(0, end, stretches + 1)
+    groups = _groups(model, score, outcomes.weighted(evidence.counts))
+    return {
+        "times": list(curves.times),
+        "at_risk_times": times.tolist(),
+        "curves": [
+            {
+                "name": name,
+                "risks": list(risks),
+                "at_risk": [float(outcomes.weight @ (groups[name] & (outcomes.time >= each))) for each in times],
+            }
+            for name, risks in curves.risks.items()
+        ],
+        "nonproportional": list(curves.nonproportional),
+    }

@@ -216,7 +216,7 @@ class Fit:
         """The model as `sql`, `python`, `pmml`, `markdown`, a `form` in HTML, or a `risk` file that states its points.
 
         A card's `scorecard` and a GAM's `tariff` are tables in CSV.
-        `dialect`, `table` and `keep` are for SQL, and `reasons` for SQL and Python.
+        `dialect`, `table` and `keep` are for SQL, and `reasons` for SQL, Python and PMML.
         """
         from riskdsl._export import export
 

@@ -5,19 +5,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from riskdsl._analysis.evaluation import plain
+import msgspec
+
+from riskdsl._analysis.evaluation import Trial, plain
 from riskdsl._api.fit import Fit, Interrupted
 from riskdsl._api.given import Given
 from riskdsl._api.sources import Constants, PathLike, Source, spell_constant
 from riskdsl._api.text import source_text
 from riskdsl._bind.card import LoweredCard
 from riskdsl._diagnostics import Diagnostic, Findings, RiskError, mistake, needing_extra
+from riskdsl._files import replacing, write_text
 from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.fit import fit, watch_for
 from riskdsl._ir.plan import Plan
 from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
-from riskdsl.results import CrossValidation, Lowering, Sweep, Validation
+from riskdsl.results import CrossValidation, Lowering, Study, Sweep, Validation
 
 _FORMS = {".lp": "milp", ".mps": "milp", ".nl": "minlp"}
 
@@ -122,11 +125,15 @@ class Program:
     def cv(
         self, folds: int = 5, *, group: str | None = None, baselines: bool = False, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None, cluster: str | None = None,
+        progress: ProgressCallback | None = None, cluster: str | None = None, to: PathLike | None = None,
+        keep: Sequence[str] = (),
     ) -> CrossValidation:  # fmt: skip
-        """Cross-validates, as `riskdsl cv --json`."""
+        """Cross-validates, as `riskdsl cv --json`.
+
+        `to` is a CSV file to write with each row's out-of-fold prediction, and the columns in `keep`.
+        """
         from riskdsl._bind.folds import Folds
-        from riskdsl._studies.folds import fold_jobs, summarise
+        from riskdsl._studies.folds import by_group, centres, fold_jobs, out_of_fold_csv, summarise
         from riskdsl._studies.jobs import run_all
 
         if baselines and (length := self._compiled.prepared.spec.time or self._compiled.prepared.spec.exposure):
@@ -137,8 +144,19 @@ class Program:
                 import sklearn  # noqa: F401
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
         dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed)
+        kept = [keep] if isinstance(keep, str) else keep
+        if kept and to is None:
+            raise mistake("bad-value", "columns are kept only in a file of predictions", hint="name one with `-o`")
+        for name in kept:  # a wrong name is told before the fits
+            prepared.table.cells(name)
         results = run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler or cluster)
-        return cast(CrossValidation, summarise(results, dealt) | self._warnings_on_test_rows())
+        if to is not None and any(each["metrics"] for each in results):
+            with replacing(to) as scratch:
+                scratch.write_bytes(b"".join(out_of_fold_csv(prepared, results, kept)))
+        summary = summarise(results, dealt) | self._warnings_on_test_rows()
+        if group is not None and (groups := by_group(prepared, results, centres(prepared, group))):
+            summary["groups"] = groups
+        return cast(CrossValidation, summary)
 
     def validate(
         self, bootstrap: int = 200, *, scheduler: str | None = None, solver: str | None = None,
@@ -146,14 +164,49 @@ class Program:
         progress: ProgressCallback | None = None, cluster: str | None = None,
     ) -> Validation:  # fmt: skip
         """Repeats the whole fit on resamples, as `riskdsl validate --json`."""
-        from riskdsl._studies.validation import validate
+        from riskdsl._studies.validation import refits, validation
 
         if bootstrap < 1:
             raise mistake("bad-value", "`bootstrap` must be at least 1")
         request = self._request(solver, time_limit, threads, seed, progress)
-        model = self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress)._model
-        result = validate(self._compiled.prepared, model, bootstrap, request, scheduler or cluster)
+        trial = self._on_training_rows(self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress))
+        result = validation(trial, bootstrap, refits(self._compiled.prepared, bootstrap, request, scheduler or cluster))
         return cast(Validation, result | self._warnings_on_test_rows())
+
+    def study(
+        self, test: Any = None, *, where: str | None = None, by: str | None = None, group: str | None = None,
+        bootstrap: int = 200, folds: int | None = None, to: PathLike | None = None, save: PathLike | None = None,
+        scheduler: str | None = None, solver: str | None = None, time_limit: float | None = None,
+        threads: int | None = None, seed: int | None = None, progress: ProgressCallback | None = None, **options: Any,
+    ) -> Study:  # fmt: skip
+        """Fits, validates and describes the model, as `riskdsl study --json`.
+
+        `test` is a table of other rows, in which `where` replaces the model's row filter. Further keywords are the
+        `data` statement's options for it. `by` splits the figures by a column. `group` names the centres, which
+        cross-validation leaves out in turn. `to` is an HTML file for the page, and `save` a file for the fitted model.
+        """
+        from riskdsl._studies.study import Design, study
+
+        if bootstrap < 1:
+            raise mistake("bad-value", "`bootstrap` must be at least 1")
+        if test is None and (where or options):
+            raise mistake("bad-value", f"`{next(iter(options), 'where')}` is for the test table, and there is none")
+        prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
+        design = Design.of(prepared, bootstrap, folds, by, group, request, scheduler)
+        fitted = self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress)
+        findings = Findings([*self.diagnostics, *fitted.diagnostics])
+        with self._source.located():
+            tested = None if test is None else Trial.of(fitted._model, fitted._table(test, options), Findings(), where)
+            found = study(prepared, self._on_training_rows(fitted), tested, design, findings)
+        head = {"kind": fitted.kind, "name": fitted.name, "fit": fitted.to_dict()}
+        result: Study = plain(head | {"warnings": [each.to_dict() for each in findings.sorted()]} | found)
+        if save is not None:
+            fitted.save(save)
+        if to is not None:
+            from riskdsl._report.study_page import study_page  # type: ignore[import-untyped,unused-ignore]
+
+            write_text(to, study_page(fitted._model, result))
+        return result
 
     def sweep(
         self, *, terms: Iterable[int] | None = None, vary: Mapping[str, Sequence[float | str]] | None = None,
@@ -201,6 +254,11 @@ class Program:
             with self._source.located():
                 solver_for(self._compiled.prepared, lowered, request)
         return request
+
+    def _on_training_rows(self, fitted: Fit) -> Trial:
+        """Outcomes and weights that were passed as arrays are columns here, which only the compiled text names."""
+        prepared = self._compiled.prepared
+        return Trial.of(msgspec.structs.replace(fitted._model, source=prepared.spec.source), prepared.table, Findings())
 
     @cached_property
     def _card(self) -> LoweredCard:

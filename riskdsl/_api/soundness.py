@@ -151,7 +151,7 @@ def _require_figures(model: Model) -> None:
     )
     if result.status == "edited":
         return
-    _require(set(training.metrics) >= set(NAMES), "`training.metrics`")
+    _require({*training.metrics, "ks"} >= set(NAMES), "`training.metrics`")  # formats 1 and 2 have no KS
     if not training.rows:
         return
     _require(training.bins and all(each.weight > 0 for each in training.bins), "`training.bins`")

@@ -23,13 +23,13 @@ class Folds:
     def of(prepared: Prepared, count: int, group: str | None, seed: int) -> "Folds":
         of_row, names = assign_folds(prepared, count, group, seed), None
         if group is not None:
-            values = _groups(prepared, group)
+            values = groups_of(prepared, group)
             found = (np.unique(values.numbers[of_row == fold]) for fold in range(count))
             names = [[str(values.scalar(each)) for each in numbers] for numbers in found]
         return Folds(of_row, np.bincount(of_row, prepared.evidence.weight).astype(np.float64), names)
 
 
-def _groups(prepared: Prepared, group: str) -> Values:
+def groups_of(prepared: Prepared, group: str) -> Values:
     values = (
         Resolver(prepared.spec, prepared.table, Findings(), {group: Column("text")})
         .rows.column(group)
@@ -50,7 +50,7 @@ def assign_folds(prepared: Prepared, count: int, group: str | None, seed: int) -
     is_grouped = group is not None or units is not None
     units = np.arange(len(y)) if units is None else units
     if group is not None:
-        units = np.unique(_groups(prepared, group).numbers, return_inverse=True)[1]
+        units = np.unique(groups_of(prepared, group).numbers, return_inverse=True)[1]
     sizes = np.bincount(units)
     if not 2 <= count <= len(sizes):
         raise mistake(

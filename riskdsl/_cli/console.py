@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,10 @@ from riskdsl._diagnostics import mistake, render
 from riskdsl._files import read_text, write_text
 from riskdsl._ir import limits
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_BAR_WIDTH = 24
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
@@ -81,7 +85,19 @@ def _line(progress: Progress) -> str:
         if value is not None
     ]
     figures += [f"gap {progress.gap:.1%}"] if progress.gap is not None else []
-    return "  ".join([progress.stage, *figures, f"{progress.seconds:.0f} s"])
+    return "  ".join([progress.stage, *figures, *[f"{progress.seconds:.0f} s"] * bool(progress.seconds)])
+
+
+def _with_bar(progress: Progress) -> "RenderableType":
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    if not progress.total:
+        return Text(_line(progress))
+    row = Table.grid(padding=(0, 2))
+    row.add_row(ProgressBar(progress.total, progress.done or 0, _BAR_WIDTH), Text(_line(progress)))
+    return row
 
 
 @contextmanager
@@ -89,10 +105,9 @@ def progress_line() -> Iterator[Callable[[Progress], object]]:
     """A live line on a terminal. Elsewhere, only the reason for a first run's wait is given."""
     if sys.stderr.isatty():
         from rich.console import Console
-        from rich.text import Text
 
         with Console(stderr=True).status("starting") as status:
-            yield lambda progress: status.update(Text(_line(progress)))
+            yield lambda progress: status.update(_with_bar(progress))
         return
     said: set[str] = set()
 

@@ -130,36 +130,77 @@ def _exit_by(statuses: list[str]) -> None:
 @options.model
 @click.option("--folds", type=click.IntRange(2), default=5, metavar="N", help="Default: 5.")
 @click.option("--baselines", is_flag=True, help="Also fit scikit-learn's models on the same folds.")
+@options.output("Write each row's out-of-fold prediction as CSV.")
+@options.keep
 @options.study
 @options.effort
 @options.as_json
-def cv(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:
+def cv(
+    model: Path, data: Path | None, constants: dict[str, str], output: Path | None, as_json: bool, **settings: Any
+) -> None:
     """Cross-validate a model, refitting everything in each fold."""
-    from riskdsl._report import results_text
+    from riskdsl._report import refits_text
 
-    program = _program(model, data, constants)
+    program = _program(model, data, constants, output)
     with progress_line() as progress:
-        result = program.cv(**settings, progress=progress)
+        result = program.cv(**settings, to=output, progress=progress)
     _tell_warnings(result, model)
-    print_json(result) if as_json else click.echo(results_text.cross_validation(result))
+    print_json(result) if as_json else click.echo(refits_text.cross_validation(result))
     _exit_by([fold["status"] for fold in result["folds"]])
 
 
 @click.command()
 @options.model
-@click.option("--bootstrap", type=click.IntRange(1, 100_000), default=200, metavar="N", help="Resamples. Default: 200.")
+@options.bootstrap
 @options.scheduler
 @options.effort
 @options.as_json
 def validate(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:
     """Repeat the whole fit on resamples, and correct its metrics for optimism."""
-    from riskdsl._report import results_text
+    from riskdsl._report import refits_text
 
     program = _program(model, data, constants)
     with progress_line() as progress:
         result = program.validate(**settings, progress=progress)
     _tell_warnings(result, model)
-    print_json(result) if as_json else click.echo(results_text.validation(result))
+    print_json(result) if as_json else click.echo(refits_text.validation(result))
+
+
+@click.command()
+@options.model
+@options.output("The HTML file to write. Needed unless there is --json.")
+@click.option("--test", type=options.PATH, metavar="FILE", help="Also judge the model on this table.")
+@click.option("--where", metavar="COND", help="Replace the model's row filter in the test table.")
+@options.by
+@click.option("--group", metavar="COLUMN", help="Cross-validate by leaving out each of these centres in turn.")
+@options.bootstrap
+@click.option("--folds", type=click.IntRange(2), metavar="N", help="Default: 5, or one for each centre, up to 20.")
+@click.option("--save", type=options.PATH, metavar="FILE", help="Save the fitted model as JSON.")
+@options.scheduler
+@options.effort
+@options.reading
+@options.as_json
+def study(
+    model: Path, data: Path | None, constants: dict[str, str], output: Path | None, as_json: bool, **settings: Any
+) -> None:
+    """Fit and validate a model, and write the whole study as one page."""
+    from riskdsl._report import refits_text
+
+    if not (output or as_json):
+        raise click.UsageError("name the page with -o, or ask for --json")
+    if output and settings["save"] and output.resolve() == settings["save"].resolve():
+        raise click.UsageError("the page and the fitted model need a file each")
+    for written in (output, settings["save"]):
+        refuse_overwriting(written, model, data, _stated_data(model), settings["test"])
+    reading = options.read_options({name: settings.pop(name) for name in options.READING})
+    program = _program(model, data, constants)
+    with progress_line() as progress:
+        result = program.study(**settings, **reading, to=output, progress=progress)
+    warnings = (riskdsl.Diagnostic(**each) for each in result["warnings"])  # type: ignore[arg-type]
+    tell((each for each in warnings if each not in program.diagnostics), model_text(model), str(model))
+    print_json(result) if as_json else click.echo(refits_text.study(result))
+    if output:
+        click.echo(f"wrote {output}", err=True)
 
 
 @click.command()
@@ -233,4 +274,4 @@ def solvers(as_json: bool) -> None:
     )
 
 
-COMMANDS = (compile_, fit, cv, validate, sweep, solvers)
+COMMANDS = (compile_, fit, cv, validate, study, sweep, solvers)

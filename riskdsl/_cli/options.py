@@ -100,6 +100,10 @@ effort = _all_of(
 )
 scheduler = click.option("--scheduler", "--cluster", metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
 study = _all_of(click.option("--group", metavar="COLUMN", help="Keep rows with the same value in one fold."), scheduler)
+bootstrap = click.option(
+    "--bootstrap", type=click.IntRange(1, 100_000), default=200, metavar="N", help="Resamples. Default: 200."
+)
+READING = ("separator", "decimal", "thousands", "encoding", "skip", "sheet", "columns")
 reading = _all_of(
     click.option("--separator", metavar="CHAR", help="The data's separator."),
     click.option("--decimal", metavar="CHAR", help="Its decimal mark."),
@@ -109,10 +113,8 @@ reading = _all_of(
     click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
     click.option("--columns", metavar="A,B", help="The names, for a file without a header."),
 )
-selection = _all_of(
-    click.option("--where", metavar="COND", help="Replace the model's row filter."),
-    click.option("--by", metavar="COLUMN", help="Also give the metrics for each group."),
-)
+by = click.option("--by", metavar="COLUMN", help="Also give the metrics for each group.")
+selection = _all_of(click.option("--where", metavar="COND", help="Replace the model's row filter."), by)
 keep = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. May be repeated.")
 
 

@@ -18,12 +18,17 @@ LOADING = "loading"
 
 @dataclass(frozen=True)
 class Progress:
-    """How a fit stands. `best` and `bound` are objective values, and `None` until there is one."""
+    """How a fit stands. `best` and `bound` are objective values, and `None` until there is one.
+
+    A command that makes many fits has finished `done` of the `total` in this stage.
+    """
 
     stage: str
     seconds: float
     best: float | None = None
     bound: float | None = None
+    done: int | None = None
+    total: int | None = None
 
     @property
     def gap(self) -> float | None:

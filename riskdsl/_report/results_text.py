@@ -1,15 +1,15 @@
-"""Evaluations, explanations, cross-validations and sweeps as the terminal shows them."""
+"""Evaluations, drift and explanations as the terminal shows them."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
+from riskdsl._analysis.drift import LARGE_SHIFT, SOME_SHIFT
 from riskdsl._analysis.metrics import NAMES
-from riskdsl._diagnostics import counted, listing
+from riskdsl._diagnostics import counted
 from riskdsl._ir.expr import percent, spell
 from riskdsl._ir.model import Model
-from riskdsl._ir.model_kind import Kind
 from riskdsl._report import wording
 from riskdsl._report.layout import Grid, aligned, metric, number, paragraphs, risk, span
 from riskdsl._report.model_text import constraints
@@ -17,11 +17,6 @@ from riskdsl._report.model_text import constraints
 Result = Mapping[str, Any]
 BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
 _BY_GROUP = ("c_index", "auc", "cal", "tpr", "fpr", "ppv", "npv", "positive_rate")
-_MOST_CARDS = 5
-_MOST_GROUPS = 4
-_SOME_SHIFT, _LARGE_SHIFT = 0.1, 0.25
-# Sample sizes for prediction models are planned for a slope of 0.9. This is plainly less.
-_OVERFITTED_SLOPE = 0.8
 
 
 def given(names: tuple[str, ...], *found: Result | None) -> list[str]:
@@ -31,14 +26,14 @@ def given(names: tuple[str, ...], *found: Result | None) -> list[str]:
     return defined(names) or ["rmse", "deviance", *defined(["gini"])]
 
 
-def _shown(metrics: Result) -> list[str]:
+def shown_metrics(metrics: Result) -> list[str]:
     """Beside the Brier score and the log loss, the RMSE and the deviance say nothing new."""
     left_out = ("rmse", "deviance") if metrics.get("brier") is not None else ()
     return [name for name in NAMES if metrics.get(name) is not None and name not in left_out]
 
 
 def metric_rows(metrics: Result, ends: Result, headings: list[str]) -> Grid:
-    names = _shown(metrics)
+    names = shown_metrics(metrics)
     return [
         headings,
         *([NAMES[name], metric(name, metrics[name]), span(name, ends.get(name))] for name in names),
@@ -48,7 +43,7 @@ def metric_rows(metrics: Result, ends: Result, headings: list[str]) -> Grid:
 def horizon_rows(result: Result) -> Grid:
     """Each metric with its interval, at each horizon."""
     horizons = result["horizons"]
-    names = [name for name in NAMES if any(name in _shown(each["metrics"]) for each in horizons)]
+    names = [name for name in NAMES if any(name in shown_metrics(each["metrics"]) for each in horizons)]
     rows = [["", *(cell for each in horizons for cell in (f"by {each['time']:g}", "95% interval"))]]
     for name in names:
         pairs = ((metric(name, each["metrics"][name]), span(name, each["intervals"][name])) for each in horizons)
@@ -106,7 +101,7 @@ def band_rows(result: Result) -> Grid:
             name,
             each["band"],
             number(each["count"], 7),
-            *("-" if each[key] is None else percent(each[key]) for key in ("predicted", "observed")),
+            *(share(each[key]) for key in ("predicted", "observed")),
         ]
         for name, part in parts
         for each in part["bands"]
@@ -126,9 +121,47 @@ def benefit_rows(benefits: Sequence[Result]) -> Grid:
     return [["threshold", "net benefit", "of yes to all"], *rows] if rows else []
 
 
+def share(value: float | None) -> str:
+    return "-" if value is None else percent(value)
+
+
+def cutoff_rows(model: Model, cutoffs: Sequence[Result]) -> Grid:
+    """Under `--by`, each group's share of yes follows, and the least of those over the greatest."""
+    if not cutoffs:
+        return []
+    starts = {"score": f"score {'≥' if model.base_points is None else '≤'}", "risk": "risk ≥"}
+    starts = {key: heading for key, heading in starts.items() if cutoffs[0][key] is not None}
+    rates = {"positive_rate": "yes to", "event_rate_positive": "events if yes", "event_rate_negative": "if no"}
+    rates |= {"tpr": "TPR", "fpr": "FPR"}
+    groups = list(cutoffs[0].get("groups", ()))
+    rows = [
+        [
+            *(number(each[key], 6) if key == "score" else risk(each[key]) for key in starts),
+            *(share(each[key]) for key in rates),
+            *(percent(each["groups"][name]) for name in groups),
+            *([metric("ratio", each["ratio"])] if groups else []),
+            "the model's" * each["is_decision"],
+        ]
+        for each in cutoffs
+    ]
+    return [[*starts.values(), *rates.values(), *groups, *["ratio"] * bool(groups), ""], *rows]
+
+
+def _swaps(name: str, other: Result) -> str:
+    swaps, theirs = other["swaps"], other.get("name") or other["expression"]
+    if "cut" in swaps:
+        theirs += f" {'≤' if other['reversed'] else '≥'} {number(swaps['cut'], 6)}"
+    sets = {"both": "both", "only_model": f"only {name}", "only_other": f"only {theirs}", "neither": "neither"}
+    rows = (
+        [label, number(swaps[key]["count"], 7), percent(swaps[key]["share"]), share(swaps[key]["event_rate"])]
+        for key, label in sets.items()
+    )
+    return aligned([["yes from", "rows", "share", "event rate"], *rows], "<>")
+
+
 def drift_rows(result: Result, label_of: Callable[[str], str] = str) -> Grid:
     def judged(psi: float) -> list[str]:
-        return [f"{psi:.3f}", "large" if psi >= _LARGE_SHIFT else "some" if psi >= _SOME_SHIFT else ""]
+        return [f"{psi:.3f}", "large" if psi >= LARGE_SHIFT else "some" if psi >= SOME_SHIFT else ""]
 
     rows = [
         [
@@ -146,7 +179,7 @@ def drift(model: Model, result: Result) -> str:
     return paragraphs(
         f"{wording.title(model)}\n{counted(result['rows'], 'row')} of {result['data']} against the training rows",
         aligned(drift_rows(result), "<><>"),
-        f"PSI is the population stability index. By custom, {_SOME_SHIFT} is some shift and {_LARGE_SHIFT} is large.",
+        f"PSI is the population stability index. By custom, {SOME_SHIFT} is some shift and {LARGE_SHIFT} is large.",
     )
 
 
@@ -156,6 +189,7 @@ def _tables(model: Model, result: Result) -> list[str]:
         aligned(group_rows(result["groups"]), "<>") if "groups" in result else "",
         aligned(band_rows(result), "<<>" if "groups" in result else "<>") if "bands" in result else "",
         aligned(benefit_rows(result["net_benefit"]), ">"),
+        aligned(cutoff_rows(model, result["cutoffs"]), ">"),
     ]
 
 
@@ -184,7 +218,7 @@ def evaluation(model: Model, result: Result) -> str:
                 *(metric(name, each[name]) for each in (result["metrics"], other["metrics"], other["differences"])),
                 span(name, other["intervals"][name]),
             ]
-            for name in _shown(other["differences"])
+            for name in shown_metrics(other["differences"])
         ]
         parts.append(aligned([["", model.name, other["name"], "difference", "95% interval"], *rows], "<>"))
     elif other:
@@ -201,6 +235,8 @@ def evaluation(model: Model, result: Result) -> str:
             f"Beside {other['expression']}, on the {counted(other['rows'], 'row')} that have it:\n"
             f"{aligned([['', NAMES[name], '95% interval'], *rows], '<>')}"
         )
+    if other and "swaps" in other:
+        parts.append(_swaps(model.name, other))
     return paragraphs(*parts, constraints(result["constraints"], "Constraints on this data:"))
 
 
@@ -253,120 +289,3 @@ def explanation(model: Model, result: Result) -> str:
 def one_answer(name: str, key: str, fits: list[Result]) -> str:
     which = ", ".join(str(each[key]) for each in fits if each.get("one_answer"))
     return which and f"For {name} {which}, the card gives every training row the same answer."
-
-
-def _overfitting(metrics: Result) -> str:
-    slope = metrics.get("calibration_slope")
-    if slope is None or slope >= _OVERFITTED_SLOPE:
-        return ""
-    return (
-        f"A calibration slope under {_OVERFITTED_SLOPE} says that the risks are too extreme for new people.\n"
-        "Try fewer terms or features, or `scale auto(shrink = true)` in a risk score."
-    )
-
-
-def _mean_rows(result: Result) -> Grid:
-    pooled = {"pooled": result["pooled"]}
-    if len(horizons := result.get("horizons", ())) > 1:
-        pooled = {f"pooled by {each['time']:g}": each["pooled"] for each in horizons}
-    means, folds = result["metrics"], result["folds"]
-
-    def extent(name: str) -> str:
-        count = sum(each["metrics"][name] is not None for each in folds)
-        return f"in {count} of {len(folds)} folds" * (count < len(folds))
-
-    rows = (
-        [
-            NAMES[name],
-            metric(name, means[name]),
-            span(name, result["ranges"][name]),
-            *(metric(name, each[name]) for each in pooled.values()),
-            extent(name),
-        ]
-        for name in NAMES
-        if name in _shown(means) or name in _shown(result["pooled"])
-    )
-    return [["", "mean", "range", *pooled, ""], *rows]
-
-
-def _cost_of_simplicity(loss: float, card_loss: float) -> str:
-    cost = (
-        f"costs {number(card_loss - loss, 2)}, or {percent(card_loss / loss - 1)}"
-        if card_loss > loss > 0
-        else "costs nothing"
-    )
-    return f"The card's test loss is {number(card_loss, 4)}, and its reference's {number(loss, 4)}: simplicity {cost}."
-
-
-def cross_validation(result: Result) -> str:
-    folds = result["folds"]
-    names = given(BRIEF, *(each["metrics"] for each in folds))
-    by_fold = [["fold", "status", "rows", *(NAMES[name] for name in names), "groups" * ("groups" in folds[0])]]
-    by_fold += [
-        [
-            str(each["fold"]),
-            each["status"],
-            number(each["weight"], 7),
-            *(metric(name, (each["metrics"] or {}).get(name)) for name in names),
-            listing(each.get("groups", ()), _MOST_GROUPS),
-        ]
-        for each in folds
-    ]
-    failures = [f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]]
-    parts = [
-        f"{len(folds)}-fold cross-validation, on the test folds",
-        "\n".join([*failures, "So no means are given."]) if failures else aligned(_mean_rows(result), "<>"),
-        "" if failures else "The mean counts each fold by its rows. Pooled figures judge all test rows as one table.",
-        "" if failures else _overfitting(result["metrics"]),
-        _cost_of_simplicity(**result["reference"]) if "reference" in result else "",
-        aligned(by_fold, f"><>{'>' * len(names)}<"),
-        one_answer("fold", "fold", folds),
-        aligned([["term", "folds"], *([each["name"], str(each["folds"])] for each in result["terms"])], "<>")
-        if result["terms"]
-        else "",
-    ]
-    if held := [each for each in result["constraints"] if each["on_rows"]]:
-        rows = [
-            [each["text"], f"holds in {each['holds_in']} of {len(each['shown'])}", ", ".join(each["shown"])]
-            for each in held
-        ]
-        parts.append(f"Constraints on the test folds:\n{aligned(rows)}")
-    if "baselines" in result:
-        models = {"this model": result, **result["baselines"]}
-        names = given(BRIEF, *(each["metrics"] for each in models.values()))
-        rows = [[label, *(metric(name, each["metrics"][name]) for name in names)] for label, each in models.items()]
-        parts.append(
-            "Baselines on the same folds, free of every constraint:\n"
-            f"{aligned([['', *(NAMES[name] for name in names)], *rows], '<>')}"
-        )
-    return paragraphs(*parts)
-
-
-def validation(result: Result) -> str:
-    found, count = result["metrics"], result["bootstrap"]
-    rows = [
-        [NAMES[name], *(metric(name, value) for value in found[name].values())]
-        for name in _shown({name: each["apparent"] for name, each in found.items()})
-    ]
-    cards = [
-        [
-            percent(each["share"]),
-            ", ".join(f"{term['name']} ({term['points']:+})" for term in each["terms"]) or "no terms",
-        ]
-        for each in result["cards"][:_MOST_CARDS]
-    ]
-    moves, what = (
-        result["instability"],
-        "decision differs" if Kind(result["kind"]).only_decides else "prediction differs",
-    )
-    mean, most = (number(moves[key], 3) for key in ("mean", "p95"))
-    return paragraphs(
-        f"The whole fit, repeated on {counted(count, 'resample')}"
-        + f"; {result['failed']} gave no model, and are left out" * bool(result["failed"]),
-        aligned([["", "apparent", "optimism", "corrected"], *rows], "<>"),
-        aligned([["term", "chosen"], *([each["name"], percent(each["share"])] for each in result["terms"])], "<>"),
-        f"{counted(len(result['cards']), 'different card')}. The most often chosen:\n{aligned(cards, '><')}"
-        if cards
-        else "",
-        f"In a resample, a row's {what} from the model's by {mean} on average, and by {most} for 1 row in 20.",
-    )

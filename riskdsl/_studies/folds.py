@@ -1,18 +1,25 @@
 """Cross-validation. Thresholds, fills and levels are learned anew inside each fold."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from riskdsl._analysis import predictions
 from riskdsl._analysis.metrics import NAMES
-from riskdsl._bind.folds import Folds
+from riskdsl._bind.folds import Folds, groups_of
 from riskdsl._bind.training import Prepared
-from riskdsl._ir.arrays import Floats
+from riskdsl._diagnostics import Findings, mistake
+from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import Spec
 from riskdsl._studies.jobs import Job, with_horizons
 from riskdsl._studies.pooling import HeldOut
+
+# More groups than this are people rather than centres, and get no figures of their own.
+MOST_CENTRES = 50
 
 
 def fold_jobs(spec: Spec, prepared: Prepared, folds: Folds, baselines: bool = False) -> list[Job]:
@@ -84,3 +91,44 @@ def summarise(results: list[dict[str, Any]], folds: Folds) -> dict[str, Any]:
             for name in fitted[0]["baselines"]
         }
     return summary
+
+
+def centres(prepared: Prepared, group: str) -> dict[str, Mask]:
+    """The training rows with each value, or nothing if the values are too many."""
+    values = groups_of(prepared, group)
+    names = values.distinct()
+    place = values.position(tuple(names))
+    return {str(name): place == index for index, name in enumerate(names if len(names) <= MOST_CENTRES else ())}
+
+
+def by_group(prepared: Prepared, results: list[dict[str, Any]], members: Mapping[str, Mask]) -> list[dict[str, Any]]:
+    """The out-of-fold figures of some groups of the training rows. There are none if a fold failed."""
+    if not all(each["metrics"] for each in results):
+        return []
+    held_out = HeldOut.pooled([each["held_out"] for each in results])
+    place, outcomes = np.argsort(held_out.rows), prepared.evidence.outcomes
+    return [held_out.take(place[rows], outcomes.take(rows)).as_group(name) for name, rows in members.items()]
+
+
+def out_of_fold_csv(prepared: Prepared, results: list[dict[str, Any]], keep: Sequence[str]) -> Iterator[bytes]:
+    """In the table's order, with what was observed beside `predict`'s columns. A fold that failed has no rows."""
+    folds: list[dict[str, Array]] = []
+    for fold, held_out in enumerate((each.get("held_out") for each in results), 1):
+        if held_out:
+            outcomes, table = held_out.outcomes, prepared.table.take(held_out.rows)
+            own = {"row": held_out.rows + 1, "fold": np.full(len(outcomes), fold), "outcome": outcomes.y}
+            own |= {
+                name: getattr(outcomes, name) for name in ("time", "exposure", "weight") if getattr(prepared.spec, name)
+            }
+            for name in own.keys() & set(keep):
+                raise mistake("bad-value", f"`{name}` cannot be kept, since the output has its own")
+            (said,) = predictions.predictions(held_out.models[0], [table], keep, 0, Findings())
+            folds.append(own | predictions.decoded(said))
+    order = np.argsort(np.concatenate([each["row"] for each in folds]))
+    columns: predictions.Columns = {}
+    for name in folds[0]:
+        cells = np.concatenate([each[name] for each in folds])[order]
+        columns[name] = (
+            predictions.Texts(np.arange(len(cells)), pa.array(cells.tolist())) if cells.dtype == object else cells
+        )
+    return predictions.as_csv([columns])

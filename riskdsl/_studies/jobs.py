@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 import joblib
 import numpy as np
 
+from riskdsl._analysis.calibration import Curve
 from riskdsl._analysis.evaluation import Trial, plain
 from riskdsl._analysis.metrics import Scored, measure
 from riskdsl._bind.training import Prepared
@@ -52,6 +53,7 @@ class Job:
     baselines: bool = False
     is_resample: bool = False  # the result then has the metrics on `train`, and each test row's prediction
     copy_of: Ints | None = None  # by row of `train`, so that no holdout inside the fit has a copy of a training row
+    curve_at: Floats | None = None  # the linear predictors at which a resample gives its calibration curve's optimism
 
     def run(self, request: Request) -> dict[str, Any]:
         """A fit that fails is a result too."""
@@ -94,8 +96,10 @@ class Job:
             }
         if self.is_resample:
             drawn = compiled.prepared.evidence  # under `with confidence`, the training figures are of only half of it
-            apparent = measure(Scored.of(model, predict.scores(model, drawn.rows), drawn.outcomes))
-            result |= {"apparent": apparent, "predicted": trial.predicted.astype(np.float32)}
+            own = Scored.of(model, predict.scores(model, drawn.rows), drawn.outcomes)
+            result |= {"apparent": measure(own), "predicted": trial.predicted.astype(np.float32), "yes": trial.yes}
+            if self.curve_at is not None and (apparent := Curve.of(own)) and (tested := Curve.of(trial.scored())):
+                result["curve_optimism"] = apparent.at(self.curve_at) - tested.at(self.curve_at)
         elif self.test is not None:
             result["held_out"] = HeldOut.of(trial, self.test)
             if fitted.reference:
@@ -139,7 +143,9 @@ def run_all(jobs: Sequence[Work[_Result]], request: Request, scheduler: str | No
     each = replace(request, threads=1 if scheduler else max(cores // len(jobs), 1), progress=None)
 
     def report() -> None:
-        progress = Progress(f"{len(results)} of {len(jobs)} fits done", time.monotonic() - started)
+        progress = Progress(
+            f"{len(results)} of {len(jobs)} fits done", time.monotonic() - started, done=len(results), total=len(jobs)
+        )
         if request.progress and says_stop(request.progress(progress)):
             raise mistake("cancelled", "the study was cancelled")
 

@@ -1,17 +1,19 @@
 """What each fold's model said of the rows that it did not see, and those predictions judged as one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from riskdsl._analysis.evaluation import Trial
-from riskdsl._analysis.metrics import Scored, at_each_horizon, measure
+from riskdsl._analysis.evaluation import Trial, sizes
+from riskdsl._analysis.metrics import OF_RANKS, Scored, at_each_horizon, intervals_of, measure
 from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats, Ints, Mask
+from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._ir.spec import FamilyPlan
+from riskdsl._ir.weights import as_row_counts
 from riskdsl._scoring import predict
 
 
@@ -25,6 +27,7 @@ class HeldOut:
     linear: Floats
     predicted: Floats
     yes: Mask | None
+    models: list[Model]  # by fold
 
     @staticmethod
     def of(trial: Trial, rows: Ints) -> "HeldOut":
@@ -37,6 +40,7 @@ class HeldOut:
             np.array([predict.linear_predictor(each, trial.score) for each in models]),
             np.array([predict.expected(each, trial.score) * np.exp(outcomes.offset) for each in models]),
             None if trial.model.cut is None else trial.yes,
+            [trial.model],
         )
 
     @staticmethod
@@ -52,13 +56,35 @@ class HeldOut:
             joined(folds, "rows"),
             Outcomes(*(joined(outcomes, name) for name in ("y", "weight", "time", "exposure"))),
             folds[0].families,
-            *(joined(folds, name) for name in ("linear", "predicted", "yes")),
+            joined(folds, "linear"),
+            joined(folds, "predicted"),
+            joined(folds, "yes"),
+            [model for each in folds for model in each.models],
         )
 
-    def metrics(self, horizon: int = -1) -> Metrics:
-        """Each fold's card has its own points, so rows are ranked by their risks. A rule gives none, and has no AUC."""
+    def take(self, places: Ints, outcomes: Outcomes) -> "HeldOut":
+        """With their outcomes from the whole table, which has their clusters."""
+        yes = None if self.yes is None else self.yes[places]
+        linear, predicted = self.linear[:, places], self.predicted[:, places]
+        return HeldOut(self.rows[places], outcomes, self.families, linear, predicted, yes, self.models)
+
+    def _scored(self, horizon: int) -> tuple[Scored, Mask | None]:
+        """Each fold's card has its own points, so rows are ranked by their risks."""
         linear, plan = self.linear[horizon], self.families[horizon]
         rows = Ranked.of(self.outcomes, linear, linear, self.predicted[horizon])
         yes = None if self.yes is None else self.yes[np.argsort(linear, kind="stable")]
-        found = measure(Scored(rows, family_for(plan) if plan else None, cut=None, whole=False), yes)
-        return found if plan else found | {"auc": None}
+        return Scored(rows, family_for(plan) if plan else None, cut=None, whole=False), yes
+
+    @property
+    def _undefined(self) -> dict[str, None]:
+        """A rule gives no risks to rank by."""
+        return {} if self.families[-1] else dict.fromkeys(OF_RANKS)
+
+    def metrics(self, horizon: int = -1) -> Metrics:
+        return measure(*self._scored(horizon)) | self._undefined
+
+    def as_group(self, name: str) -> dict[str, Any]:
+        """At the last horizon."""
+        in_rows = replace(self, outcomes=self.outcomes.weighted(as_row_counts(self.outcomes.weight)))
+        figures = {"metrics": self.metrics(), "intervals": intervals_of(*in_rows._scored(-1)) | self._undefined}
+        return {"group": name, **sizes(self.models[0], self.outcomes), **figures}

@@ -9,14 +9,17 @@ import numpy as np
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import measure
 from riskdsl._bind.training import Prepared
-from riskdsl._diagnostics import Findings, mistake
+from riskdsl._diagnostics import mistake
 from riskdsl._fitting.compiled import Request
-from riskdsl._ir.model import Model
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.outcomes import Ranked
 from riskdsl._ir.spec import Name, Spec
 from riskdsl._studies.jobs import Job, run_all, with_horizons
 
 # Whole weights that add up to more than this are not written out as rows.
 _MOST_COUNTED_ROWS = 2_000_000
+_SPREAD_PARTS = 20
+_PERCENTILES = {"low": 2.5, "lower_quartile": 25, "median": 50, "upper_quartile": 75, "high": 97.5}
 
 
 def _resample(prepared: Prepared, random: np.random.Generator) -> Job:
@@ -60,12 +63,42 @@ def _corrected(name: str, apparent: float | None, fitted: list[dict[str, Any]]) 
     return {"apparent": apparent, "optimism": float(np.mean(gaps)), "corrected": apparent - float(np.mean(gaps))}
 
 
-def validate(prepared: Prepared, model: Model, count: int, request: Request, scheduler: str | None) -> dict[str, Any]:
+def refits(
+    prepared: Prepared, count: int, request: Request, scheduler: str | None, curve_at: Floats | None = None
+) -> list[dict[str, Any]]:
+    """The results of the resamples that gave a model."""
     random = np.random.default_rng(prepared.spec.seed if request.seed is None else request.seed)
-    results = run_all([_resample(prepared, random) for _ in range(count)], request, scheduler)
+    results = run_all(
+        [replace(_resample(prepared, random), curve_at=curve_at) for _ in range(count)], request, scheduler
+    )
     if not (fitted := [each for each in results if each["metrics"]]):
         raise mistake("no-rows", f"no resample could be fitted: {results[0]['error']}")
-    trial = Trial.of(model, prepared.table.take(prepared.picked), Findings())
+    return fitted
+
+
+def _spread(trial: Trial, fitted: list[dict[str, Any]], changed: Floats) -> list[dict[str, Any]]:
+    """Each row's percentiles over the resamples, averaged over rows that the model predicts alike."""
+    if not trial.model.family:
+        return []
+    own, outcomes = trial.predicted, trial.evidence.outcomes
+    ranked, group = Ranked.of(outcomes, own, own, own), np.empty(len(own), dtype=np.int64)
+    parts = ranked.level if ranked.level[-1] < _SPREAD_PARTS else ranked.quantiles(_SPREAD_PARTS)
+    group[np.argsort(own, kind="stable")], found = parts, []
+    for rows in (np.flatnonzero(group == each) for each in np.unique(parts)):
+        part = outcomes.take(rows)
+        percentiles = np.percentile([each["predicted"][rows] for each in fitted], list(_PERCENTILES.values()), axis=0)
+        found.append(
+            {"predicted": part.mean(own[rows]), "weight": float(part.weight.sum())}
+            | dict(zip(_PERCENTILES, map(part.mean, percentiles), strict=True))
+            | {"changed": part.mean(changed[rows]) if trial.model.is_classifier else None}
+        )
+    return found
+
+
+def validation(trial: Trial, count: int, fitted: list[dict[str, Any]]) -> dict[str, Any]:
+    """`trial` is the model on its training rows."""
+    model = trial.model
+    changed = sum((each["yes"] != trial.yes for each in fitted), np.zeros(len(trial.score))) / len(fitted)
     own = trial.predicted
     moves = sum((np.abs(each["predicted"] - own) for each in fitted), np.zeros(len(own))) / len(fitted)
     weight, order = trial.evidence.weight, np.argsort(moves)
@@ -90,5 +123,7 @@ def validate(prepared: Prepared, model: Model, count: int, request: Request, sch
         "instability": {
             "mean": float(np.average(moves, weights=weight)),
             "p95": float(moves[order][np.searchsorted(weight[order].cumsum(), 0.95 * weight.sum())]),
-        },
+        }
+        | ({"changed": float(np.average(changed, weights=weight))} if model.is_classifier else {}),
+        "spread": _spread(trial, fitted, changed),
     }

@@ -75,7 +75,7 @@ def test_a_score_where_higher_is_safer_is_compared_in_reverse(few_resamples):
     assert result["against"]["difference"] == upright["against"]["difference"] < 0
     assert (result["against"]["reversed"], upright["against"]["reversed"], upright["diagnostics"]) == (True, False, [])
     assert "runs the other way" in result["diagnostics"][0]["message"]
-    assert "bureau, reversed" in results_text.evaluation(fit, result)
+    assert "bureau, reversed" in results_text.evaluation(fit._model, result)
     opposite = riskdsl.compile("risk score o\npredict y == 0\nfeature x\npoints -2 for x", frame).fit()
     assert [each["code"] for each in fit.evaluate(frame, against=opposite)["diagnostics"]] == ["reversed-score"]
 

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 import riskdsl
 from riskdsl._fitting import shrinking
-from riskdsl._report import results_text
+from riskdsl._report import refits_text
 
 CARD = "risk score s\npredict y\nfeature a, b\nuse at most 3 terms\n"
 
@@ -34,7 +34,7 @@ def test_sites_count_by_their_rows_and_their_predictions_are_pooled():
     assert result["pooled"]["tpr"] == pytest.approx(recall_score(frame.y, said.decision))
     north, south = (roc_auc_score(frame.y[rows], said.risk[rows]) for rows in (slice(413), slice(413, 613)))
     assert result["metrics"]["auc"] == pytest.approx((413 * north + 200 * south) / 613)
-    assert all(words in results_text.cross_validation(result) for words in ("in 2 of 3 folds", "tiny", "pooled"))
+    assert all(words in refits_text.cross_validation(result) for words in ("in 2 of 3 folds", "tiny", "pooled"))
 
 
 def test_every_fold_has_the_default_horizon_of_all_rows():

@@ -1,0 +1,116 @@
+"""The least number of rows for developing a model, by Riley and others (Statistics in Medicine, 2019, parts I and II).
+
+With p candidate parameters and Cox and Snell's R², a risk model's expected shrinkage is S on
+
+    n = p / ((S - 1) log(1 - R² / S))
+
+rows. The first criterion has S = 0.9, and the second the S at which Nagelkerke's R² is flattered by 0.05.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from riskdsl._analysis import exact
+from riskdsl._analysis.evaluation import Trial
+from riskdsl._bind.training import Prepared
+from riskdsl._families import family_of
+from riskdsl._ir.model import Feature, Model
+from riskdsl._ir.outcomes import Outcomes
+from riskdsl._scoring import predict
+
+_SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
+_Z = NormalDist().inv_cdf(1 - exact.TAIL)
+# So many degrees of freedom give the residuals' standard deviation to within 10%.
+_FOR_A_STANDARD_DEVIATION = 234
+# A GAM's curve, or a pair, counts as a spline with five knots.
+_PARAMETERS_OF_A_SHAPE = 4
+
+
+def _of_feature(feature: Feature) -> int:
+    is_curve = feature.kind in ("trees", "spline", "thresholds", "bins")
+    own = (
+        max(len(feature.level_groups) - 1, 0)
+        if feature.levels
+        else len(feature.cuts) or (_PARAMETERS_OF_A_SHAPE if is_curve else 1)
+    )
+    return own + len(feature.specials) + feature.had_missing
+
+
+def _parameters(prepared: Prepared, model: Model) -> int:
+    if model.kind.is_card:
+        return sum(values > 0 for values, _ in model.result.domain_sizes)
+    pairs = sum(len(shape.axes) > 1 for shape in model.shapes)
+    return sum(_of_feature(each.feature) for each in prepared.learned) + _PARAMETERS_OF_A_SHAPE * pairs
+
+
+def for_risks(parameters: int, r_squared: float, outcomes: Outcomes, horizon: float | None) -> dict[str, float]:
+    """The third criterion gives the overall risk to within 5 points. Under `time`, the hazard is taken as constant."""
+    rate = outcomes.mean(outcomes.y)
+    if outcomes.time is None or horizon is None:
+        log_likelihood, variance = rate * math.log(rate) + (1 - rate) * math.log(1 - rate), rate * (1 - rate)
+    else:
+        hazard = rate * horizon / outcomes.mean(outcomes.time)
+        log_likelihood, variance = rate * math.log(rate) - rate, (hazard * math.exp(-hazard)) ** 2 / rate
+
+    def rows_for(shrinkage: float) -> float:
+        if not 0 < r_squared < shrinkage:
+            return 0.0 if r_squared > 0 else math.inf
+        return parameters / ((shrinkage - 1) * math.log1p(-r_squared / shrinkage))
+
+    greatest = -math.expm1(2 * log_likelihood)
+    return {
+        "shrinkage": rows_for(_SHRINKAGE),
+        "optimism": rows_for(r_squared / (r_squared + _OPTIMISM * greatest)),
+        "precision": (_Z / _MARGIN) ** 2 * variance,
+    }
+
+
+def for_amounts(parameters: int, r_squared: float) -> dict[str, float]:
+    """The expected shrinkage is Copas's, 1 + (p - 2) / (n log(1 - apparent R²)), and rises with n."""
+    from scipy.optimize import brentq
+
+    def shortfall(rows: float) -> float:
+        unexplained = max(1 - r_squared, np.finfo(float).tiny) * (rows - parameters - 1) / (rows - 1)
+        return (1 - _SHRINKAGE) * rows * math.log(unexplained) + parameters - 2
+
+    rows: float = parameters + 2
+    if r_squared <= 0:
+        rows = math.inf
+    elif shortfall(rows) > 0:
+        rows = brentq(shortfall, rows, rows + parameters / ((1 - _SHRINKAGE) * r_squared))
+    return {
+        "shrinkage": rows,
+        "optimism": 1 + parameters * (1 - r_squared) / _OPTIMISM,
+        "precision": _FOR_A_STANDARD_DEVIATION + parameters,
+    }
+
+
+def sample_size(prepared: Prepared, trial: Trial, slope: float | None) -> dict[str, Any] | None:
+    """The apparent R² is shrunk by the corrected calibration `slope`. Riley has no criteria for rules or log links."""
+    model, outcomes = trial.model, trial.evidence.outcomes.weighted(trial.evidence.counts)
+    if not model.family or model.link == "log" or not (parameters := _parameters(prepared, model)):
+        return None
+    family, flat, rows = family_of(model), np.zeros(len(outcomes)), float(outcomes.weight.sum())
+    linear = predict.linear_predictor(model, trial.score)
+    loss, without = (family.loss(outcomes, each) for each in (linear, flat + family.intercept(outcomes, flat)))
+    apparent = 1 - loss / without if family.is_quadratic else -math.expm1(2 * (loss - without))
+    r_squared, events = max(apparent, 0.0) * min(max(1.0 if slope is None else slope, 0.0), 1.0), None
+    if model.gives_risk:
+        asked = for_risks(parameters, r_squared, outcomes, model.horizons[-1].time if model.horizons else None)
+        events = float(outcomes.weight @ outcomes.y)
+        events = events if model.horizons else min(events, rows - events)
+    else:
+        asked = for_amounts(parameters, r_squared)
+    criteria = {name: math.ceil(each) if each < math.inf else None for name, each in asked.items()}
+    return {
+        "parameters": parameters,
+        "r_squared": r_squared,
+        "criteria": criteria,
+        "needed": criteria[max(asked, key=asked.__getitem__)],
+        "rows": rows,
+        "is_enough": rows >= max(asked.values()),
+        "events_per_parameter": events and events / parameters,
+    }
