@@ -4,13 +4,15 @@ It proves nothing. The pool judges each card that it offers, so nothing here nee
 """
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
-from riskdsl._search.large.expansion import Loss, StoppedError
+from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.problem import Card, GroupLimit, ScoreBound, YesBound
+from riskdsl._search.large.expansion import NO_GAIN, Loss, StoppedError
+from riskdsl._search.large.rates import PenalisedLoss, Penalty
+from riskdsl._search.large.repair import Repair
 from riskdsl._search.large.rounding import whole_points
 from riskdsl._search.large.selection import Selection
 from riskdsl._search.pool import Pool
@@ -26,6 +28,10 @@ _MOST_ROUNDS = 4
 _WIDEST_EFFECT = 8.0
 # The largest effect is then rounded to these multiples of the most points, the larger ones clipping it.
 _STRETCHES = (1.0, 0.7, 1.4, 2.0, 3.0)
+# The widths of a smoothed yes, as shares of the spread of the log odds. A wide one sees far, and a narrow one is true.
+_CHOOSING_WIDTHS = (0.3, 0.3, 0.2, 0.12, 0.12)
+_ROUNDING_WIDTHS = (0.08, 0.04, 0.02)
+_REPRICINGS = 2
 
 
 def has_wide_ranges(pool: Pool) -> bool:
@@ -38,32 +44,106 @@ def suits(pool: Pool) -> bool:
 
 
 def offer_large_cards(pool: Pool, polish: bool) -> None:
-    """`polish` is for limits on rates and risks, which only the pool knows of."""
-    for points, is_late in _rounded_cards(pool):
-        pool.offer(points, polish and is_late)
-
-
-def _rounded_cards(pool: Pool) -> Iterator[tuple[list[int], bool]]:
-    """Ever better points, and whether they come after the first, rough round."""
-    problem, limits, loss_at = pool.problem, pool.limits, partial(Loss, pool.problem, pool.task.stop)
-    reach = max(float(np.maximum(-limits.low, limits.high)[:-1].max()), 1.0)
-    loss = loss_at(problem.scale or reach / _WIDEST_EFFECT)
-    points, chosen, least = loss.without_terms(), limits.forced, math.inf
+    """`polish` is for limits on risks, predictive values and calibration, which only the pool knows of."""
+    problem = pool.problem
+    polish &= bool(problem.each(GroupLimit) or problem.each(ScoreBound))
     with suppress(StoppedError, np.linalg.LinAlgError):
+        search = _Search(pool)
+        search.offer_free_cards(polish)
+        if problem.each(YesBound) and not search.has_met_the_rates:
+            search.offer_cards_under_rates(polish)
+
+
+class _Search:
+    """Holds real points on the chosen terms, at the scale of `_loss`."""
+
+    def __init__(self, pool: Pool) -> None:
+        problem, limits = pool.problem, pool.limits
+        self._pool, self._problem, self._limits = pool, problem, limits
+        self._reach = max(float(np.maximum(-limits.low, limits.high)[:-1].max()), 1.0)
+        self._loss = self._loss_at(problem.scale or self._reach / _WIDEST_EFFECT)
+        self._points, self._chosen = self._loss.without_terms(), limits.forced
+        self._least_rounded = math.inf
+
+    @property
+    def has_met_the_rates(self) -> bool:
+        """Whether they cost nothing: the pool has a card as good as any that was rounded without them in view."""
+        cards = self._pool.cards
+        return len(cards) > 0 and cards[0].objective <= self._least_rounded + NO_GAIN
+
+    def _loss_at(self, scale: float) -> Loss:
+        return Loss(self._problem, self._pool.task.stop, scale)
+
+    def _scales(self, points: Floats, stretches: tuple[float, ...]) -> list[float]:
+        if self._problem.scale or not points[:-1].any():
+            return [self._loss.scale]
+        return [self._loss.scale * each * self._reach / np.abs(points[:-1]).max() for each in stretches]
+
+    def _at_scale(self, scaled: Loss, points: Floats, chosen: Mask) -> Floats:
+        if self._problem.scale:
+            return points
+        return scaled.fitted(points * scaled.scale / self._loss.scale, chosen, self._limits)[0]
+
+    def _offer(self, whole: Floats, polish: bool = False) -> Card | None:
+        return self._pool.offer(whole[:-1].round().astype(np.int64).tolist(), polish)
+
+    def offer_free_cards(self, polish: bool) -> None:
+        """Ever better cards, without regard to the limits on rates."""
+        problem, loss, least = self._problem, self._loss, math.inf
         for round_ in range(_MOST_ROUNDS):
-            selection = Selection(loss.expanded(points), limits, problem, chosen, points)
+            selection = Selection(loss.expanded(self._points), self._limits, problem, self._chosen, self._points)
             if not round_:
-                limits = selection.with_turns_settled()
+                self._limits = selection.with_turns_settled()
             chosen = selection.best()
-            points, reached = loss.fitted(np.where(chosen, points, 0.0), chosen, limits)
+            points, reached = loss.fitted(np.where(chosen, self._points, 0.0), chosen, self._limits)
             reached += problem.penalty * chosen.sum()
             if reached >= least:
                 return
-            least, scales = reached, [loss.scale]
-            if problem.scale is None and points[:-1].any():
-                stretches = _STRETCHES if round_ else _STRETCHES[:1]
-                scales = [loss.scale * each * reach / np.abs(points[:-1]).max() for each in stretches]
-            for scaled in map(loss_at, scales):
-                real = points if problem.scale else scaled.fitted(points * scaled.scale / loss.scale, chosen, limits)[0]
-                for whole in whole_points(scaled, limits, chosen, real):
-                    yield whole[:-1].round().astype(np.int64).tolist(), round_ > 0
+            least, self._points, self._chosen = reached, points, chosen
+            for scaled in map(self._loss_at, self._scales(points, _STRETCHES if round_ else _STRETCHES[:1])):
+                for whole in whole_points(scaled, self._limits, chosen, self._at_scale(scaled, points, chosen)):
+                    self._offer(whole, polish and round_ > 0)
+                    if problem.each(YesBound):
+                        objective = scaled.value(whole) + problem.penalty * np.count_nonzero(whole[:-1])
+                        self._least_rounded = min(self._least_rounded, objective)
+
+    def offer_cards_under_rates(self, polish: bool) -> None:
+        """Chooses the terms anew as the prices of the limits settle. Then sharpens the rates, rounds and repairs."""
+        pool = self._pool
+        loss = PenalisedLoss(self._problem, pool.task.stop, self._loss.scale, Penalty.of(self._problem))
+        for width in _CHOOSING_WIDTHS:
+            loss = self._settled(loss.sharpened(self._points, width), 1)
+            self._choose_anew(loss)
+        stretches: tuple[float, ...] = _STRETCHES
+        for width in _ROUNDING_WIDTHS:
+            loss = self._settled(loss.sharpened(self._points, width), _REPRICINGS)
+            reached = [self._round_and_repair(loss.with_scale(each)) for each in self._scales(self._points, stretches)]
+            if min(reached) < math.inf:  # the sharper fits are rounded only at the scale that did best
+                stretches = (stretches[int(np.argmin(reached))],)
+        if polish and pool.best:
+            pool.offer(pool.best.points, polish=True)
+
+    def _settled(self, loss: PenalisedLoss, repricings: int) -> PenalisedLoss:
+        for _ in range(repricings):
+            self._points, _ = loss.improved(self._points, self._chosen, self._limits)
+            loss = loss.repriced(self._points)
+        return loss
+
+    def _choose_anew(self, loss: PenalisedLoss) -> None:
+        """The expansion of a smoothed rate holds only nearby, so other terms are taken only if their fit is better."""
+        problem, limits = self._problem, self._limits
+        self._points, now = loss.improved(self._points, self._chosen, limits)
+        quadratic = loss.expanded(self._points)
+        chosen = Selection(quadratic, limits, problem, self._chosen, self._points).best()
+        if not np.array_equal(chosen, self._chosen):
+            points, reached = loss.improved(quadratic.least(limits, chosen, self._points).points, chosen, limits)
+            if reached + problem.penalty * chosen.sum() < now + problem.penalty * self._chosen.sum():
+                self._points, self._chosen = points, chosen
+
+    def _round_and_repair(self, loss: PenalisedLoss) -> float:
+        """The least objective of the cards that the pool accepts."""
+        limits, chosen = self._limits, self._chosen
+        start = min(whole_points(loss, limits, chosen, self._at_scale(loss, self._points, chosen)), key=loss.value)
+        cut, price = loss.cut(loss.linear(start)) * loss.scale - start[-1], float(loss.penalty.multipliers.max())
+        cards = map(self._offer, Repair(self._loss_at(loss.scale), limits, chosen, start, cut, price).cards())
+        return min((card.objective for card in cards if card), default=math.inf)

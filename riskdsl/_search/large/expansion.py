@@ -14,7 +14,7 @@ from riskdsl._ir.problem import Problem
 from riskdsl._search.limits import Limits
 
 # Numbers held at once.
-_PIECE = 4_000_000
+PIECE = 4_000_000
 # As a share of the curvature. It keeps collinear terms solvable.
 _RIDGE = 1e-7
 # As a multiple of the curvature.
@@ -28,6 +28,10 @@ NO_GAIN = 1e-8
 
 class StoppedError(Exception):
     pass
+
+
+def with_ridge(hessian: Floats) -> Floats:
+    return np.asarray(hessian + np.diag(_RIDGE * (hessian.diagonal() + hessian[-1, -1])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ class Quadratic:
     at_zero: Floats
     stop: Ints
 
-    def springs(self, limits: Limits, chosen: Mask) -> tuple[Floats, Floats]:
+    def penalties(self, limits: Limits, chosen: Mask) -> tuple[Floats, Floats]:
         """The limits that touch these terms, as rows over all terms and their ends, times the root of the stiffness."""
         touched = limits.by_points[:, chosen].any(axis=1)
         own = np.zeros((chosen.sum(), len(chosen)))
@@ -58,11 +62,11 @@ class Quadratic:
         return rows * roots[:, None], ends * roots
 
     def least(self, limits: Limits, chosen: Mask, start: Floats) -> Solution:
-        """By Newton's method on the springs that are stretched."""
+        """By Newton's method on the active limits."""
         if self.stop[0]:
             raise StoppedError
         hessian, at_zero = self.hessian[np.ix_(chosen, chosen)], self.at_zero[chosen]
-        rows, ends = self.springs(limits, chosen)
+        rows, ends = self.penalties(limits, chosen)
         rows, at = rows[:, chosen], start[chosen]
 
         def value(points: Floats) -> float:
@@ -72,34 +76,38 @@ class Quadratic:
 
         now = value(at)
         for _ in range(_MOST_STEPS):
-            taut = rows @ at > ends
-            aim = np.linalg.solve(hessian + rows[taut].T @ rows[taut], ends[taut] @ rows[taut] - at_zero).astype(float)
+            active = rows @ at > ends
+            aim = np.linalg.solve(
+                hessian + rows[active].T @ rows[active], ends[active] @ rows[active] - at_zero
+            ).astype(float)
             trials = (at + length * (aim - at) for length in _LENGTHS)
             at, now = next(((each, reached) for each in trials if (reached := value(each)) < now), (at, now))
-            if np.array_equal(taut, rows @ at > ends):
+            if np.array_equal(active, rows @ at > ends):
                 at, now = (aim, value(aim)) if value(aim) < now else (at, now)
-                if np.array_equal(taut, rows @ at > ends):
+                if np.array_equal(active, rows @ at > ends):
                     break
         points = np.zeros(len(chosen))
         points[chosen] = at
         return Solution(chosen, points, now)
 
     def stiffened(self, limits: Limits, solution: Solution) -> tuple[Floats, Floats, Floats]:
-        """With the springs that are stretched: the gradient, the Hessian's diagonal, and its chosen rows."""
+        """With the penalties of the active limits: the gradient, the Hessian's diagonal, and its chosen rows."""
         chosen, points = solution.chosen, solution.points
-        rows, ends = self.springs(limits, chosen)
-        stretch = rows @ points - ends
-        taut = rows[stretch > 0]
-        gradient = self.hessian @ points + self.at_zero + stretch[stretch > 0] @ taut
+        rows, ends = self.penalties(limits, chosen)
+        excess = rows @ points - ends
+        active = rows[excess > 0]
+        gradient = self.hessian @ points + self.at_zero + excess[excess > 0] @ active
         return (
             gradient,
-            self.hessian.diagonal() + (taut**2).sum(axis=0),
-            self.hessian[chosen] + taut[:, chosen].T @ taut,
+            self.hessian.diagonal() + (active**2).sum(axis=0),
+            self.hessian[chosen] + active[:, chosen].T @ active,
         )
 
 
 class Loss:
     """The linear predictor is (score + intercept) / scale."""
+
+    _no_gain = NO_GAIN
 
     def __init__(self, problem: Problem, stop: Ints, scale: float) -> None:
         assert problem.family
@@ -110,18 +118,23 @@ class Loss:
         intercept = self._family.intercept(self._outcomes, np.zeros(len(self._outcomes)))
         return np.append(np.zeros(len(self.problem.terms)), self.scale * intercept * self.problem.has_intercept)
 
+    def columns(self, terms: Ints, rows: slice | Ints) -> Floats:
+        """These terms' values on these rows, a term a row, and a last row of ones."""
+        problem, slots = self.problem, self.problem.slot[terms]
+        x = np.ones((len(terms) + 1, len(problem.weight[rows])))
+        x[:-1] = problem.flags[:, rows][terms]
+        x[:-1][slots >= 0] = problem.amounts[:, rows][slots[slots >= 0]]
+        return x
+
     def _pieces(self, chosen: Mask) -> Iterator[tuple[slice, Floats]]:
-        """Stretches of rows, with the chosen terms' values and a last row of ones."""
-        problem, terms = self.problem, np.flatnonzero(chosen[:-1])
-        slots, length = problem.slot[terms], max(_PIECE // (len(terms) + 1), 1)
+        """Stretches of rows, with the chosen terms' columns."""
+        terms = np.flatnonzero(chosen[:-1])
+        length = max(PIECE // (len(terms) + 1), 1)
         for start in range(0, len(self._outcomes), length):
             if self._stop[0]:
                 raise StoppedError
             rows = slice(start, start + length)
-            x = np.ones((len(terms) + 1, len(problem.weight[rows])))
-            x[:-1] = problem.flags[terms, rows]
-            x[:-1][slots >= 0] = problem.amounts[slots[slots >= 0], rows]
-            yield rows, x
+            yield rows, self.columns(terms, rows)
 
     def linear(self, points: Floats) -> Floats:
         used = np.append(points[:-1] != 0, True)
@@ -151,12 +164,14 @@ class Loss:
         gradient, hessian = np.zeros(len(points)), np.zeros((len(points),) * 2)
         gradient[chosen], hessian[np.ix_(chosen, chosen)] = self._derivatives(points, chosen)
         at_zero = gradient - hessian @ points
-        hessian[np.diag_indices(len(points))] += _RIDGE * (hessian.diagonal() + hessian[-1, -1])
-        return Quadratic(hessian, at_zero, self._stop)
+        return Quadratic(with_ridge(hessian), at_zero, self._stop)
 
     def fitted(self, start: Floats, chosen: Mask, limits: Limits) -> tuple[Floats, float]:
         """The best real points on these terms, and their loss."""
-        points = self.expanded(start, chosen).least(limits, chosen, start).points
+        return self.improved(self.expanded(start, chosen).least(limits, chosen, start).points, chosen, limits)
+
+    def improved(self, points: Floats, chosen: Mask, limits: Limits) -> tuple[Floats, float]:
+        """The same, from points that are within the limits already."""
         now = self.value(points)
         for _ in range(_MOST_NEWTON_STEPS):
             aim, before = self.expanded(points, chosen).least(limits, chosen, points).points, now
@@ -164,6 +179,6 @@ class Loss:
             points, now = next(
                 ((each, reached) for each in trials if (reached := self.value(each)) < now), (points, now)
             )
-            if before - now < NO_GAIN:
+            if before - now < self._no_gain:
                 break
         return points, now

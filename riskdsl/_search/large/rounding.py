@@ -11,13 +11,15 @@ from riskdsl._search.tolerances import ROW_ROUNDING
 
 # Where points are coarse, the loss is expanded anew about the rounded ones.
 _MOST_EXPANSIONS = 3
+# An expansion holds only nearby, and a descent that has made this many moves for each term has left it behind.
+_MOST_MOVES_A_TERM = 4
 # The moves that are held against the limits at once.
 _MOVES_AT_ONCE = 2_000
 # A real intercept moves in steps of this share of a point.
 _FINE_STEP = 0.125
 
 
-class _Lattice:
+class Lattice:
     """The values that each chosen term may have. The intercept is the last."""
 
     def __init__(self, loss: Loss, limits: Limits, chosen: Mask) -> None:
@@ -39,6 +41,14 @@ class _Lattice:
             min(values[np.searchsorted(values, value).clip(1, None) - 1 :][:2], key=lambda x: abs(x - value), default=0)
         )
 
+    def holds(self, points: Floats) -> Mask:
+        """For each row of whole points, without an intercept."""
+        inside = ((points >= self._low[:-1]) & (points <= self._high[:-1])).all(axis=1)
+        for place, values in enumerate(self._domains):
+            if values[-1] - values[0] >= len(values):
+                inside &= np.isin(points[:, place], values)
+        return np.asarray(inside)
+
     def steps(self, place: int, value: float) -> tuple[float, float]:
         """Down and up to the next values, or 0 at an end."""
         moves = self._around(place, value) - value
@@ -46,7 +56,7 @@ class _Lattice:
         return float(down[-1]) if len(down) else 0.0, float(up[0]) if len(up) else 0.0
 
 
-def _one_by_one(quadratic: Quadratic, limits: Limits, real: Solution, lattice: _Lattice) -> Floats:
+def _one_by_one(quadratic: Quadratic, limits: Limits, real: Solution, lattice: Lattice) -> Floats:
     """Rounds the best determined term, lets the others make up for it, and goes on."""
     inverse = np.linalg.inv(quadratic.stiffened(limits, real)[2][:, real.chosen])
     points, left = real.points[real.chosen], list(range(int(real.chosen.sum())))
@@ -87,12 +97,13 @@ def _best_move(quadratic: Quadratic, limits: Limits, at: Solution, steps: Floats
     return None
 
 
-def _descended(quadratic: Quadratic, limits: Limits, start: Solution, lattice: _Lattice, penalty: float) -> Floats:
+def _descended(quadratic: Quadratic, limits: Limits, start: Solution, lattice: Lattice, penalty: float) -> Floats:
     terms, points = np.flatnonzero(start.chosen), start.points.copy()
     steps = np.array([lattice.steps(place, points[term]) for place, term in enumerate(terms)])
-    while (
-        move := _best_move(quadratic, limits, Solution(start.chosen, points, 0.0), steps.ravel(), penalty)
-    ) is not None:
+    for _ in range(_MOST_MOVES_A_TERM * len(terms)):
+        move = _best_move(quadratic, limits, Solution(start.chosen, points, 0.0), steps.ravel(), penalty)
+        if move is None:
+            break
         if quadratic.stop[0]:
             raise StoppedError
         points += move
@@ -103,7 +114,7 @@ def _descended(quadratic: Quadratic, limits: Limits, start: Solution, lattice: _
 
 def whole_points(loss: Loss, limits: Limits, chosen: Mask, real: Floats) -> Iterator[Floats]:
     """Several tries: from rounding each term by itself, and from rounding them one by one."""
-    lattice, at_real = _Lattice(loss, limits, chosen), loss.expanded(real, chosen)
+    lattice, at_real = Lattice(loss, limits, chosen), loss.expanded(real, chosen)
     plain = [lattice.nearest(place, value) for place, value in enumerate(real[chosen].tolist())]
     for rounded in (plain, _one_by_one(at_real, limits, Solution(chosen, real, 0.0), lattice)):
         points, quadratic = np.zeros(len(real)), at_real
