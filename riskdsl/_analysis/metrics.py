@@ -65,7 +65,7 @@ class Scored:
     @staticmethod
     def of(model: Model, score: Floats, outcomes: Outcomes, merges: bool = True) -> "Scored":
         whole = model.kind.is_card and bool((score == np.round(score)).all())
-        if whole and merges and outcomes.time is None and outcomes.cluster is None:
+        if whole and merges and not outcomes.details and outcomes.cluster is None:
             # Rows with one score and one outcome count alike, and long files have few such pairs.
             keys = np.unique(2 * score + outcomes.y)
             weight = np.bincount(np.searchsorted(keys, 2 * score + outcomes.y), outcomes.weight).astype(np.float64)
@@ -243,7 +243,10 @@ def _bootstrap(
     random, weight, everything = np.random.default_rng(0), outcomes.weight, np.arange(len(outcomes))
     estimate = statistic(everything)(weight)
     unit = everything if outcomes.cluster is None else np.unique(outcomes.cluster, return_inverse=True)[1]
-    units, most_rows = int(unit.max()) + 1, _RESAMPLED_ROWS if outcomes.time is None else _RESAMPLED_CENSORED_ROWS
+    units, most_rows = (
+        int(unit.max()) + 1,
+        _RESAMPLED_ROWS if outcomes.time is None and outcomes.grade is None else _RESAMPLED_CENSORED_ROWS,
+    )
     drawn = random.choice(units, min(units, max(most_rows * units // len(unit), _FEWEST_CLUSTERS)), replace=False)
     some = np.flatnonzero(np.isin(unit, drawn))
     on_some, weight, unit = statistic(some), weight[some], np.searchsorted(np.sort(drawn), unit[some])

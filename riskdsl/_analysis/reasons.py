@@ -1,5 +1,6 @@
 """Why a row scores as it does."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -48,6 +49,14 @@ def possible_reasons(model: Model) -> list[Reason]:
         lowest = 0.0 if is_code else float(feature_scores(model, feature, ordinary_only=True).min())
         found.append(Reason([feature], places, lowest))
     return found
+
+
+def effects(model: Model, rows: Rows) -> Iterator[tuple[str, Floats]]:
+    """Each possible reason's label, and what it adds to each row's linear predictor."""
+    added = list(predict.contributions(model, rows))
+    for each in possible_reasons(model):
+        label = JOINED.join(feature.label for feature in each.features)
+        yield label, np.sum([added[part] for part in each.parts], axis=0) / model.scale
 
 
 def told_reasons(model: Model) -> list[Reason]:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from riskdsl._analysis.reasons import JOINED, possible_reasons
+from riskdsl._analysis.reasons import effects
 from riskdsl._constraints.context import Evidence
-from riskdsl._families.cox import kaplan_meier
+from riskdsl._families import family_of
+from riskdsl._families.cox import Cox, kaplan_meier
 from riskdsl._families.risk_sets import RiskSets
-from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.model import Model, Survival
 from riskdsl._ir.outcomes import Outcomes, Ranked
 from riskdsl._scoring import predict
@@ -19,9 +20,9 @@ _GROUPS = 4
 _STRETCHES = (5, 4, 6, 3)
 # With one degree of freedom, chance passes this once in a thousand times.
 _PLAIN_CHI_SQUARE = 10.83
-_PLAIN_CHANCE = 0.001
+PLAIN_CHANCE = 0.001
 # On many rows a trifle is significant too, so the effect must also change by this share over the follow-up.
-_PLAIN_CHANGE = 0.25
+PLAIN_CHANGE = 0.25
 
 
 def _groups(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, Mask]:
@@ -38,10 +39,10 @@ def _groups(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, Mask]:
     return found
 
 
-def _changes_with_time(effect: Floats, linear: Floats, outcomes: Outcomes) -> bool:
+def _changes_with_time(effect: Floats, sets: RiskSets) -> bool:
     """Grambsch and Therneau's test: the effect's Schoenfeld residuals against the share of events so far."""
+    outcomes = sets.outcomes
     x, weights, at_each = effect - effect.mean(), outcomes.weight * outcomes.y, outcomes.follow_up.at_each
-    sets = RiskSets.of(outcomes, linear)
     mean, variance = sets.moments(x)
     events = at_each(weights)
     if not (information := events * variance).any():
@@ -49,38 +50,34 @@ def _changes_with_time(effect: Floats, linear: Floats, outcomes: Outcomes) -> bo
     when = (events.cumsum() - events / 2) / events.sum()
     when -= information @ when / information.sum()
     trend, spread = when @ (at_each(weights * x) - events * mean), information @ when**2
-    is_plain = bool(trend**2 > _PLAIN_CHI_SQUARE * spread and abs(trend) > _PLAIN_CHANGE * spread > 0)
+    is_plain = bool(trend**2 > _PLAIN_CHI_SQUARE * spread and abs(trend) > PLAIN_CHANGE * spread > 0)
     if not is_plain or outcomes.cluster is None:
         return is_plain
     slot = outcomes.follow_up.slot
     by_row = weights * when[slot] * (x - mean[slot]) - x * sets.expected(when) + sets.expected(when * mean)
-    cluster = np.unique(outcomes.cluster, return_inverse=True)[1]
-    return _is_plainly_not_zero(np.bincount(cluster, by_row).astype(np.float64))
+    return is_plainly_not_zero(by_row, outcomes.cluster)
 
 
-def _is_plainly_not_zero(by_cluster: Floats) -> bool:
-    """Student's test of the clusters' shares in the trend."""
+def is_plainly_not_zero(by_row: Floats, cluster: Ints) -> bool:
+    """Student's test of the clusters' shares in a sum."""
     from scipy.special import stdtrit
 
+    by_cluster = np.bincount(np.unique(cluster, return_inverse=True)[1], by_row)
     freedom = len(by_cluster) - 1
     return freedom > 0 and bool(
-        abs(by_cluster.mean()) > stdtrit(freedom, 1 - _PLAIN_CHANCE / 2) * np.sqrt(by_cluster.var() / freedom)
+        abs(by_cluster.mean()) > stdtrit(freedom, 1 - PLAIN_CHANCE / 2) * np.sqrt(by_cluster.var() / freedom)
     )
 
 
 def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None:
-    if not model.horizons:
+    if not model.horizons or not isinstance(family := family_of(model), Cox):
         return None
     outcomes = evidence.outcomes.weighted(evidence.counts)
     times = np.linspace(0, min(model.horizons[-1].time, outcomes.follow_up.times[-1]), _CURVE_POINTS)
     parts = ((name, outcomes.take(rows)) for name, rows in _groups(model, score, outcomes).items() if rows.any())
     risks = {name: tuple(kaplan_meier(part, times[times <= part.follow_up.times[-1]]).tolist()) for name, part in parts}
-    added, linear = list(predict.contributions(model, evidence.rows)), predict.linear_predictor(model, score)
-    changing = (
-        JOINED.join(feature.label for feature in each.features)
-        for each in possible_reasons(model)
-        if _changes_with_time(np.sum([added[part] for part in each.parts], axis=0) / model.scale, linear, outcomes)
-    )
+    sets = family.risk_sets(outcomes, predict.linear_predictor(model, score))
+    changing = (label for label, effect in effects(model, evidence.rows) if _changes_with_time(effect, sets))
     # New rows may be too few to show again what the training rows showed.
     known = model.training.survival.nonproportional if model.training.survival else ()
     return Survival(tuple(times.tolist()), risks, tuple(dict.fromkeys([*known, *changing])))

@@ -70,6 +70,12 @@ def summary(model: Model, seconds: float | None) -> FitResult:
             {"time": whole_if_it_is(each.time), "column": each.column, "intercept": each.intercept}
             for each in model.horizons
         ]
+    if model.competing:
+        described["competing"] = model.competing
+    if model.grades:
+        described["grades"] = [
+            {"grade": each.name, "column": each.column, "intercept": each.intercept} for each in model.grades
+        ]
     if model.base_points is not None:
         described["base_points"] = model.base_points
     lines = ((each.name, *pair) for each in model.features if each.neutral for pair in card_bins(model, each))

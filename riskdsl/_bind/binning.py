@@ -36,7 +36,7 @@ def offered_cuts(feature: Feature, kind: Form, evidence: Evidence) -> list[float
     if feature.cuts:
         return list(feature.cuts)
     most, least_share = bin_limits(kind)
-    counts, y = evidence.counts, evidence.outcomes.y
+    counts, y = evidence.counts, evidence.outcomes.severity
     distinct, mass = cuts.distribution(evidence.rows.values(feature.expr).numbers, counts)
     events = min(counts[y != each].sum() for each in (y.min(), y.max()))
     least = least_share * counts.sum() * SHARE_SLACK

@@ -83,9 +83,8 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
     conditions = _split_by_conditions(prepared, merger, findings)
     subgroup, subgroups = _subgroups(evidence, conditions, merger)
     terms, packed = _terms(prepared, merger, findings)
-    time = evidence.outcomes.time
-    if time is not None:
-        merger.split(time)
+    for each in evidence.outcomes.details:
+        merger.split(each)
     merged, examples = merger.classes()
 
     offer = offer_of(prepared, terms, list(conditions))

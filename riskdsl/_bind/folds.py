@@ -43,7 +43,7 @@ def groups_of(prepared: Prepared, group: str) -> Values:
 
 def assign_folds(prepared: Prepared, count: int, group: str | None, seed: int) -> Ints:
     """Each training row's fold. Outcomes are spread evenly, and a group's or a cluster's rows stay together."""
-    y, random = prepared.evidence.outcomes.y, np.random.default_rng(seed)
+    y, random = prepared.evidence.outcomes.severity, np.random.default_rng(seed)
     units = prepared.evidence.outcomes.cluster
     if group is not None and units is not None:
         raise mistake("conflicting-settings", "the model's `cluster` already says which rows stay together")

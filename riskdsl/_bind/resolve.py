@@ -59,9 +59,10 @@ class Resolver:
 
     def _inferred(self, name: str, missing: tuple[Scalar, ...]) -> Column:
         named, uses = self._named_levels[name], self._uses[self.table.find(name)]
-        may_be_text = any(_as_number(level) is None for level in named) or any(
-            each.kind and each.kind.name in LEVEL_KINDS and each.expr.value == name for each in self.spec.features
-        )
+        spec = self.spec
+        of_levels = [each.expr for each in spec.features if each.kind and each.kind.name in LEVEL_KINDS]
+        of_levels += [spec.outcome.expr] if spec.outcome and spec.grades else []
+        may_be_text = any(_as_number(level) is None for level in named) or any(each.value == name for each in of_levels)
         if self.table.size:
             return infer_column(self.table, name, missing, uses, named, may_be_text)
         if "levels" in uses and not (named and all(level.lower() in FLAG_WORDS for level in named)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from riskdsl._bind import cuts
+from riskdsl._bind import cuts, endings
 from riskdsl._bind.events import which_event
 from riskdsl._bind.preparations import Preparations
 from riskdsl._bind.resolve import Resolver
@@ -78,9 +78,13 @@ def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tup
             weight = weights(resolver, spec.weight.expr, keep)
             keep = keep & (weight > 0)
     problems.raise_if_failed()
-    picked = np.flatnonzero(keep)
+    picked, grade = np.flatnonzero(keep), None
     with problems.catching(outcome.span):
-        y = _outcome(outcome.expr, values.take(picked), two_valued, is_event=bool(spec.time))
+        if spec.grades:
+            grade = endings.grades(resolver, outcome.expr, spec.grades, values.take(picked), picked)
+            y = np.asarray(grade == len(spec.grades.values) - 1, dtype=np.float64)
+        else:
+            y = _outcome(outcome.expr, values.take(picked), two_valued, is_event=bool(spec.time))
     amounts: dict[str, Floats] = {}
     for keyword, stated in (("time", spec.time), ("exposure", spec.exposure)):
         if stated:
@@ -91,14 +95,16 @@ def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tup
                 amounts[keyword] = lengths(rows, resolver.resolve(stated.expr), keyword, keep)[picked]
     problems.raise_if_failed()
     cluster = _clusters(resolver, spec.cluster, picked) if spec.cluster else None
-    outcomes = Outcomes(y, weight[picked], amounts.get("time"), amounts.get("exposure"), cluster)
+    competing = endings.competing_events(resolver, spec.competing, y == 1, picked) if spec.competing else None
+    time, exposure = amounts.get("time"), amounts.get("exposure")
+    outcomes = Outcomes(y, weight[picked], time, exposure, cluster, competing=competing, grade=grade)
     return Evidence(rows if keep.all() else rows.take(picked), outcomes), picked
 
 
 def _clusters(resolver: Resolver, stated: Located, picked: Ints) -> Ints:
     values = resolver.rows.values(resolver.resolve(stated.expr, stated.span)).take(picked)
     if values.missing.any():
-        place = f"{resolver.table.place(int(picked[values.missing.argmax()]))} of {resolver.table.label}"
+        place = resolver.table.place_in(picked[values.missing.argmax()])
         raise mistake("bad-cell", f"`{stated.expr}` is missing in {place}, which then is in no cluster", stated.span)
     return np.unique(values.position(tuple(values.distinct())), return_inverse=True)[1]
 
@@ -137,7 +143,7 @@ def weights(resolver: Resolver, expr: Expr, keep: Mask) -> Floats:
         (weight > 1e15, "too large", f"weight {expr} / 1e15"),
     ):
         if (bad & keep).any():
-            place = f"{resolver.table.place(int((bad & keep).argmax()))} of {resolver.table.label}"
+            place = resolver.table.place_in((bad & keep).argmax())
             raise mistake("weight", f"the weight is {cause} in {place}", hint=f"correct the file, or write `{cure}`")
     if keep.any() and not weight[keep].any():
         raise mistake("weight", "every weight is zero")
@@ -157,7 +163,7 @@ def reference_risks(resolver: Resolver, picked: Ints) -> Expr | None:
         ((risks < 0) | (risks > 1), "not between 0 and 1", "it must be a risk: not a percentage, a score or log odds"),
     ):
         if bad.any():
-            place = f"{resolver.table.place(int(picked[bad.argmax()]))} of {resolver.table.label}"
+            place = resolver.table.place_in(picked[bad.argmax()])
             raise mistake("bad-cell", f"the reference `{stated.expr}` is {cause} in {place}", stated.span, hint)
     return expr
 
@@ -181,6 +187,10 @@ def _outcome(expr: Expr, values: Values, two_valued: bool | None, is_event: bool
     hint = f"say what counts as yes: `predict {likely_condition(expr, values)}`"
     if len(found) > _MOST_GRADES and values.levels is None:
         hint = f"predict a condition, such as `predict {likely_condition(expr, values)}`, or fit a `gam`"
+    elif 2 < len(found) <= _MOST_GRADES:
+        hint += (
+            f"; or, if these are grades, list them from best to worst: `predict {expr}: ordered({', '.join(found)})`"
+        )
     raise mistake("outcome", f"`{expr}` has {counted(len(found), 'value')}: {listing(found, 6)}", hint=hint)
 
 
@@ -193,6 +203,15 @@ def likely_condition(expr: Expr, values: Values) -> Expr:
     if len(numbers) <= _MOST_GRADES or np.median(known) == numbers[0]:
         return Expr(">", (expr, constant(numbers[0])))
     return Expr(">=", (expr, constant(float(f"{np.median(known):.3g}"))))
+
+
+def require_learnable(spec: Spec, outcomes: Outcomes, findings: Findings) -> tuple[float, ...]:
+    """Refuses rows whose outcomes can teach nothing. Returns the horizons."""
+    assert spec.outcome
+    endings.require_grades(spec, outcomes, findings)
+    if not (times := horizons(spec, outcomes, findings)):
+        require_variation(spec.outcome, outcomes.y)
+    return times
 
 
 def require_variation(outcome: Located, y: Floats) -> None:
@@ -225,7 +244,7 @@ def require_possible(resolver: Resolver, plan: FamilyPlan, y: Floats, picked: In
     if not (possible := family.is_possible(y)).all():
         row, stated = int(possible.argmin()), spec.family or spec.link
         statement = f"family {plan.name}" if spec.family else f"link {plan.link}"
-        place = f"{resolver.table.place(int(picked[row]))} of {resolver.table.label}"
+        place = resolver.table.place_in(picked[row])
         message = f"`{statement}` needs an outcome of {family.needs}, and {place} has {y[row]:g}"
         hint = "use `link identity`" if y[row] < 0 else "`family tweedie` takes zeros"
         raise mistake("outcome", message, stated.span if stated else None, hint)

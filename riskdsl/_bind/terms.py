@@ -30,7 +30,7 @@ def thresholds(learned: Learned, evidence: Evidence) -> list[cuts.Cut]:
     known = measured[~np.isnan(measured)]
     if len(known) and len(known) < len(values):
         values = np.where((values > known.min()) & (values < known.max()), measured, values)
-    return cuts.automatic(values, evidence.counts, evidence.outcomes.y, most, test)
+    return cuts.automatic(values, evidence.counts, evidence.outcomes.severity, most, test)
 
 
 def _shown(value: Scalar) -> str:

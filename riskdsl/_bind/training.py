@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from riskdsl._bind import sample
+from riskdsl._bind import endings, sample
 from riskdsl._bind.binning import bin_limits
 from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned, learn_features
@@ -22,7 +22,7 @@ from riskdsl._diagnostics import Findings, Span, mistake
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.kinds import is_automatic
-from riskdsl._ir.model import FORMAT_VERSION, Column, Model, Result, Training
+from riskdsl._ir.model import FORMAT_VERSION, Column, Grade, Model, Result, Training
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import BinLimits, Constraint, FamilyPlan, Monotone, Name, Spec
 from riskdsl._scoring.amounts import column_ranges, whole_columns
@@ -76,6 +76,8 @@ class Prepared:
             family=family,
             time=str(spec.time.expr) if spec.time else None,
             time_unit=spec.own_label("time", offered),
+            competing=str(spec.competing.expr) if spec.competing else None,
+            grades=tuple(Grade(level, 0.0) for level in spec.grades.values[1:]) if spec.grades else (),
             exposure=self.exposure,
             result=result,
             **parts,
@@ -129,12 +131,11 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         raise mistake("incomplete", "the model has no outcome", spec.header, "add `predict COLUMN`")
     with findings.catching():
         evidence, picked = sample.select(resolver, spec.outcome, sample.wants_two_values(spec))
-        if not (horizons := sample.horizons(spec, evidence.outcomes, findings)):
-            sample.require_variation(spec.outcome, evidence.outcomes.y)
+        horizons = sample.require_learnable(spec, evidence.outcomes, findings)
         family = spec.stated_family or FamilyPlan(
             "binomial" if sample.is_two_valued(evidence.outcomes.y) else "gaussian"
         )
-        family = replace(family, options={"horizon": horizons[-1]}) if horizons else family
+        family = endings.family_in_time(family, evidence.outcomes, horizons[-1]) if horizons else family
         sample.require_possible(resolver, family, evidence.outcomes.y, picked)
         reference = sample.reference_risks(resolver, picked)
     findings.raise_if_failed()
@@ -147,7 +148,7 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
     findings.raise_if_failed()
     if spec.kind.is_card:
         constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
-    warn_of_spoilers(spec, learned, evidence, findings)
+    warn_of_spoilers(spec, family, learned, evidence, findings)
     exposure = resolver.resolve(spec.exposure.expr) if spec.exposure else None
     return Prepared(
         spec, table, resolver.columns, evidence, family, picked, learned, constraints, horizons, exposure, reference

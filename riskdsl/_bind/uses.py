@@ -34,7 +34,9 @@ def column_uses(spec: Spec, table: Table) -> dict[str | None, set[Use]]:
 
 
 def _whole_expressions(spec: Spec) -> Iterator[tuple[Expr, Use | None]]:
-    yield from ((each.expr, "condition") for each in (spec.rows, spec.outcome) if each)
+    yield from ((each.expr, "condition") for each in (spec.rows, spec.competing) if each)
+    if spec.outcome:
+        yield spec.outcome.expr, _use_by(spec.grades) or "condition"
     yield from ((each.expr, "amount") for each in (spec.weight, spec.time, spec.exposure) if each)
     if spec.reference and spec.reference.expr:
         yield spec.reference.expr, "amount"

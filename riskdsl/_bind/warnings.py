@@ -3,13 +3,14 @@
 import numpy as np
 
 from riskdsl._bind.cuts import distribution
+from riskdsl._bind.endings import tied_share
 from riskdsl._bind.events import is_named_for_censoring
 from riskdsl._bind.features import Learned
 from riskdsl._bind.leaks import gives_away
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Findings, listing
 from riskdsl._ir.expr import column, percent, spell, spell_name
-from riskdsl._ir.spec import Spec
+from riskdsl._ir.spec import FamilyPlan, Spec
 
 _ROWS_LOOKED_AT = 10_000
 _SWAMPING_POINTS = 20
@@ -19,13 +20,15 @@ _HEAVY_TIES = 0.1
 _MOST_CODES = 10
 
 
-def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, findings: Findings) -> None:
+def warn_of_spoilers(
+    spec: Spec, family: FamilyPlan, learned: list[Learned], evidence: Evidence, findings: Findings
+) -> None:
     if spec.time:
-        _warn_of_ties(spec, evidence, findings)
+        _warn_of_ties(spec, family, evidence, findings)
         _warn_of_other_endings(spec, evidence, findings)
         _warn_of_censoring_as_event(spec, findings)
     some = np.arange(0, evidence.rows.size, 1 + evidence.rows.size // _ROWS_LOOKED_AT)
-    y, weight = evidence.outcomes.y[some], evidence.weight[some]
+    y, weight = evidence.outcomes.severity[some], evidence.weight[some]
     for each in learned:
         name, values = each.feature.name, evidence.rows.values(each.feature.expr).take(some)
         if gives_away(values, y, weight):
@@ -41,19 +44,14 @@ def warn_of_spoilers(spec: Spec, learned: list[Learned], evidence: Evidence, fin
                 findings.warn("swamping", message, each.span, hint)
 
 
-def _warn_of_ties(spec: Spec, evidence: Evidence, findings: Findings) -> None:
-    """By the share of those at risk whose event is at the same time as another row's, on average over the events."""
+def _warn_of_ties(spec: Spec, family: FamilyPlan, evidence: Evidence, findings: Findings) -> None:
     assert spec.time
-    assert evidence.outcomes.time is not None
-    slot = np.unique(evidence.outcomes.time, return_inverse=True)[1]
-    weight, event_weight = evidence.weight, evidence.weight * evidence.positive
-    at_risk = np.bincount(slot, weight)[::-1].cumsum()[::-1]
-    tied = (np.bincount(slot, event_weight)[slot] - event_weight) / at_risk[slot]
-    if (share := float(np.average(tied, weights=event_weight))) >= _HEAVY_TIES:
-        message = (
-            f"event times are heavily tied: on average {percent(share)} of those at risk have their event at the "
-            "same time, so effects and risks come out too small"
-        )
+    share = tied_share(evidence.outcomes)
+    ties = f"event times are heavily tied: on average {percent(share)} of those at risk have their event at one time"
+    if family.name == "grouped_time":
+        findings.note("grouped-time", f"{ties}, so each time is fitted as the end of a period", spec.time.span)
+    elif share >= _HEAVY_TIES:
+        message = f"{ties}, and there are too few events to fit each period, so effects and risks come out too small"
         findings.warn("heavy-ties", message, spec.time.span, "give the time in a finer unit, such as days")
 
 
@@ -70,11 +68,11 @@ def _warn_of_other_endings(spec: Spec, evidence: Evidence, findings: Findings) -
     if len(names := spec.outcome.expr.columns()) != 1:
         return
     values = evidence.rows.values(column(names[0]))
-    others = values.take(np.flatnonzero(~evidence.positive)).distinct()
+    others = values.take(np.flatnonzero(evidence.outcomes.censored)).distinct()
     if len(others) > 1 and (values.levels is not None or len(values.distinct()) <= _MOST_CODES):
         message = (
             f"beside the event, `{names[0]}` has {listing(map(spell, others), 6)}, and all count as censored; "
             "if one is a competing event, such as death from another cause, the risks are too high"
         )
-        hint = "they are the risks if nothing else could happen first; or predict any of the events"
+        hint = f"name it, as in `competing {spell_name(names[0])} == {spell(others[-1])}`"
         findings.warn("competing-event", message, spec.outcome.span, hint)

@@ -22,6 +22,21 @@ def _rows(node: Node, scope: Scope) -> None:
 
 def _predict(node: Node, scope: Scope) -> None:
     scope.spec.outcome = Located(_reading_columns(node[0], scope), node[0].span)
+    if not node.children[1]:
+        return
+    if scope.spec.kind.only_decides:
+        hint = "use a `risk score`, or predict a condition, such as that the grade is the worst"
+        raise mistake("wrong-kind", "a decision rule says yes or no, so it cannot predict grades", node[1].span, hint)
+    forms.read_form(scope, node[1], {"ordered": forms.KINDS["ordered"]}, "kind of outcome")
+    scope.spec.grades = grades = _kind(node[1], scope)
+    if grades and len(grades.values) > limits.GRADES:
+        hint = "merge some, or fit a `gam` to the amount"
+        raise mistake("limit", f"an outcome may have at most {limits.GRADES} grades", grades.span, hint)
+
+
+def _competing(node: Node, scope: Scope) -> None:
+    _reading_columns(node[0], scope)
+    scope.spec.competing = Located(scope.condition(node[0]), node[0].span)
 
 
 def _time(node: Node, scope: Scope) -> None:
@@ -193,6 +208,7 @@ HANDLERS = {
     "predict": _predict,
     "cluster": _cluster,
     "time": _time,
+    "competing": _competing,
     "horizon": _horizon,
     "exposure": _exposure,
     "weight": _weight,

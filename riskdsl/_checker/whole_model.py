@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import filterfalse
+from typing import NamedTuple
 
 from riskdsl._checker.scope import Scope
 from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
@@ -20,6 +21,27 @@ from riskdsl._ir.spec import (
 )
 from riskdsl._ir.stated_points import has_fixed_points, needs_no_data, scoring_lines
 from riskdsl._syntax.tree import Node
+
+
+class _Reasons(NamedTuple):
+    counts: str
+    intercept: str
+    odds: str
+    link: str
+
+
+_UNDER_TIME = _Reasons(
+    "it counts events, and whether a row that left early had one is not known",
+    "the baseline hazard takes the place of an intercept",
+    "points multiply the hazard, not the odds",
+    "`time` asks for proportional hazards",
+)
+_UNDER_GRADES = _Reasons(
+    "it judges one yes-or-no decision, and the points serve every grade; predict that one condition instead",
+    "each grade has its own intercept, which is fitted",
+    "a score stands for other odds at each grade",
+    "`ordered` asks for proportional odds",
+)
 
 
 def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_known: bool) -> None:
@@ -51,14 +73,16 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
     _refuse_void_promises(scope)
     if spec.risks:
         _refuse_fitting(scope, statements, whole)
-    if spec.time:
-        _refuse_under_censoring(scope, statements)
-    elif spec.horizons and whole and "time" not in kinds:
-        findings.error("incomplete", "a horizon needs the follow-up", spec.horizons.span, "add `time COLUMN`")
+    if whole and "time" not in kinds:
+        for what, stated in (("a horizon", spec.horizons), ("a competing event", spec.competing)):
+            if stated:
+                findings.error("incomplete", f"{what} needs the follow-up", stated.span, "add `time COLUMN`")
+    if spec.time or spec.grades:
+        _refuse_beside_a_baseline(scope, statements)
     elif spec.exposure and (family := spec.stated_family) and family.link != "log":
         message = f"under `link {family.link}` the outcome is in proportion to no exposure"
         findings.error("wrong-kind", message, spec.exposure.span, "it needs `link log`")
-    if not spec.time and spec.link and spec.family and (family := spec.stated_family) and family.link != spec.link.name:
+    elif spec.link and spec.family and (family := spec.stated_family) and family.link != spec.link.name:
         message = f"`family {family.name}` takes `link {family.link}`"
         findings.error("conflicting-settings", message, spec.link.span, "remove this line")
     if kind_is_known:
@@ -86,7 +110,7 @@ def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> Non
     """Beside `risks`, which leaves nothing to choose."""
     spec, findings = scope.spec, scope.findings
     spans = [node.span for node in statements if node.kind in ("scale", "intercept", "time", "penalty", "solve")]
-    spans += [spec.reference.span] if spec.reference else []
+    spans += [each.span for each in (spec.reference, spec.grades) if each]
     spans += [each.span for each in spec.constraints if isinstance(each, RiskLimit) or each in spec.promises]
     spans += [spec.decide.span] if spec.decide and spec.decide.risk is None else []
     for span in dict.fromkeys(spans):
@@ -105,20 +129,24 @@ def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> Non
             findings.error("incomplete", f"{message}, and those of `{each.name.value}` are not", each.name.span, hint)
 
 
-def _refuse_under_censoring(scope: Scope, statements: list[Node]) -> None:
-    spec, unknown = scope.spec, "it counts events, and whether a row that left early had one is not known"
-    reasons = {each.span: unknown for each in spec.constraints if isinstance(each, RateLimit | Fair)}
+def _refuse_beside_a_baseline(scope: Scope, statements: list[Node]) -> None:
+    """A model with `time` or with grades fits its baseline risks itself, by the likelihood alone."""
+    spec = scope.spec
+    subject, why = ("`time`", _UNDER_TIME) if spec.time else ("grades", _UNDER_GRADES)
+    reasons = {each.span: why.counts for each in spec.constraints if isinstance(each, RateLimit | Fair)}
     for node in statements:
         if node.kind == "decide" and spec.decide and not (spec.decide.risk or spec.decide.top):
-            reasons[node.span] = unknown
+            reasons[node.span] = why.counts
         elif node.kind == "intercept":
-            reasons[node.span] = "the baseline hazard takes the place of an intercept"
+            reasons[node.span] = why.intercept
         elif node.kind == "scale" and spec.scaling:
-            reasons[node.span] = "points multiply the hazard, not the odds"
+            reasons[node.span] = why.odds
         elif node.kind in ("link", "family", "exposure"):
-            reasons[node.span] = "`time` asks for proportional hazards"
+            reasons[node.span] = why.link
+    if spec.time and spec.grades:
+        reasons[spec.grades.span] = "follow-up ends in the event or not, and has no grades"
     for span, reason in reasons.items():
-        scope.findings.error("wrong-kind", f"a model with `time` cannot honour this: {reason}", span)
+        scope.findings.error("wrong-kind", f"a model with {subject} cannot honour this: {reason}", span)
 
 
 def _rising_with_risk(statement: Constraint) -> Constraint:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -195,6 +195,10 @@ class Table:
     def place(self, row: int) -> str:
         """A row as messages name it: the first below the header is row 1."""
         return f"row {self.rows_before + int(row if self.picked is None else self.picked[row]) + 1:,}"
+
+    def place_in(self, row: SupportsInt) -> str:
+        """The same, with the table's name."""
+        return f"{self.place(int(row))} of {self.label}"
 
     def sha256(self) -> str:
         """The hash of the file or, for a data frame, of its cells."""

@@ -3,8 +3,11 @@
 from riskdsl._families.binomial import Binomial
 from riskdsl._families.cox import Cox
 from riskdsl._families.family import Family
+from riskdsl._families.fine_gray import FineGray
 from riskdsl._families.gamma import Gamma
 from riskdsl._families.gaussian import Gaussian
+from riskdsl._families.grouped_time import GroupedTime
+from riskdsl._families.ordinal import Ordinal
 from riskdsl._families.poisson import Poisson
 from riskdsl._families.tweedie import Tweedie
 from riskdsl._ir.model import Model
@@ -18,7 +21,10 @@ _FAMILIES: dict[FamilyName, type[Family]] = {
     "poisson": Poisson,
     "gamma": Gamma,
     "tweedie": Tweedie,
+    "ordinal": Ordinal,
     "cox": Cox,
+    "fine_gray": FineGray,
+    "grouped_time": GroupedTime,
 }
 
 

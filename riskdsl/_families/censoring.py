@@ -3,6 +3,7 @@
 Rows whose fate is known stand in for those that left, by the inverse of the chance G of not having left before. A row
 that leaves at the time of an event has outlasted it, so an event at T has the weight 1 / G(T-), and a row that is
 followed to the horizon, or just to it, has 1 / G(horizon-). The weighted share of events is then Kaplan-Meier's.
+A row with a competing event is a known non-case, with the weight of an event, and the share is Aalen and Johansen's.
 """
 
 import numpy as np
@@ -20,7 +21,7 @@ _PLAIN_DEPENDENCE = 0.01
 def is_followed(outcomes: Outcomes, horizon: float) -> bool:
     """Whether the risk by the horizon can be told: some row got that far, or none left."""
     assert outcomes.time is not None
-    return bool(outcomes.weight @ (outcomes.time >= horizon) or not outcomes.weight @ ~outcomes.positive)
+    return bool(outcomes.weight @ (outcomes.time >= horizon) or not outcomes.weight @ outcomes.censored)
 
 
 def _leaving(outcomes: Outcomes, horizon: float, stratum: Ints) -> tuple[Floats, Floats]:
@@ -29,7 +30,7 @@ def _leaving(outcomes: Outcomes, horizon: float, stratum: Ints) -> tuple[Floats,
     shape = int(stratum.max()) + 1, len(follow_up.times)
     ended, left = (
         np.bincount(stratum * shape[1] + follow_up.slot, outcomes.weight * each, shape[0] * shape[1]).reshape(shape)
-        for each in (1.0, ~outcomes.positive)
+        for each in (1.0, outcomes.censored)
     )
     later = ended[:, ::-1].cumsum(axis=1)[:, ::-1] - ended
     return np.where(follow_up.times < horizon, left, 0.0), np.maximum(later + left, _TINY)
@@ -42,7 +43,7 @@ def _strata(outcomes: Outcomes, horizon: float, score: Floats) -> Ints:
     mass = np.bincount(level, weight)
     tenth = ((mass.cumsum() - mass / 2) / mass.sum() * _MOST_STRATA).astype(np.int64)[level]
     # A tenth in which nobody got to the horizon has nobody to stand in for its leavers, and joins the one below.
-    reached, lost = (np.bincount(tenth, weight * each) > 0 for each in (outcomes.time >= horizon, ~outcomes.positive))
+    reached, lost = (np.bincount(tenth, weight * each) > 0 for each in (outcomes.time >= horizon, outcomes.censored))
     stands_alone = reached | (~lost & (np.bincount(tenth, weight) > 0))
     stratum: Ints = np.maximum(stands_alone.cumsum() - 1, 0)[tenth]
     if not stratum.any():
@@ -63,13 +64,13 @@ def at_horizon(outcomes: Outcomes, horizon: float, score: Floats) -> Outcomes:
     left, could_leave = _leaving(outcomes, horizon, stratum)
     staying = np.cumprod(1 - (left / could_leave).clip(max=1), axis=1)
     chance = np.where(follow_up.slot > 0, staying[stratum, follow_up.slot - 1], 1.0)
-    is_known = (outcomes.positive | (outcomes.time >= horizon)) & (chance > 0)
+    is_known = (~outcomes.censored | (outcomes.time >= horizon)) & (chance > 0)
     is_case = outcomes.positive & (outcomes.time <= horizon)
     return Outcomes(is_case.astype(np.float64), is_known * outcomes.weight / np.where(is_known, chance, 1))
 
 
 def observed_risk(outcomes: Outcomes, horizon: float, score: Floats) -> float:
-    """Kaplan-Meier's risk. Where leaving depends on the score, it is the mean of the strata's. Without rows it is 0."""
+    """The share of cases. Where leaving depends on the score, it is the mean of the strata's. Without rows it is 0."""
     if not outcomes.weight.any():
         return 0.0
     known = at_horizon(outcomes, horizon, score)

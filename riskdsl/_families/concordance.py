@@ -16,13 +16,21 @@ def _pairs(group: Ints, place: Ints, first: Floats, second: Floats) -> float:
     return float(first[order] @ later)
 
 
-def concordance(outcomes: Outcomes, level: Ints) -> float | None:
-    """Of the pairs in which one row is known to have had the event first, the share where it has the higher level.
-
-    Equal levels count half. A row that left at the time of an event is taken to have outlasted it.
-    """
-    weight, events = outcomes.weight, outcomes.weight * outcomes.y
+def _order_of_outcomes(outcomes: Outcomes) -> tuple[Ints, Floats]:
+    """Each row's place, the worst first, and its weight as the worse of a pair."""
+    if outcomes.grade is not None:
+        return outcomes.grade.max() - outcomes.grade, outcomes.weight
+    # A row that left at the time of an event has outlasted it, and one with a competing event outlasts them all.
     place = 2 * outcomes.follow_up.slot + ~outcomes.positive
+    return np.where(outcomes.positive | outcomes.censored, place, place.max()), outcomes.weight * outcomes.y
+
+
+def concordance(outcomes: Outcomes, level: Ints) -> float | None:
+    """Of the pairs in which one row is known to have fared worse, the share where it has the higher level.
+
+    Equal levels count half.
+    """
+    weight, (place, events) = outcomes.weight, _order_of_outcomes(outcomes)
     if not (comparable := _pairs(np.zeros_like(level), place, events, weight)):
         return None
     concordant = _pairs(level, place, events, weight) / 2

@@ -11,14 +11,14 @@ A target takes the place of y in the last sum alone. It must add up to the event
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from riskdsl._families import censoring, links
 from riskdsl._families.concordance import concordance
-from riskdsl._families.family import Derivatives, Family
-from riskdsl._families.likelihood import Algebra, Likelihood, weighted_products
+from riskdsl._families.family import CURVATURE_LEFT, Derivatives, Family
+from riskdsl._families.likelihood import Algebra, Likelihood
 from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
@@ -26,43 +26,28 @@ from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 _TINY = np.finfo(float).tiny
 # Events are pooled into this many stretches of time, to approximate how the rows at risk are tied together.
 _STRETCHES = 16
-# The loss is flat along a common shift of all rows. Leaving this much curvature there keeps the Hessian invertible.
-_CURVATURE_LEFT = 1e-3
 _MOST_INTERCEPT_STEPS = 50
 _SETTLED_INTERCEPT = 1e-9
 
 
 def kaplan_meier(outcomes: Outcomes, times: Floats) -> Floats:
-    """The risk by each of these times."""
-    follow_up = outcomes.follow_up
-    surviving = np.cumprod(1 - follow_up.hazard(outcomes.weight * outcomes.y, outcomes.weight).clip(max=1))
-    return np.asarray(1 - np.append(1.0, surviving)[np.searchsorted(follow_up.times, times, side="right")])
-
-
-def log_baseline(outcomes: Outcomes, linear: Floats, times: Floats) -> Floats:
-    """The log of Breslow's cumulative hazard at η = 0, by each of these times."""
-    return RiskSets.of(outcomes, linear).log_baseline(times)
-
-
-def _loss(outcomes: Outcomes, linear: Floats) -> Floats:
-    sets, aim = RiskSets.of(outcomes, linear), outcomes.weight * outcomes.aim
-    total = np.log(sets.total) @ sets.events - sets.shifted @ aim
-    if outcomes.target is not None and sets.shift.shape[-1] > 1:  # otherwise the shifts cancel
-        total += sets.shift @ (sets.events - outcomes.follow_up.at_each(aim))
-    return np.asarray(total / outcomes.weight.sum())
+    """The risk by each of these times. Beside competing events, it is Aalen and Johansen's cumulative incidence."""
+    follow_up, weight = outcomes.follow_up, outcomes.weight
+    surviving = np.cumprod(1 - follow_up.hazard(weight * ~outcomes.censored, weight).clip(max=1))
+    steps = np.append(1.0, surviving[:-1]) * follow_up.hazard(weight * outcomes.y, weight)
+    return np.asarray(np.append(0.0, steps.cumsum().clip(max=1))[np.searchsorted(follow_up.times, times, side="right")])
 
 
 class PartialLikelihood(Likelihood):
     """The baseline hazard is profiled out, so there is no nuisance column. Entries are rows, the longest first."""
 
-    def __init__(self, outcomes: Outcomes) -> None:
+    def __init__(self, family: "Cox", outcomes: Outcomes) -> None:
         assert outcomes.time is not None
         self.rows, self.nuisance = outcomes.follow_up.longest_first, np.zeros((0, len(outcomes)))
-        # A row that left between two events is at risk just as if it had left at the earlier one.
-        event_times = np.unique(outcomes.time[outcomes.positive])
-        events_passed = np.searchsorted(event_times, outcomes.time, "right").astype(np.float64)
-        self._outcomes = replace(outcomes, time=events_passed).take(self.rows)
-        self._total = outcomes.weight.sum()
+        if outcomes.competing is None:  # a row that left between two events is at risk as if it had left at the first
+            events_passed = np.searchsorted(np.unique(outcomes.time[outcomes.positive]), outcomes.time, "right")
+            outcomes = replace(outcomes, time=events_passed.astype(np.float64))
+        self._family, self._outcomes, self._total = family, outcomes.take(self.rows), outcomes.weight.sum()
 
     @property
     def nuisance_start(self) -> Floats:
@@ -70,70 +55,61 @@ class PartialLikelihood(Likelihood):
 
     @property
     def least(self) -> float:
-        return Cox().saturated_loss(self._outcomes) if self._outcomes.target is None else -math.inf
+        return self._family.saturated_loss(self._outcomes) if self._outcomes.target is None else -math.inf
 
     def columns(self, values: Floats) -> Floats:
         """Centred, since a covariance about a far point loses its digits."""
         return np.ascontiguousarray(values[:, self.rows] - np.median(values, axis=1, keepdims=True))
 
     def value(self, linear: Floats) -> Floats:
-        return _loss(self._outcomes, linear)
+        return np.asarray(self._family.risk_sets(self._outcomes, linear).loss() / self._total)
 
     def gradient(self, linear: Floats) -> Floats:
-        outcomes = self._outcomes
-        return np.asarray((RiskSets.of(outcomes, linear).expected() - outcomes.weight * outcomes.aim) / self._total)
+        return np.asarray(self._family.derivatives(self._outcomes, linear).gradient / self._total)
 
     def hessian(self, linear: Floats, x: Floats) -> Floats:
-        """The sum, over the events, of the covariance of x in their risk sets."""
-        sets = RiskSets.of(self._outcomes, linear)
-        means = sets.sums(x) * (np.sqrt(sets.events) / sets.total)[..., None, :]
-        return np.asarray((weighted_products(x, sets.expected()) - means @ means.mT) / self._total)
+        return np.asarray(self._family.risk_sets(self._outcomes, linear).hessian(x) / self._total)
 
     def reach(self, linear: Floats, move: Floats) -> Floats:
         """A row's share of a risk set falls by as much as its move lies below the set's mean move."""
         return np.asarray(np.ptp(move, axis=-1))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
-        """A variable holds up the log of each risk set's hazard, from the next set's and the rows that join it."""
-        outcomes, logs = self._outcomes, list[Any]()
-        happened = outcomes.events_by_time > 0
-        ends = outcomes.follow_up.last_at_risk[happened][::-1] + 1
-        for start, end in zip([0, *ends[:-1]], ends, strict=True):
-            total = algebra.variable(math.log(outcomes.weight[:end].sum()))
-            joining = algebra.weighted(
-                outcomes.weight[start:end], (algebra.exp(each - total) for each in linears[start:end])
-            )
-            algebra.require(joining + sum(algebra.exp(each - total) for each in logs[-1:]) <= 1)
-            logs.append(total)
-        events, aim = outcomes.events_by_time[happened][::-1], outcomes.weight * outcomes.aim
-        return algebra.weighted(events / self._total, logs) - algebra.weighted(aim / self._total, linears)
+        outcomes = self._outcomes
+        slots, aim = np.flatnonzero(outcomes.events_by_time), outcomes.weight * outcomes.aim / self._total
+        logs = self._family.sets.written_logs(outcomes, linears, slots, algebra)
+        return algebra.weighted(outcomes.events_by_time[slots] / self._total, logs) - algebra.weighted(aim, linears)
 
 
 class Cox(Family):
     link = links.CLOGLOG
     loss_name = "Cox loss"
     needs = "yes or no"
+    sets: ClassVar[type[RiskSets]] = RiskSets
 
     def __init__(self, horizon: float = math.inf) -> None:
         self.horizon = horizon
 
+    def risk_sets(self, outcomes: Outcomes, linear: Floats) -> RiskSets:
+        return self.sets.of(outcomes, linear)
+
     def loss(self, outcomes: Outcomes, linear: Floats) -> float:
-        return float(_loss(outcomes, linear))
+        return float(self.risk_sets(outcomes, linear).loss() / outcomes.weight.sum())
 
     def likelihood(self, outcomes: Outcomes) -> Likelihood:
-        return PartialLikelihood(outcomes)
+        return PartialLikelihood(self, outcomes)
 
     def derivatives(self, outcomes: Outcomes, linear: Floats) -> Derivatives:
-        expected = RiskSets.of(outcomes, linear).expected()
+        expected = self.risk_sets(outcomes, linear).expected()
         return Derivatives(expected - outcomes.weight * outcomes.aim, expected)
 
     def coupling(self, outcomes: Outcomes, linear: Floats) -> Floats:
-        sets = RiskSets.of(outcomes, linear)
+        sets = self.risk_sets(outcomes, linear)
         so_far = sets.events.cumsum()
         ends = np.unique(np.searchsorted(so_far, np.linspace(0, so_far[-1], _STRETCHES + 1)[1:]))
         stretch = np.searchsorted(ends, np.arange(len(so_far)))
         within = np.column_stack([sets.expected(1.0 * (stretch == each)) for each in range(len(ends))])
-        return np.asarray(within * np.sqrt((1 - _CURVATURE_LEFT) / np.diff(so_far[ends], prepend=0)))
+        return np.asarray(within * np.sqrt((1 - CURVATURE_LEFT) / np.diff(so_far[ends], prepend=0)))
 
     def saturated_loss(self, outcomes: Outcomes) -> float:
         events = outcomes.events_by_time
@@ -144,7 +120,10 @@ class Cox(Family):
         return -outcomes.mean(score)
 
     def baseline(self, outcomes: Outcomes, linear: Floats) -> float:
-        return float(log_baseline(outcomes, linear, np.array([self.horizon]))[0])
+        return float(self.baselines(outcomes, linear, np.array([self.horizon]))[0])
+
+    def baselines(self, outcomes: Outcomes, linear: Floats, places: Floats) -> Floats:
+        return self.risk_sets(outcomes, linear).log_baseline(places)
 
     def observed(self, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
         order = np.argsort(groups, kind="stable")

@@ -25,6 +25,9 @@ _SETTLED_STEP = 1e-12
 _FEW_SCORES = 30
 # A slope whose curvature has fallen to this share of its column's square is on its way to infinity.
 _SPENT_CURVATURE = 1e-9
+# A loss with a baseline of its own is flat along a common shift of all rows. A `coupling` leaves this share of the
+# curvature there, which keeps the Hessian invertible.
+CURVATURE_LEFT = 1e-3
 
 
 class Derivatives(NamedTuple):
@@ -152,6 +155,10 @@ class Family(ABC):
     def baseline(self, outcomes: Outcomes, linear: Floats) -> float:
         """What must be added to these linear predictors for the link to give their risks."""
         return self.intercept(outcomes, linear)
+
+    def baselines(self, outcomes: Outcomes, linear: Floats, places: Floats) -> Floats:
+        """The same by each of these times, or for each of these grades or worse. Only such a family has them."""
+        raise NotImplementedError
 
     def standardised(self, outcomes: Outcomes) -> Standardised:
         return Standardised(outcomes.y)

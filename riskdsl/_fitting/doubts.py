@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from riskdsl._analysis.grades import nonproportional
 from riskdsl._bind.directions import ranks
 from riskdsl._bind.features import Learned
 from riskdsl._bind.rare import rare_below
@@ -47,6 +48,10 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
         message = f"hazards are plainly not proportional: effects change with time for {listing(changing)}"
         hint = "risks may be off at some horizons; the report's curves show where"
         findings.warn("not-proportional", message, prepared.spec.header, hint)
+    if differing := nonproportional(model, prepared.evidence):
+        message = f"odds are plainly not proportional: effects differ between grades for {listing(differing)}"
+        hint = "risks may be off for some grades, and `evaluate` shows which; or merge grades, or predict one condition"
+        findings.warn("not-proportional", message, prepared.spec.header, hint)
     _warn_of_hollow_limits(model, prepared, findings)
     if model.kind.is_card:
         _warn_of_few_events(model, prepared, findings)
@@ -66,7 +71,7 @@ def _has_bins_for_all(learned: Learned, prepared: Prepared) -> bool:
 
 
 def _runs_backwards(model: Model) -> bool:
-    auc = model.training.metrics["c_index" if model.horizons else "auc"]
+    auc = model.training.metrics["c_index" if model.risk_columns else "auc"]
     return bool(model.terms) and (model.scale * SLOPE_RANGE[0] > 0.5 or (auc is not None and auc < 0.5))
 
 
@@ -95,7 +100,7 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
         return
     scored = {term.feature for term in model.terms if term.role == "value"}
     score = predict.scores(model, evidence.rows)
-    if model.horizons or model.exposure:
+    if model.risk_columns or model.exposure:
         gradient = family_of(model).derivatives(evidence.outcomes, predict.linear_predictor(model, score)).gradient
         residual = -gradient / evidence.weight
     else:

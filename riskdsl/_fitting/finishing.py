@@ -11,22 +11,24 @@ from riskdsl._analysis.survival import survival
 from riskdsl._analysis.tariff import tariff_lines
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import mistake
-from riskdsl._families.cox import log_baseline
+from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import percent
-from riskdsl._ir.model import Band, Horizon, Model
+from riskdsl._ir.model import Band, Grade, Horizon, Model
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Decide, Spec
 from riskdsl._scoring.predict import linear_predictor
 
 
 def with_baseline(model: Model, score: Floats, outcomes: Outcomes, times: tuple[float, ...]) -> Model:
-    if not times:
+    """With an intercept for each of these horizons, or for each grade."""
+    if not times and not model.grades:
         return model
-    baseline = log_baseline(outcomes, score / model.scale, np.array(times))
-    horizons = tuple(map(Horizon, times, (model.scale * baseline).tolist()))
-    return replace(model, horizons=horizons, intercept=horizons[-1].intercept)
+    places = np.array(times) if times else np.arange(1.0, len(model.grades) + 1)
+    intercepts = (model.scale * family_of(model).baselines(outcomes, score / model.scale, places)).tolist()
+    grades = tuple(map(Grade, (each.level for each in model.grades), intercepts))
+    return replace(model, horizons=tuple(map(Horizon, times, intercepts)), grades=grades, intercept=intercepts[-1])
 
 
 def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:

@@ -73,8 +73,7 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
     if spec.scaling and not intercept_only:
         message = "a scorecard's scale is fixed, so only its base points can move"
         raise mistake("conflicting-settings", message, hint="add `--intercept-only`")
-    if not sample.horizons(spec, evidence.outcomes, Findings()):
-        sample.require_variation(spec.outcome, evidence.outcomes.y)
+    sample.require_learnable(spec, evidence.outcomes, trial.resolver.findings if spec.grades else Findings())
     slope = 1.0 if intercept_only else calibration_slope(family_of(model), evidence.outcomes, trial.score / model.scale)
     if slope in SLOPES:
         cause = "does not rise with the score" if slope == SLOPES[0] else "is told wholly apart by the score"

@@ -84,7 +84,7 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         model.result,
         loss=loss,
         objective=objective,
-        errors=float(tally.fp + tally.fn) if model.kind.is_card and not model.horizons else None,
+        errors=float(tally.fp + tally.fn) if model.kind.is_card and not model.risk_columns else None,
         goal=goal,
         penalty=spec.penalty,
         constraints=verdicts,

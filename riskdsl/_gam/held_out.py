@@ -33,7 +33,7 @@ class Prior(NamedTuple):
 def best_factors(family: Family, outcomes: Outcomes, values: Array, prior: Prior, base: Array | float = 0.0) -> Floats:
     """For the score base + factors @ values. The loss is divided by its dispersion and its mean design effect."""
     factors = np.full(len(values), prior.centre)
-    for _ in range(_NEWTON_STEPS if values.size and np.ptp(outcomes.y) else 0):
+    for _ in range(_NEWTON_STEPS if values.size and np.ptp(outcomes.severity) else 0):
         score = (base + factors.astype(np.float32) @ values).astype(np.float64)
         linear = score + family.intercept(outcomes, score)
         derivatives = family.derivatives(outcomes, linear)

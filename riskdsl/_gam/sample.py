@@ -99,11 +99,11 @@ class Sample:
                 key = (key ^ (key >> np.uint64(31)) ^ part.view(np.uint64)) * _MIXER + _MIXER
         if outcomes.cluster is not None:
             key = (key ^ (key >> np.uint64(31)) ^ outcomes.cluster.view(np.uint64)) * _MIXER + _MIXER
-        y = outcomes.y
-        length = next((each for each in (outcomes.time, outcomes.exposure) if each is not None), y)
-        order = np.lexsort((y, key) if length is y else (length, y, key))
+        endings = [*outcomes.details, outcomes.y]
+        order = np.lexsort((*endings, key))
         starts_cell = np.append(True, key[order][1:] != key[order][:-1])
-        starts = np.flatnonzero(starts_cell | np.append(True, (np.diff(y[order]) != 0) | (np.diff(length[order]) != 0)))
+        differs = np.any([np.diff(each[order]) != 0 for each in endings], axis=0)
+        starts = np.flatnonzero(starts_cell | np.append(True, differs))
         example, cell = order[starts], np.cumsum(starts_cell)[starts]
         counts = np.add.reduceat(as_row_counts(outcomes.weight)[order], starts)
         if outcomes.time is not None:  # sums over the rows at risk then go through memory in order
@@ -113,7 +113,8 @@ class Sample:
             side.feature.raw: rows.values(side.feature.raw).take(example) for side in plan.sides.values()
         }
         merged = outcomes.take(example).weighted(counts)
-        shift = 0.0 if outcomes.time is None else outcomes.mean(y) * math.log(counts.sum() / outcomes.weight.sum())
+        least = family_for(plan.family).saturated_loss
+        shift = 0.0 if outcomes.time is None else least(merged) - least(outcomes)
         return Sample(plan, Rows(len(example), given), merged, np.bincount(cell)[cell] > 1, shift)
 
     @cached_property

@@ -232,6 +232,21 @@ class Horizon(_Record, frozen=True):
         return f"risk_{spell_number(self.time)}"
 
 
+class Grade(_Record, frozen=True):
+    """The risk of this grade or a worse one is 1 / (1 + exp(-(score + intercept) / scale))."""
+
+    level: Scalar
+    intercept: float
+
+    @property
+    def name(self) -> str:
+        return self.level if isinstance(self.level, str) else spell_number(self.level)
+
+    @property
+    def column(self) -> str:
+        return f"risk_{self.name}"
+
+
 class Survival(_Record, frozen=True):
     """Kaplan-Meier's risks for some groups of rows at `times`, as far as each is followed."""
 
@@ -333,6 +348,8 @@ class Model(_Record, frozen=True, kw_only=True):
     time: str | None = None  # the follow-up, as the model states it
     time_unit: str | None = None  # from `label time`
     horizons: tuple[Horizon, ...] = ()  # the last has the model's own intercept
+    competing: str | None = None  # as the model states it
+    grades: tuple[Grade, ...] = ()  # all but the best; the worst has the model's own intercept
     exposure: Expr | None = None
     base_points: int | None = None
     risks: tuple[ScoreRisk, ...] = ()  # a published table, in place of the intercept and the scale
@@ -350,6 +367,11 @@ class Model(_Record, frozen=True, kw_only=True):
     @property
     def is_classifier(self) -> bool:
         return self.kind.is_card or self.gives_risk
+
+    @property
+    def risk_columns(self) -> tuple[Horizon | Grade, ...]:
+        """Where one score gives several risks. The last is the model's `risk`."""
+        return self.horizons or self.grades
 
     @property
     def has_whole_scores(self) -> bool:
@@ -407,7 +429,7 @@ class Model(_Record, frozen=True, kw_only=True):
             "score": self.kind.is_card,
             "prediction": not self.kind.is_card,
             "risk": self.gives_risk,
-            **{each.column: True for each in self.horizons},
+            **{each.column: True for each in self.risk_columns},
             "decision": self.cut is not None,
             "band": bool(self.bands),
         }

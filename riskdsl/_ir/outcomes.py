@@ -1,7 +1,10 @@
 """What was observed of each row, and the same rows ranked by a model's score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 
 # An undefined metric is `None`.
 Metrics = dict[str, float | None]
+_Derived = TypeVar("_Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class Outcomes:
     """`time` is a row's follow-up, `exposure` what its count is in proportion to, `cluster` whom it belongs to.
 
     A `target` is what the loss is to match in place of `y`: a risk or, under `time`, an expected number of events.
+    `competing` marks the rows whose follow-up ended in another event. Beside a `grade`, from 0, `y` marks the worst.
     """
 
     y: Floats
@@ -52,6 +57,8 @@ class Outcomes:
     exposure: Floats | None = None
     cluster: Ints | None = None
     target: Floats | None = None
+    competing: Mask | None = None
+    grade: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -59,6 +66,20 @@ class Outcomes:
     @cached_property
     def positive(self) -> Mask:
         return np.asarray(self.y == 1)
+
+    @cached_property
+    def censored(self) -> Mask:
+        return ~self.positive if self.competing is None else ~self.positive & ~self.competing
+
+    @property
+    def severity(self) -> Floats:
+        """The outcome as one number."""
+        return self.y if self.grade is None else self.grade.astype(np.float64)
+
+    @property
+    def details(self) -> list[Array]:
+        """All else in which two rows must agree for a loss to take them as one."""
+        return [each for each in (self.time, self.exposure, self.competing, self.grade) if each is not None]
 
     @property
     def aim(self) -> Floats:
@@ -81,9 +102,15 @@ class Outcomes:
     @cached_property
     def excess(self) -> Floats:
         """The outcome, less what a row's follow-up or exposure alone would make of it."""
+        if self.grade is not None:  # the share of rows with a better grade, less that with a worse one
+            shares = np.bincount(self.grade, self.weight) / self.weight.sum()
+            return np.asarray((2 * shares.cumsum() - shares - 1)[self.grade])
         if self.time is not None:
-            hazard: Floats = self.follow_up.hazard(self.weight * self.y, self.weight).cumsum()
-            return self.y - hazard.take(self.follow_up.slot)
+            # A row with a competing event is known to be without ours to the end.
+            slot = self.follow_up.slot
+            follow_up = replace(self.follow_up, slot=np.where(self.positive | self.censored, slot, slot.max()))
+            hazard: Floats = follow_up.hazard(self.weight * self.y, self.weight).cumsum()
+            return self.y - hazard.take(follow_up.slot)
         return (
             self.y if self.exposure is None else self.y - self.exposure * self.mean(self.y) / self.mean(self.exposure)
         )
@@ -100,6 +127,18 @@ class Outcomes:
         if "follow_up" in vars(self):  # sorting the times anew would cost more than all that is done with them
             vars(reweighted)["follow_up"] = self.follow_up
         return reweighted
+
+
+def remembered(derive: Callable[[Outcomes], _Derived]) -> Callable[[Outcomes], _Derived]:
+    """What a loss derives from some outcomes is kept as long as they are, since it is asked for at every step."""
+    known = WeakKeyDictionary[Outcomes, _Derived]()
+
+    def recall(outcomes: Outcomes) -> _Derived:
+        if outcomes not in known:
+            known[outcomes] = derive(outcomes)
+        return known[outcomes]
+
+    return recall
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,15 @@ from riskdsl._ir.model_kind import Kind
 FeatureKind = Literal["binary", "categories", "ordered", "thresholds", "bins", "number", "trees", "spline"]
 Curve = Literal["valley", "peak", "convex", "concave"]
 LinkName = Literal["identity", "logit", "log", "cloglog"]
-FamilyName = Literal["gaussian", "binomial", "poisson", "gamma", "tweedie", "cox"]
+FamilyName = Literal[
+    "gaussian", "binomial", "poisson", "gamma", "tweedie", "ordinal", "cox", "fine_gray", "grouped_time"
+]
 # Each link's families. The first is its default.
 FAMILIES_OF: dict[LinkName, tuple[FamilyName, ...]] = {
     "identity": ("gaussian",),
-    "logit": ("binomial",),
+    "logit": ("binomial", "ordinal"),
     "log": ("poisson", "gamma", "tweedie"),
-    "cloglog": ("cox",),  # `time` alone asks for these
+    "cloglog": ("cox", "fine_gray", "grouped_time"),  # `time` alone asks for these
 }
 DEFAULT_POINTS = tuple(range(-5, 6))
 # In log odds. A bin with a larger effect holds next to no events, or nothing else.
@@ -72,7 +74,7 @@ class FamilyPlan:
     @property
     def gives_risk(self) -> bool:
         """The prediction is the risk of an event, by which a model can say yes or no."""
-        return self.name in ("binomial", "cox")
+        return self.link in ("logit", "cloglog")
 
     @property
     def link(self) -> LinkName:
@@ -343,9 +345,11 @@ class Spec:
     read_options: ReadOptions = field(default_factory=ReadOptions)
     rows: Located | None = None
     outcome: Located | None = None
+    grades: Form | None = None
     weight: Located | None = None
     cluster: Located | None = None
     time: Located | None = None
+    competing: Located | None = None
     horizons: Horizons | None = None
     exposure: Located | None = None
     missing: list[tuple[tuple[Scalar, ...], tuple[Name, ...]]] = field(default_factory=list)
@@ -429,7 +433,9 @@ class Spec:
     def stated_family(self) -> FamilyPlan | None:
         """`None` leaves a GAM's family to its outcome."""
         if self.time:
-            return FamilyPlan("cox")
+            return FamilyPlan("fine_gray" if self.competing else "cox")
+        if self.grades:
+            return FamilyPlan("ordinal")
         if self.kind.is_card:
             return FamilyPlan("binomial")
         if self.family:
@@ -441,4 +447,4 @@ class Spec:
     @property
     def observations(self) -> list[Located]:
         """What is read of a row beside its features."""
-        return [each for each in (self.outcome, self.weight, self.time, self.exposure, self.cluster) if each]
+        return list(filter(None, (self.outcome, self.weight, self.time, self.competing, self.exposure, self.cluster)))

@@ -17,21 +17,19 @@ class _Algebra:
         self._structure, self.require = structure, structure.require
         self.exp, self.log, self.weighted = pyo.exp, pyo.log, weighted
 
-    def variable(self, start: float) -> Any:
-        variable = self._structure.real()
+    def variable(self, start: float, least: float | None = None) -> Any:
+        variable = self._structure.real(least)
         variable.set_value(start)
         return variable
 
 
 def as_written(structure: Structure) -> Any:
     problem, algebra = structure.problem, _Algebra(structure)
-    likelihood = Design(problem).likelihood
+    design = Design(problem)
+    likelihood = design.likelihood
     nuisance = [structure.offset] if problem.has_intercept else map(algebra.variable, likelihood.nuisance_start)
-    x = np.vstack([problem.values(range(len(problem.terms)))[:, likelihood.rows], likelihood.nuisance])
-    (patterns, pattern_of), coefficients = (
-        np.unique(x.T, axis=0, return_inverse=True),
-        [*structure.coefficients, *nuisance],
-    )
+    patterns, pattern_of = np.unique(design.x.T, axis=0, return_inverse=True)
+    coefficients = [*structure.coefficients, *nuisance]
     linears = [weighted(each, coefficients) for each in patterns]
     return likelihood.written([linears[each] for each in pattern_of.ravel()], algebra)
 

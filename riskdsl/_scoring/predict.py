@@ -161,8 +161,9 @@ def predictions_of(model: Model) -> dict[str, Expr]:
     """The columns that follow from `SCORE`. An exposure multiplies `prediction` afterwards."""
     if not model.family:
         return {}
-    by_horizon = {each.column: family_of(model).link.prediction(each.intercept, model.scale) for each in model.horizons}
-    found = dict.fromkeys(("prediction", "risk"), prediction_of(model)) | by_horizon
+    link = family_of(model).link
+    found = dict.fromkeys(("prediction", "risk"), prediction_of(model))
+    found |= {each.column: link.prediction(each.intercept, model.scale) for each in model.risk_columns}
     return {name: expr for name, expr in found.items() if name in model.outputs}
 
 

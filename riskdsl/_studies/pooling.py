@@ -1,7 +1,7 @@
 """What each fold's model said of the rows that it did not see, and those predictions judged as one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class HeldOut:
         outcomes = [each.outcomes for each in folds]
         return HeldOut(
             joined(folds, "rows"),
-            Outcomes(*(joined(outcomes, name) for name in ("y", "weight", "time", "exposure"))),
+            Outcomes(**{each.name: joined(outcomes, each.name) for each in fields(Outcomes) if each.name != "cluster"}),
             folds[0].families,
             joined(folds, "linear"),
             joined(folds, "predicted"),

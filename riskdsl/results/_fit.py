@@ -86,6 +86,12 @@ class _Horizon(TypedDict):
     intercept: float
 
 
+class _Grade(TypedDict):
+    grade: str
+    column: str
+    intercept: float
+
+
 class FitResult(TypedDict):
     kind: str
     name: str
@@ -106,6 +112,8 @@ class FitResult(TypedDict):
     base_points: NotRequired[int]
     neutral: NotRequired[dict[str, int]]  # by feature, the points of what was too rare to estimate
     horizons: NotRequired[list[_Horizon]]
+    competing: NotRequired[str]
+    grades: NotRequired[list[_Grade]]
     risks: NotRequired[list[dict[str, float]]]
     tested_rows: NotRequired[int]
     shrinkage: NotRequired[float]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 
-from riskdsl._families.cox import Cox, log_baseline
+from riskdsl._families.cox import Cox
 from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.outcomes import Outcomes
 
@@ -27,7 +27,7 @@ def test_the_sums_are_exact_at_any_spread(spread, falls):
     assert Cox().derivatives(outcomes, linear).gradient == pytest.approx(events @ shares - weight * y, abs=1e-8)
     for by in (8, 24):
         baseline = logsumexp((np.log(events) - totals)[time[cases] <= by])
-        assert log_baseline(outcomes, linear, np.array([by])) == pytest.approx([baseline])
+        assert Cox().baselines(outcomes, linear, np.array([by])) == pytest.approx([baseline])
     mean, variance = (each[outcomes.follow_up.slot[cases]] for each in RiskSets.of(outcomes, linear).moments(x))
     assert mean == pytest.approx(shares @ x, abs=1e-8)
     assert variance == pytest.approx(shares @ x**2 - (shares @ x) ** 2, abs=1e-8)

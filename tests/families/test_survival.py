@@ -25,11 +25,12 @@ NUMBERS = "feature a, b, c: number\n"
 
 @cache
 def cohort(seed=0, rows=600):
+    """With ties, though too few for the times to be taken as periods."""
     random = np.random.default_rng(seed)
     frame = pd.DataFrame(random.normal(size=(rows, 3)), columns=list("abc")).assign(d=random.integers(0, 2, rows))
     event = random.exponential(8 * np.exp(-0.8 * frame.a + 0.4 * frame.b - 0.7 * frame.d))
     leaving = random.uniform(0, 14, rows)
-    return frame.assign(t=np.ceil(2 * np.minimum(event, leaving)) / 2, y=1 * (event <= leaving))
+    return frame.assign(t=np.ceil(16 * np.minimum(event, leaving)) / 16, y=1 * (event <= leaving))
 
 
 def cox_loss_on(frame):

@@ -1,0 +1,65 @@
+"""A graded model as yes-or-no models, one for each grade or worse, and whether its odds are proportional."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from riskdsl._analysis.reasons import effects
+from riskdsl._analysis.survival import PLAIN_CHANCE, PLAIN_CHANGE, is_plainly_not_zero
+from riskdsl._constraints.context import Evidence
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.model import Model
+from riskdsl._ir.outcomes import Outcomes
+from riskdsl._ir.spec import FamilyPlan
+from riskdsl._scoring import predict
+
+# A cut is tested where an effect rests on as much information as this many rarer outcomes give.
+_FEWEST_OUTCOMES = 5
+
+
+def at_each_grade(model: Model, outcomes: Outcomes) -> Iterator[tuple[Model, Outcomes]]:
+    """The decision and the bands stay at their scores."""
+    for place, each in enumerate(model.grades, 1):
+        yield (
+            msgspec.structs.replace(model, grades=(), intercept=each.intercept, family=FamilyPlan("binomial")),
+            replace(outcomes, y=(outcomes.severity >= place).astype(np.float64), grade=None),
+        )
+
+
+def _changes_with_grade(effect: Floats, risks: Floats, answers: Floats, outcomes: Outcomes) -> bool:
+    """Brant's test, on one Newton step for the effect's factor at each cut. The others are by cut and row."""
+    from scipy.special import chdtri  # here, since `predict` needs no SciPy
+
+    weight, variance = outcomes.weight, risks * (1 - risks)
+    x = effect - (variance @ (weight * effect) / (variance @ weight))[:, None]
+    information = (variance * x**2) @ weight
+    is_tested = information > _FEWEST_OUTCOMES * np.average(x**2, axis=1, weights=weight)
+    if is_tested.sum() < 2 or not np.ptp(effect):
+        return False
+    levers, risks, answers = x[is_tested] / information[is_tested, None], risks[is_tested], answers[is_tested]
+    by_row = levers * (answers - risks) * weight
+    earlier_with_later = np.triu((levers * (1 - risks) * weight) @ (levers * risks).T)
+    covariance = earlier_with_later + np.triu(earlier_with_later, 1).T
+    factors, contrasts = by_row.sum(axis=1), np.diff(np.eye(len(levers)), axis=0)
+    chi_square = np.diff(factors) @ np.linalg.lstsq(contrasts @ covariance @ contrasts.T, np.diff(factors))[0]
+    is_plain = bool(chi_square > chdtri(len(contrasts), PLAIN_CHANCE) and np.ptp(factors) > PLAIN_CHANGE)
+    if not is_plain or outcomes.cluster is None:
+        return is_plain
+    return is_plainly_not_zero(by_row[factors.argmax()] - by_row[factors.argmin()], outcomes.cluster)
+
+
+def nonproportional(model: Model, evidence: Evidence) -> list[str]:
+    """The features whose effect plainly differs between the cuts."""
+    if not model.grades:
+        return []
+    outcomes, score = evidence.outcomes.weighted(evidence.counts), predict.scores(model, evidence.rows)
+    by_grade = ((predict.expected(each, score), at.y) for each, at in at_each_grade(model, outcomes))
+    risks, answers = map(np.array, zip(*by_grade, strict=True))
+    varies = np.ptp(answers, axis=1) > 0
+    return [
+        label
+        for label, effect in effects(model, evidence.rows)
+        if _changes_with_grade(effect, risks[varies], answers[varies], outcomes)
+    ]

@@ -1,0 +1,170 @@
+"""A graded outcome, by proportional odds: the risk of grade k or worse is 1 / (1 + exp(-(η + a[k]))).
+
+The negative log likelihood of a row with the grade k falls into three convex parts:
+
+    the log loss of a yes at η + a[k], unless k is the best grade,
+    the log loss of a no at η + a[k + 1], unless k is the worst,
+    -log(1 - exp(-gap)), with the gap a[k] - a[k + 1], unless k is either.
+
+The family's loss has the cut-points a at their best. A target t adds w (y - t) η to each row.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from riskdsl._families import links
+from riskdsl._families.binomial import Binomial, Logistic
+from riskdsl._families.concordance import concordance
+from riskdsl._families.family import CURVATURE_LEFT, Derivatives, Family
+from riskdsl._families.likelihood import Algebra, Likelihood, weighted_products
+from riskdsl._families.newton import descent
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked, remembered
+
+# A cut-point that no row passes, or that all do, lies this far from every score.
+_OUT_OF_REACH = 40.0
+
+
+class _Graded(Likelihood):
+    """The entries are the rows' yeses and noes, then the gaps, and last the target's part, which is linear.
+
+    Grades that no row has are left out. Below the least that it can be at the best cut-points, a gap's loss goes on as
+    a parabola. So the loss is finite and convex everywhere, and has the same least values.
+    """
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        assert outcomes.grade is not None
+        share = outcomes.weight / outcomes.weight.sum()
+        shares = np.bincount(outcomes.grade, share)
+        self.grades = np.flatnonzero(shares)
+        self._shares, cuts = shares[self.grades], len(self.grades) - 1
+        place = np.searchsorted(self.grades, outcomes.grade)
+        yes, no = (np.flatnonzero((share > 0) & (place != end)) for end in (0, cuts))
+        self.rows = self.answering = np.append(yes, no)
+        self.tilt = share * (outcomes.y - outcomes.aim)
+        self._has_target, self._weight = outcomes.target is not None, share[self.rows].sum()
+        self._logistic = Logistic(Binomial(), Outcomes(np.repeat([1.0, 0.0], [len(yes), len(no)]), share[self.rows]))
+        own = np.eye(cuts)
+        picked = own[:, np.append(place[yes] - 1, place[no])]
+        self.nuisance = np.ascontiguousarray(np.hstack([picked, own[:, :-1] - own[:, 1:], np.zeros((cuts, 1))]))
+        self._answers, self._gaps = np.s_[..., : len(self.answering)], np.s_[..., len(self.answering) : -1]
+        self._gap_shares = self._shares[1:-1]
+        self._least_gaps = np.log1p(self._gap_shares)
+
+    @property
+    def nuisance_start(self) -> Floats:
+        better, worse = self._shares.cumsum()[:-1], self._shares[::-1].cumsum()[-2::-1]
+        return np.asarray(np.log(worse / better))
+
+    @property
+    def least(self) -> float:
+        return -np.inf if self._has_target else 0.0
+
+    def by_entry(self, values: Floats) -> Floats:
+        gaps = np.zeros((len(values), len(self._gap_shares)))
+        return np.hstack([values[:, self.rows], gaps, (values @ self.tilt)[:, None]])
+
+    def columns(self, values: Floats) -> Floats:
+        return np.vstack([self.by_entry(values), self.nuisance])
+
+    def _gap_terms(self, linear: Floats) -> tuple[Floats, Floats, Floats]:
+        """q = 1 / (exp(gap) - 1), the curvature q (1 + q), and by how much the gap is under its least."""
+        held = np.maximum(linear[self._gaps], self._least_gaps)
+        odds = np.exp(-held) / -np.expm1(-held)
+        return odds, odds * (1 + odds), held - linear[self._gaps]
+
+    def value(self, linear: Floats) -> Floats:
+        odds, curvature, lack = self._gap_terms(linear)
+        gaps = (np.log1p(odds) + lack * (odds + lack * curvature / 2)) @ self._gap_shares
+        return np.asarray(self._weight * self._logistic.value(linear[self._answers]) + gaps + linear[..., -1])
+
+    def gradient(self, linear: Floats) -> Floats:
+        (odds, curvature, lack), answers = self._gap_terms(linear), self._logistic.gradient(linear[self._answers])
+        gaps = -(odds + lack * curvature) * self._gap_shares
+        return np.concatenate([self._weight * answers, gaps, np.ones_like(linear[..., -1:])], axis=-1)
+
+    def curvature(self, linear: Floats) -> Floats:
+        odds = np.exp(-np.abs(linear[self._answers]))
+        answers = self._weight * self._logistic.share * odds / (1 + odds) ** 2
+        gaps = self._gap_terms(linear)[1] * self._gap_shares
+        return np.concatenate([answers, gaps, np.zeros_like(linear[..., -1:])], axis=-1)
+
+    def hessian(self, linear: Floats, x: Floats) -> Floats:
+        return weighted_products(x, self.curvature(linear))
+
+    def reach(self, linear: Floats, move: Floats) -> Floats:
+        """A rise u of a gap lowers its curvature by the share (1 + 2q) u."""
+        of_gaps = ((1 + 2 * self._gap_terms(linear)[0]) * move[self._gaps]).max(axis=-1, initial=0)
+        return np.asarray(np.maximum(self._logistic.reach(linear[self._answers], move[self._answers]), of_gaps))
+
+    def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
+        count, gaps = len(self.answering), []
+        for stated, least in zip(linears[count:-1], self._least_gaps.tolist(), strict=True):
+            gaps.append(algebra.variable(1 + least, least))
+            algebra.require(gaps[-1] == stated)
+        of_gaps = algebra.weighted(self._gap_shares, (algebra.log(1 - algebra.exp(-each)) for each in gaps))
+        return self._weight * self._logistic.written(linears[:count], algebra) - of_gaps + linears[-1]
+
+    def at_best(self, score: Floats) -> tuple[Floats, Floats]:
+        """The best cut-points beside these scores by row, and the entries' linear predictors there."""
+        own, start = self.by_entry(score[None])[0], self.nuisance_start - np.median(score)
+        if not len(start):
+            return start, own
+        low, high = (np.append(1.0, np.full(len(start), each)) for each in (-np.inf, np.inf))
+        *_, fit = descent(self, np.vstack([own, self.nuisance]), low, high, np.append(1.0, start))
+        return fit.at[1:], own + fit.at[1:] @ self.nuisance
+
+    def by_row(self, by_entry: Floats) -> Floats:
+        return np.bincount(self.answering, by_entry[self._answers], len(self.tilt)).astype(np.float64)
+
+
+_graded = remembered(_Graded)
+
+
+class Ordinal(Family):
+    """Its risk, and all that is measured of that, is the worst grade's."""
+
+    link = links.LOGIT
+    loss_name = "ordinal log loss"
+    needs = "a grade"
+
+    def likelihood(self, outcomes: Outcomes) -> Likelihood:
+        return _graded(outcomes)
+
+    def loss(self, outcomes: Outcomes, linear: Floats) -> float:
+        graded = _graded(outcomes)
+        at_best = graded.at_best(linear)[1]
+        return float(graded.value(at_best) if len(graded.answering) else at_best[-1])
+
+    def derivatives(self, outcomes: Outcomes, linear: Floats) -> Derivatives:
+        graded, total = _graded(outcomes), outcomes.weight.sum()
+        at_best = graded.at_best(linear)[1]
+        gradient = graded.by_row(graded.gradient(at_best)) + graded.tilt
+        return Derivatives(total * gradient, total * graded.by_row(graded.curvature(at_best)))
+
+    def coupling(self, outcomes: Outcomes, linear: Floats) -> Floats:
+        """What the cut-points take up of a move."""
+        graded = _graded(outcomes)
+        curvature = graded.curvature(graded.at_best(linear)[1])
+        shared = np.array([graded.by_row(curvature * each) for each in graded.nuisance]).reshape(-1, len(linear))
+        values, vectors = np.linalg.eigh(weighted_products(graded.nuisance, curvature))
+        inverse = np.divide((1 - CURVATURE_LEFT) * outcomes.weight.sum(), values, out=0 * values, where=values > 0)
+        return np.asarray(shared.T @ vectors * np.sqrt(inverse))
+
+    def saturated_loss(self, outcomes: Outcomes) -> float:
+        return 0.0
+
+    def baselines(self, outcomes: Outcomes, linear: Floats, places: Floats) -> Floats:
+        """The cut-points. A grade that no row has gets no risk of its own."""
+        graded = _graded(outcomes)
+        cuts = [_OUT_OF_REACH - linear.min(), *graded.at_best(linear)[0], -_OUT_OF_REACH - linear.max()]
+        return np.array(cuts)[np.searchsorted(graded.grades, places)]
+
+    def intercept(self, outcomes: Outcomes, score: Floats) -> float:
+        """The last cut-point. The loss is the same with any."""
+        return float(_graded(outcomes).at_best(score)[0][-1:].sum())
+
+    def measure(self, rows: Ranked) -> Metrics:
+        return Binomial().measure(rows) | {"c_index": concordance(rows.outcomes, rows.level)}
