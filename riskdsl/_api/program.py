@@ -203,7 +203,7 @@ class Program:
         if save is not None:
             fitted.save(save)
         if to is not None:
-            from riskdsl._report.study_page import study_page  # type: ignore[import-untyped,unused-ignore]
+            from riskdsl._report.study_page import study_page
 
             write_text(to, study_page(fitted._model, result))
         return result

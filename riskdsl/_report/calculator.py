@@ -8,6 +8,7 @@ from riskdsl._ir import limits
 from riskdsl._ir.expr import spell_number
 from riskdsl._ir.model import Axis, Feature, Model, Shape
 from riskdsl._report import wording
+from riskdsl._report.bands import tones
 from riskdsl._report.questions import Question
 from riskdsl._scoring.bins import levels_bin, value_bins
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
@@ -17,13 +18,10 @@ from riskdsl._scoring.predict import predictions_of, span
 def results(model: Model) -> list[tuple[str, str]]:
     """The columns of `predict` that the calculator shows, with their headings."""
     headings = {"score": "Score"}
-    if model.horizons:
-        headings |= {each.column: f"Risk by {spell_number(each.time)}" for each in model.horizons[:-1]}
-        headings["risk"] = f"Risk by {spell_number(model.horizons[-1].time)}"
-    else:
-        headings |= {"risk": "Risk"} if model.gives_risk else {"prediction": "Prediction"}
+    *earlier, (_, last) = wording.risk_columns(model).items()
+    headings |= dict(earlier, risk=last) if model.gives_risk else {"prediction": "Prediction"}
     headings |= {"band": "Band"}
-    headings |= {"decision": f"Decision: {wording.outcome(model)}?"} if wording.decision(model) else {}
+    headings |= {"decision": f"Decision: {wording.event(model)}?"} if wording.decision(model) else {}
     return [(name, heading) for name, heading in headings.items() if name in model.outputs]
 
 
@@ -79,6 +77,7 @@ def calculator(model: Model, asked: list[Question]) -> Any:
             "exposure": model.exposure,
             "cut": model.cut,
             "bands": model.bands,
+            "tones": tones(len(model.bands)),
             "notes": model.notes,
             "hasTraining": bool(model.training.rows),
             "largestAmount": LARGEST_AMOUNT,

@@ -9,6 +9,8 @@ from riskdsl._scoring.bins import EACH_UNIT, MISSING, UNSEEN, Bin, card_bins, li
 
 # Beyond this many, the levels that score nothing are not named one by one.
 _MOST_LEVELS_NAMED = 4
+# Whole numbers that start at 0 or 1, and are cut no higher than this, are taken for a count or a grade.
+_HIGHEST_CUT_OF_A_COUNT = 20
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,25 @@ def variables(model: Model) -> list[tuple[Feature, list[Line]]]:
     ]
 
 
+def count_labels(model: Model, feature: Feature) -> dict[str, str]:
+    """The bins of a count that read better in whole numbers: `1 to under 2` is `1`, and `2 to under 6` is `2 to 5`."""
+    if not (model.kind.is_card and feature.kind in ("thresholds", "bins") and feature.whole and feature.low in (0, 1)):
+        return {}
+    bins = [each for each, _ in value_bins(model, feature)]
+    if not all(each.closed == "low" and each.low in range(1, _HIGHEST_CUT_OF_A_COUNT + 1) for each in bins[1:]):
+        return {}
+    ends = ((each.label, each.low or 0, each.high - 1) for each in bins if each.high)
+    return {
+        label: f"{low:g}" if low == high else f"{low:g} to {high:g}" for label, low, high in ends if low or not high
+    }
+
+
 def _lines(model: Model, feature: Feature) -> list[Line]:
     values = value_bins(model, feature)
     others = card_bins(model, feature)[len(values) :]
-    lines = _level_lines(feature, values) if feature.levels else [Line(each.label, points) for each, points in values]
+    counts = count_labels(model, feature)
+    lines = [Line(counts.get(each.label, each.label), points) for each, points in values]
+    lines = _level_lines(feature, values) if feature.levels else lines
     if values and values[0][0] == EACH_UNIT:
         lines = [Line("its value", values[0][1], is_per_unit=True)]
     lines += [

@@ -14,14 +14,17 @@ from rich.cells import set_cell_size
 from riskdsl._diagnostics import printable
 from riskdsl._report.layout import wrap
 
-INK, GREY, ACCENT = "#1f4e79", "#9aa3ab", "#b3452b"
+INK, GREY, ACCENT = "#17406b", "#8793a0", "#b26a00"
 # In inches.
-WIDTH, HEIGHT, LINE_HEIGHT = 3.4, 3.0, 0.15
+WIDTH, WIDE, HEIGHT, LINE_HEIGHT = 3.4, 7.0, 3.0, 0.15
 _MOST_LINES = 3
 _STYLE: Any = {
     "font.family": "sans-serif", "font.size": 9, "axes.spines.top": False, "axes.spines.right": False,
     "svg.fonttype": "none", "svg.hashsalt": "riskdsl", "text.parse_math": False, "legend.frameon": False,
     "axes.formatter.use_mathtext": False, "lines.linewidth": 1.5, "lines.markersize": 4,
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"], "legend.fontsize": 8,
+    "axes.edgecolor": GREY, "xtick.color": GREY, "ytick.color": GREY, "xtick.labelcolor": "black",
+    "ytick.labelcolor": "black", "axes.titlesize": 9, "axes.titleweight": "bold",
 }  # fmt: skip
 
 
@@ -67,10 +70,10 @@ def drawn(draw: Callable[..., object], *arguments: Any, panels: int, format: str
     return buffer.getvalue()
 
 
-def inline(draw: Callable[..., Caption | None], *arguments: Any) -> Plot:
+def inline(draw: Callable[..., Caption | None], *arguments: Any, panels: int = 1) -> Plot:
     """For a page, which needs no prologue, metadata or namespaces."""
     buffer = io.BytesIO()
-    with _figure(buffer, 1, "svg") as axes:
+    with _figure(buffer, panels, "svg") as axes:
         caption = draw(axes, *arguments)
     svg = buffer.getvalue().decode()
     bare = re.sub(r'(?s)<metadata>.*?</metadata>| xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=3)

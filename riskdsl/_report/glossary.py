@@ -5,7 +5,7 @@ import re
 from riskdsl._analysis.metrics import NAMES
 
 _OF_METRICS = {
-    "c_index": "the chance that, of two people, the one with the higher risk has the event first",
+    "c_index": "the chance that, of two people, the one with the higher risk has the event first, or the worse grade",
     "auc": "area under the ROC curve: the chance that someone with the event ranks above someone without it",
     "cal": "calibration error: the typical gap between predicted and observed risk",
     "log_loss": "the mean of -log(the chance given to what happened); lower is better",
@@ -16,6 +16,7 @@ _OF_METRICS = {
     "rmse": "root mean squared error, in the outcome's units",
     "deviance": "twice the log likelihood lost against a perfect fit, for each row",
     "gini": "how well the predictions rank the outcomes; 0 is chance",
+    "ks": "Kolmogorov-Smirnov: the widest gap between TPR and FPR at any cut",
     "error": "the share of wrong decisions",
     "tpr": "true positive rate, or sensitivity: the share predicted positive among those with the event",
     "fpr": "false positive rate, or 1 - specificity: the share predicted positive among those without the event",
@@ -36,7 +37,7 @@ MEANINGS = {NAMES[name]: meaning for name, meaning in _OF_METRICS.items()} | {
 _ABBREVIATIONS = [name for name in MEANINGS if name.isupper() or name in ("C-index", "WoE")]
 
 
-def explained(*texts: str) -> list[tuple[str, str]]:
-    """The abbreviations that these texts use, in any letter case, with their meanings."""
+def explained(*texts: str) -> str:
+    """A note on the abbreviations that these texts use, in any letter case."""
     words = set(re.findall(r"[\w-]+", " ".join(texts).lower()))
-    return [(name, MEANINGS[name]) for name in _ABBREVIATIONS if name.lower() in words]
+    return " ".join(f"{name}: {MEANINGS[name]}." for name in _ABBREVIATIONS if name.lower() in words)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from riskdsl._ir.model import Model, Shape
-from riskdsl._report import layout, wording
+from riskdsl._report import bands, layout, wording
 from riskdsl._report.calculator import calculator, results
 from riskdsl._report.card_lines import variables
 from riskdsl._report.questions import questions
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from riskdsl._report.drawing import Plot
 
 
-def _render(template: str, model: Model, **parts: Any) -> str:
+def render(template: str, model: Model, **parts: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("riskdsl._report"),
         autoescape=True,
@@ -26,6 +26,8 @@ def _render(template: str, model: Model, **parts: Any) -> str:
     helpers = {
         "wording": wording,
         "layout": layout,
+        "bands": bands,
+        "results": results(model),
         "variables": variables,
         "risk_table": risk_table,
         "decision": wording.decision(model),
@@ -36,9 +38,7 @@ def _render(template: str, model: Model, **parts: Any) -> str:
 def form(model: Model, template: str = "form.html", **parts: Any) -> str:
     """The calculator and the paper form, or a template that extends them."""
     asked = questions(model)
-    return _render(
-        template, model, questions=asked, results=results(model), calculator=calculator(model, asked), **parts
-    )
+    return render(template, model, questions=asked, calculator=calculator(model, asked), **parts)
 
 
 def plotted_shapes(model: Model) -> list[tuple[Shape, "Plot"]]:
@@ -50,4 +50,4 @@ def plotted_shapes(model: Model) -> list[tuple[Shape, "Plot"]]:
 
 def fragment(model: Model) -> str:
     """The card or the shapes alone, for a notebook."""
-    return _render("notebook.html", model, shapes=plotted_shapes(model))
+    return render("notebook.html", model, shapes=plotted_shapes(model))

@@ -1,8 +1,6 @@
-"""The report: the form with the study below it. It holds no row of the data."""
+"""The report: the form, with what is known of the model and how it does on some rows. It holds no row of the data."""
 
-import math
-import platform
-from importlib.metadata import version
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,22 +10,17 @@ from riskdsl._analysis import metrics
 from riskdsl._analysis.drift import drift
 from riskdsl._analysis.evaluation import Trial, displayed_bins, evaluate, plain
 from riskdsl._analysis.survival import survival
-from riskdsl._checker import check_model
-from riskdsl._constraints.tally import show
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model, ScoreBin, Survival
-from riskdsl._ir.outcomes import Metrics
-from riskdsl._report import glossary, html, plots, results_text
-from riskdsl._report.drawing import Plot, inline
-from riskdsl._report.generalisation import generalisation
-from riskdsl._report.layout import Grid, number
-from riskdsl._report.model_text import interval
-from riskdsl._report.scorecard import scorecard_rows
+from riskdsl._report import glossary, html, model_blocks, performance_blocks, plots, wording
+from riskdsl._report.blocks import Block, Figure, Text, sections
+from riskdsl._report.drawing import inline
+from riskdsl._report.results_text import Result
 
 _MOST_BINS_LISTED = 25
-_FLATTERED = "so these figures flatter it. Cross-validate it, or report on new data."
+_THRESHOLDS = np.linspace(0.01, 0.9, 179)
+_FLATTERED = "so these figures flatter it. A study corrects them, and so does a report on new data."
 
 
 def _tenths(bins: tuple[ScoreBin, ...]) -> tuple[ScoreBin, ...]:
@@ -52,7 +45,7 @@ def _overlap(model: Model, trial: Trial | None, sha256: str | None) -> str:
         return ""
     if result.origin:  # the rows that recalibrated it may have had a filter of their own
         return "This table chose the model's points or recalibrated it. Figures on the rows that did so flatter it."
-    stated = check_model(model.source, Findings(), model.overrides).rows
+    stated = wording.stated(model).rows
     trained = trial.evidence.where(trial.resolver.condition(stated.expr) if stated else None)
     if not trained.any():
         return "These rows were held out: none of them was used to fit the model."
@@ -63,103 +56,62 @@ def _overlap(model: Model, trial: Trial | None, sha256: str | None) -> str:
     )
 
 
-def _figures(model: Model, bins: tuple[ScoreBin, ...], found: Metrics, curves: Survival | None) -> dict[str, Plot]:
-    """By their captions."""
-    figures = {}
-    # Under `time`, a ROC curve drawn from groups of rows would differ from the AUC beside it.
-    if bins and model.is_classifier and not model.horizons:
-        figures["ROC curve: the two rates at every cut of the score"] = inline(plots.roc, bins, found, model)
-        figures["Calibration, with 95% Wilson intervals"] = inline(plots.calibration, _tenths(bins), model)
-    elif bins:
-        figures["Calibration"] = inline(plots.calibration, _tenths(bins), model)
+def _figures(model: Model, bins: tuple[ScoreBin, ...], found: Result, curves: Survival | None) -> Iterator[Block]:
+    yield from performance_blocks.roc(model, bins, found)
+    if bins:
+        has_intervals = model.is_classifier and not model.horizons
+        caption = f"Calibration{performance_blocks.at_the_last(model)}{', with 95% Wilson intervals' * has_intervals}"
+        yield Figure(caption, inline(plots.calibration, _tenths(bins), model))
     if bins and model.is_classifier:
-        figures["Net benefit"] = inline(plots.net_benefit, bins, model)
+        yield Figure(
+            f"Net benefit{performance_blocks.at_the_last(model)}",
+            inline(plots.net_benefit, _THRESHOLDS, *plots.net_benefits(bins, model, _THRESHOLDS)),
+        )
     if curves:
-        figures["Kaplan-Meier curves"] = inline(plots.kaplan_meier, curves, model)
-    return figures
-
-
-def _bin_rows(model: Model) -> Grid:
-    if not model.kind.is_card or not model.training.score_profile or not model.features:
-        return []
-    labels = {each.name: each.label for each in model.features}
-    rows = [
-        [
-            labels.get(row.feature, row.feature),
-            row.bin,
-            number(row.weight, 7),
-            "-" if math.isnan(row.event_rate) else percent(row.event_rate),
-            "-" if math.isnan(row.woe) else f"{row.woe:z.2f}",
-            number(row.points, 7),
-        ]
-        for row in scorecard_rows(model)
-    ]
-    table = [["variable", "bin", "rows", "event rate", "WoE", "points"], *rows]
-    return [[*row[:3], row[-1]] for row in table] if model.horizons else table
-
-
-def _generalisation_rows(model: Model) -> Grid:
-    if not model.kind.only_decides or model.result.status not in ("optimal", "feasible"):
-        return []
-    rows = ([name, f"{size:.1f}", percent(bound)] for name, size, bound in generalisation(model))
-    return [["rules counted", "log of their number", "error at most"], *rows]
-
-
-def _repair_rows(model: Model) -> Grid:
-    rows = ([each.text, number(each.loss_before, 6), number(each.loss_after, 6)] for each in model.result.repairs)
-    return [["statement", "training loss before", "after"], *rows]
+        yield Figure(f"{wording.estimator(model)} curves", inline(plots.survival, curves.times, curves.risks, model))
+    if curves and curves.nonproportional:
+        yield Text(
+            f"{wording.hazard(model).capitalize()}s are plainly not proportional, in these rows or in those of "
+            f"training: effects change with time for {', '.join(curves.nonproportional)}, "
+            "so risks may be off at some horizons.",
+            "caution",
+        )
 
 
 def page(model: Model, table: Table | None, where: str | None, by: str | None) -> str:
     """Without a table, the figures are those of the training rows."""
     training, findings = model.training, Findings()
-    result: dict[str, Any] = {
-        "metrics": training.metrics,
-        "intervals": {},
-        "constraints": plain(model.result.constraints),
-    }
-    trial, bins, curves, drift_rows = None, training.bins, training.survival, None
-    data: dict[str, Any] = {}
+    result: dict[str, Any] = {"metrics": training.metrics, "constraints": plain(model.result.constraints)}
+    trial, bins, curves, shifts, rows, evaluated = None, training.bins, training.survival, None, "the training rows", {}
     if table is not None:
         trial = Trial.of(model, table, findings, where)
         result, bins = evaluate(trial, by), metrics.score_bins(trial.scored())
         curves, kept = survival(model, trial.score, trial.evidence), trial.resolver.spec.rows
-        data = {
-            "file": table.label,
-            "rows": result["rows"],
-            "sha256": table.sha256(),
-            "where": where or (kept and kept.expr),
-        }
-        if training.score_profile:
-            shifts = drift(model, table.take(trial.picked), None)
-            drift_rows = results_text.drift_rows(shifts, lambda name: model.feature(name).label)
-    rows = results_text.metric_rows(result["metrics"], result["intervals"], ["", "Value", "95% interval"])
-    packages = (f"{name} {version(name)}" for name in ("riskdsl", "numpy"))
-    return html.form(
-        model,
-        "page.html",
-        data=data,
-        by=by,
-        overlap=_overlap(model, trial, data.get("sha256")),
-        warnings=[each.message for each in findings.sorted()],
-        shapes=html.plotted_shapes(model),
-        faded=[model.label(each) for each in model.shapes if not any(each.values)],
-        changing=curves.nonproportional if curves else (),
-        verdicts=result["constraints"],
-        figures=_figures(model, bins, result["metrics"], curves),
-        metric_rows=[row[: 3 if trial else 2] for row in rows],
-        calibration_rows=results_text.calibration_rows(model, displayed_bins(model, _tenths(bins))),
-        horizon_rows=results_text.horizon_rows(result) if len(result.get("horizons", ())) > 1 else None,
-        benefit_rows=results_text.benefit_rows(result.get("net_benefit", [])),
-        band_rows=results_text.band_rows(result) if "bands" in result else None,
-        group_rows=results_text.group_rows(result["groups"]) if "groups" in result else None,
-        drift_rows=drift_rows,
-        bin_rows=_bin_rows(model),
-        repair_rows=_repair_rows(model),
-        generalisation_rows=_generalisation_rows(model),
-        versions=", ".join([f"Python {platform.python_version()}", *packages]),
-        meanings=glossary.MEANINGS,
-        explained=glossary.explained,
-        interval=interval,
-        show=show,
-    )
+        rows, evaluated = f"{result['rows']:,} rows of {table.label}", {table.label: table.sha256()}
+        where = where or (str(kept.expr) if kept else None)
+        shifts = drift(model, table.take(trial.picked), None) if training.score_profile else None
+    result["calibration"] = displayed_bins(model, _tenths(bins))
+    performance = [
+        Text(f"These are the rows where {where}." if where else ""),
+        Text(_overlap(model, trial, next(iter(evaluated.values()), None)), "note"),
+        *(Text(f"Warning: {each.message}.", "caution") for each in findings.sorted()),
+        *_figures(model, bins, result["metrics"], curves),
+        *performance_blocks.tables(model, result, rows),
+    ]
+    summary = wording.training_summary(model)
+    parts = {
+        "Shapes": model_blocks.shapes(model),
+        "Is it the best card?" if model.result.status in ("optimal", "feasible") else "Where it comes from": [
+            Text(f"{wording.proof(model)} {summary}"),
+            Text(glossary.explained(summary), "note"),
+            *model_blocks.bins(model),
+        ],
+        f"Performance on {rows}": performance * bool(bins or curves),
+        "The decision": performance_blocks.decision(model, result, rows),
+        f"By {by}": performance_blocks.groups(model, str(by), result.get("groups", []), result, rows),
+        "Drift since training": performance_blocks.drift(model, shifts),
+        "Constraints": model_blocks.constraints(result["constraints"], rows if trial or training.rows else ""),
+        "Generalisation": model_blocks.bounds_on_error(model),
+        "Provenance": model_blocks.provenance(model, evaluated),
+    }
+    return html.form(model, "report.html", sections=sections(parts))

@@ -1,30 +1,40 @@
 """Plots of how well a model does."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.model import Model, ScoreBin, Survival
+from riskdsl._ir.model import Model, ScoreBin
 from riskdsl._ir.model_kind import Kind
 from riskdsl._report import wording
-from riskdsl._report.drawing import ACCENT, GREY, INK, Caption, wrapped
+from riskdsl._report.bands import tones
+from riskdsl._report.drawing import ACCENT, GREY, HEIGHT, INK, WIDE, Caption, wrapped
 
 # In characters.
 _AXIS_WIDTH, _LEGEND_WIDTH, _TICK_WIDTH = 44, 26, 14
+# In points: from the axis down to the numbers at risk, between their lines, and from their names to the axis.
+_AT_RISK_DROP, _AT_RISK_LINE, _AT_RISK_GAP, _POINTS_AN_INCH = 32, 11, 6, 72
+
+
+class AtRisk(NamedTuple):
+    times: Sequence[float]
+    counts: Mapping[str, Sequence[float]]
 
 
 def _columns(bins: Sequence[ScoreBin]) -> Floats:
     return np.array([(each.score, each.weight, each.predicted, each.observed) for each in bins]).T
 
 
-def _in_percent(axes: Any, x: str, y: str) -> None:
+def in_percent(axes: Any, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
 
 
 def roc(axes: Any, bins: Sequence[ScoreBin], metrics: dict[str, Any], model: Model) -> None:
@@ -43,15 +53,38 @@ def roc(axes: Any, bins: Sequence[ScoreBin], metrics: dict[str, Any], model: Mod
             clip_on=False,
         )
         axes.legend(loc="lower right")
-    _in_percent(axes, "False positive rate", "True positive rate")
+    in_percent(axes, "False positive rate", "True positive rate")
 
 
-def kaplan_meier(axes: Any, curves: Survival, model: Model) -> Caption:
-    caption = Caption()
-    lines = [axes.step(curves.times[: len(risks)], risks, where="post")[0] for risks in curves.risks.values()]
-    axes.legend(lines[::-1], [caption.label(name, _LEGEND_WIDTH) for name in curves.risks][::-1], loc="upper left")
-    axes.set(xlabel=caption.label(str(model.time), _AXIS_WIDTH), ylabel="Observed risk", ylim=(0, None))
+def survival(
+    axes: Any, times: Sequence[float], risks: Mapping[str, Sequence[float]], model: Model, at_risk: AtRisk | None = None
+) -> Caption:
+    """The groups are in the order of their predicted risks. A band keeps its own colour."""
+    caption, groups = Caption(), [each.name for each in model.bands] or list(risks)
+    colours = dict(zip(groups, tones(len(groups)), strict=True))
+    names = {name: caption.label(name, _LEGEND_WIDTH) for name in reversed(list(risks))}
+    lines = [
+        axes.step(times[: len(risks[name])], risks[name], where="post", color=colours.get(name, INK), ls=style)[0]
+        for name, style in zip(names, cycle(("-", "--", "-.", ":")))
+    ]
+    axes.legend(lines, names.values(), loc="upper left")
+    label = f"Time ({model.time_unit})" if model.time_unit else str(model.time)
+    axes.set(xlabel=caption.label(label, _AXIS_WIDTH), ylim=(0, None))
+    axes.set_ylabel("Cumulative incidence" if model.competing else "Observed risk")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if at_risk:
+        axes.set_xticks(at_risk.times, [f"{each:g}" for each in at_risk.times])
+        below = partial(axes.annotate, textcoords="offset points", va="top", fontsize=8, annotation_clip=False)
+        beside = partial(below, xy=(0, 0), xycoords="axes fraction", ha="right")
+        drop = _AT_RISK_DROP
+        beside("Number at risk", xytext=(-_AT_RISK_GAP, -drop), fontweight="bold")
+        drop += _AT_RISK_LINE
+        for name, shown in names.items():
+            beside(shown, xytext=(-_AT_RISK_GAP, -drop), color=colours.get(name, INK))
+            for time, count in zip(at_risk.times, at_risk.counts[name], strict=True):
+                below(f"{count:,.0f}", (time, 0), xytext=(0, -drop), xycoords=("data", "axes fraction"), ha="center")
+            drop += _AT_RISK_LINE * (shown.count("\n") + 1)
+        axes.figure.set_size_inches(WIDE, HEIGHT + drop / _POINTS_AN_INCH)
     return caption
 
 
@@ -63,11 +96,11 @@ def calibration(axes: Any, bins: Sequence[ScoreBin], model: Model) -> None:
         reach = 1.96 * np.sqrt(observed * (1 - observed) * weight + 0.96) / (weight + 3.84)
         axes.vlines(x, centre - reach, centre + reach, color=GREY, linewidth=1)
     if model.link:
-        ends = [0, 1] if model.is_classifier else [min(x.min(), observed.min()), max(x.max(), observed.max())]
+        ends = [0 if model.is_classifier else np.nanmin([x, observed]), np.nanmax([x, observed])]
         axes.plot(ends, ends, ":", color=GREY)
     axes.plot(x, observed, "o", color=INK)
     if model.gives_risk:
-        _in_percent(axes, "Predicted risk", "Observed risk")
+        in_percent(axes, "Predicted risk", "Observed risk")
     elif model.link:
         axes.set(xlabel="Mean prediction", ylabel="Mean outcome")
     else:
@@ -90,13 +123,11 @@ def net_benefits(bins: Sequence[ScoreBin], model: Model, thresholds: Floats) -> 
     return (gains * treated).sum(axis=1), gains.sum(axis=1)
 
 
-def net_benefit(axes: Any, bins: Sequence[ScoreBin], model: Model) -> None:
-    thresholds = np.linspace(0.01, 0.9, 179)
-    own, everyone = net_benefits(bins, model, thresholds)
+def net_benefit(axes: Any, thresholds: Floats, own: Floats, everyone: Floats) -> None:
     axes.plot(thresholds, own, color=INK, label="the model")
     axes.plot(thresholds, everyone, "--", color=GREY, label="yes to all")
     axes.axhline(0, color=GREY, linestyle=":", label="yes to none")
-    top = max(own.max(), everyone.max(), 1e-3)
+    top = np.nanmax([*own, *everyone, 1e-3])
     axes.set(xlabel="Threshold risk", ylabel="Net benefit", ylim=(-0.15 * top, 1.1 * top))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.legend()
@@ -129,7 +160,7 @@ def sweep(panels: Any, result: dict[str, Any]) -> None:
         for label, x, y in zip(labels, figures(rows, "fpr"), figures(rows, "tpr"), strict=True):
             panels[1].annotate(label, (x, y), xytext=(5, -9), textcoords="offset points", fontsize=8)
         panels[1].plot([0, 1], [0, 1], ":", color=GREY)
-        _in_percent(panels[1], "False positive rate", "True positive rate")
+        in_percent(panels[1], "False positive rate", "True positive rate")
 
 
 def frontier(panels: Any, result: dict[str, Any]) -> None:

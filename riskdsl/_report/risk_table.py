@@ -25,6 +25,7 @@ _FAR_ENOUGH = 8
 # With this many steps to a unit of the linear predictor, one step moves a risk by under 0.8%.
 _STEPS_A_UNIT = 50
 _COLUMNS_A_STRIP, _CHARACTERS_A_STRIP = 10, 100
+_ROWS_A_PART, _CHARACTERS_A_PAGE, _PADDING = 4, 75, 2
 _RANGES_NOTE = "The risk of a range is within one percentage point of that of each score in it."
 
 
@@ -38,8 +39,24 @@ class _Steps(NamedTuple):
 
 
 class RiskTable(NamedTuple):
-    rows: list[tuple[str, ...]]  # the headings, then a score or a range of them with its risk by each horizon
-    note: str = ""
+    rows: list[tuple[str, ...]]  # the headings, then a score or a range of them with each of its risks
+    note: str
+    bands: list[int | None]  # of each score or range, if it lies in one
+
+    @property
+    def width(self) -> int:
+        """Of one of the `parts`, in characters. A heading may break between its words."""
+        headings, *rows = self.rows
+        columns = ([*heading.split(), *cells] for heading, *cells in zip(headings, *rows, strict=True))
+        return sum(max(map(len, column)) + _PADDING for column in columns)
+
+    @property
+    def parts(self) -> list[list[tuple[tuple[str, ...], int | None]]]:
+        """The rows with their bands, as short tables that a page sets side by side."""
+        rows = list(zip(self.rows[1:], self.bands, strict=True))
+        count = min(math.ceil(len(rows) / _ROWS_A_PART), max(1, _CHARACTERS_A_PAGE // self.width))
+        length = math.ceil(len(rows) / count)
+        return [rows[start : start + length] for start in range(0, len(rows), length)]
 
     @property
     def strips(self) -> list[list[tuple[str, ...]]]:
@@ -52,26 +69,32 @@ class RiskTable(NamedTuple):
 
 
 def risk_table(model: Model) -> RiskTable:
-    headings = ("Score", *([f"Risk by {spell_number(each.time)}" for each in model.horizons] or ["Risk"]))
+    headings = ("Score", *wording.risk_columns(model).values())
     if model.risks:
         stated = ((spell_number(each.score), wording.stated_risk(each.risk)) for each in model.risks)
-        return RiskTable([headings, *stated])
+        return RiskTable([headings, *stated], "", _bands(model, [(each.score, each.score) for each in model.risks]))
     steps = _steps(model)
     lows, highs = _risks(model, steps.low), _risks(model, steps.high)
     starts = _starts_of_a_list(lows)
     is_listed = len(starts) <= _MOST_LISTED and (steps.low == steps.high).all()
     starts = starts if is_listed else list(_starts_of_ranges(model, steps, lows, highs))
+    spans = [(first, end - 1) for first, end in pairwise([*starts, len(lows)])][:: model.points_sign]
     rows = [
-        (_label(model, steps, first, end - 1), *map(layout.risk, (lows[first] + highs[end - 1]) / 2))
-        for first, end in pairwise([*starts, len(lows)])
+        (_label(model, steps, first, last), *map(layout.risk, (lows[first] + highs[last]) / 2)) for first, last in spans
     ]
-    return RiskTable([headings, *rows[:: model.points_sign]], "" if is_listed else _RANGES_NOTE)
+    bands = _bands(model, [(steps.low[first], steps.high[last]) for first, last in spans])
+    return RiskTable([headings, *rows], "" if is_listed else _RANGES_NOTE, bands)
+
+
+def _bands(model: Model, spans: list[tuple[float, float]]) -> list[int | None]:
+    lows, highs = (band_of(model, np.array(scores)).tolist() for scores in zip(*spans, strict=True))
+    return [low if low == high and model.bands else None for low, high in zip(lows, highs, strict=True)]
 
 
 def _risks(model: Model, scores: Floats) -> Floats:
-    """A row for each score, and a column for each horizon."""
+    """A row for each score, and a column for each horizon or grade."""
     by_name = predictions_of(model)
-    exprs = [by_name[each.column] for each in model.horizons] or [prediction_of(model)]
+    exprs = [by_name[each.column] for each in model.risk_columns] or [prediction_of(model)]
     return np.column_stack([from_scores(expr, scores) for expr in exprs])
 
 
@@ -82,7 +105,7 @@ def _steps(model: Model) -> _Steps:
     # An amount may take the score anywhere, so the steps cover every risk.
     is_whole = model.has_whole_scores
     step = max(10.0 ** math.floor(math.log10(model.scale / _STEPS_A_UNIT)), float(is_whole))
-    intercepts, reach = [each.intercept for each in model.horizons] or [model.intercept], _FAR_ENOUGH * model.scale
+    intercepts, reach = [each.intercept for each in model.risk_columns] or [model.intercept], _FAR_ENOUGH * model.scale
     origin = model.base_points or 0  # it is the displayed scores that are round
     first, last = (-reach - max(intercepts) - origin) / step, (reach - min(intercepts) - origin) / step
     edges = origin + step * np.arange(math.floor(first) - 1, math.ceil(last) + 2)

@@ -2,50 +2,114 @@
 
 import math
 import re
-from typing import assert_never
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings, counted
 from riskdsl._families import family_of
-from riskdsl._ir.expr import Expr, percent, spell, spell_number
-from riskdsl._ir.model import SCORE_TOLERANCE, Model
+from riskdsl._ir.expr import CONDITIONS, Expr, percent, spell, spell_number
+from riskdsl._ir.model import SCORE_TOLERANCE, Feature, Grade, Horizon, Model
 from riskdsl._ir.model_kind import Kind
-from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit
+from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit, Spec
 from riskdsl._report import layout
+from riskdsl._report.card_lines import count_labels
 from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.predict import expected
 from riskdsl._series import EXPONENT_LIMIT
 
 # Past this, a rule's gap reflects a weak bound more than a poor rule.
 _TELLING_GAP = 0.1
+# Decimals of an edge at a scale of 1. Rounding to these moves a risk by under 3% of itself.
+_EDGE_DIGITS = 2
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|`(?:``|[^`])*`|[=!<>]=|\*|\b[^\W\d]\w*')
+_OPERATORS = {"==": "is", "!=": "is not", ">=": "≥", "<=": "≤", "*": "×"}
+_PLURAL_UNITS = ("minutes", "hours", "days", "weeks", "months", "quarters", "years")
+
+
+def stated(model: Model) -> Spec:
+    return check_model(model.source, Findings(), model.overrides)
+
+
+def in_words(expression: str, label_of: Callable[[str], str | None] = lambda _: None) -> str:
+    """An expression for a reader who does not program: `status == "bad"` is `status is “bad”`."""
+
+    def word(token: re.Match[str]) -> str:
+        text = token[0]
+        if text[0] == '"':
+            return "“" + re.sub(r"\\(.)", r"\1", text[1:-1]) + "”"
+        name = text[1:-1].replace("``", "`") if text[0] == "`" else text
+        return _OPERATORS.get(text) or label_of(name) or name
+
+    return _TOKEN.sub(word, expression)
 
 
 def outcome(model: Model) -> str:
-    """A column's name needs no backticks where it stands alone."""
-    return re.sub(r"^`([^`]*)`$", r"\1", model.outcome)
+    return model.outcome if stated(model).outcome_label else in_words(model.outcome)
+
+
+def purpose(model: Model) -> str:
+    """What the model gives. A condition reads as a clause, and a name or a label as a noun."""
+    spec = stated(model)
+    is_clause = not spec.outcome_label and spec.outcome and spec.outcome.expr.without_truth.op in CONDITIONS
+    if model.kind.only_decides:
+        return f"predicts {'whether ' if is_clause else ''}{outcome(model)}"
+    if model.grades:
+        return f"the risk of each grade of {outcome(model)}"
+    if not model.gives_risk:
+        return f"the expected {outcome(model)}"
+    return f"the risk {'that' if is_clause else 'of'} {outcome(model)}"
+
+
+def kind(model: Model) -> str:
+    return "GAM" if model.kind is Kind.GAM else model.kind.capitalize()
 
 
 def title(model: Model) -> str:
-    match model.kind:
-        case Kind.DECISION_RULE:
-            return f"Decision rule {model.name}: predicts {outcome(model)}"
-        case Kind.RISK_SCORE:
-            return f"Risk score {model.name}: the risk of {outcome(model)}"
-        case Kind.GAM:
-            return f"GAM {model.name}: {'the expected' if model.cut is None else 'the risk of'} {outcome(model)}"
-        case _:
-            assert_never(model.kind)
+    return f"{model.title or f'{kind(model)} {model.name}'}: {purpose(model)}"
+
+
+def duration(model: Model, time: float) -> str:
+    unit = model.time_unit or ""
+    return f"{spell_number(time)} {unit.removesuffix('s') if time == 1 and unit in _PLURAL_UNITS else unit}".strip()
+
+
+def _which(model: Model, risk: Horizon | Grade) -> str:
+    """What follows the word "risk"."""
+    if isinstance(risk, Horizon):
+        return f"by {duration(model, risk.time)}"
+    return f"of {risk.name}{' or worse' * (risk != model.grades[-1])}"
+
+
+def risk_columns(model: Model) -> dict[str, str]:
+    """The headings of a model's risks, by their columns in `predict`. The last is the risk that decides."""
+    return {each.column: f"Risk {_which(model, each)}" for each in model.risk_columns} or {"risk": "Risk"}
+
+
+def estimator(model: Model) -> str:
+    """What estimates an observed risk under `time`."""
+    return "Aalen-Johansen" if model.competing else "Kaplan-Meier"
+
+
+def hazard(model: Model) -> str:
+    return "subdistribution hazard" if model.competing else "hazard"
+
+
+def event(model: Model) -> str:
+    """What a yes predicts."""
+    return f"{outcome(model)} is {model.grades[-1].name}" if model.grades else outcome(model)
 
 
 def sum_of_effects(model: Model) -> str:
-    return family_of(model).link.sum_is
+    said = family_of(model).link.sum_is
+    return f"{said} of the worst grade" if model.grades else said
 
 
 def _asks_for_a_decision(model: Model) -> bool:
     """A limit on the rates of a decision asks for one too: it holds of nothing else."""
-    spec = check_model(model.source, Findings(), model.overrides)
+    spec = stated(model)
     limits_rates = any(
         isinstance(each, RateLimit) or (isinstance(each, Fair) and each.measures != (CALIBRATION,))
         for each in spec.constraints
@@ -54,7 +118,7 @@ def _asks_for_a_decision(model: Model) -> bool:
 
 
 def decision(model: Model) -> str | None:
-    """The test that says yes, to the last digit, if the model asks for a decision."""
+    """The test that says yes, if the model asks for a decision."""
     if model.cut is None or not _asks_for_a_decision(model):
         return None
     if not model.kind.is_card:
@@ -72,13 +136,27 @@ def risk_at_decision(model: Model) -> str | None:
     return percent(float(expected(model, np.array(float(cut)))))
 
 
+class Edge(NamedTuple):
+    """Where a band or a yes starts, as it is printed. One that `is_rounded` has a footnote with all its digits."""
+
+    score: float
+    is_inside: bool
+    is_rounded: bool = False
+
+
+def edge_at(model: Model, cut: float) -> Edge:
+    for score, is_inside in ((cut, True), (cut + SCORE_TOLERANCE, True), (cut - SCORE_TOLERANCE, False)):
+        if abs(round(score, 6) - score) < 1e-11:
+            return Edge(round(score, 6), is_inside)
+    digits = 0 if model.has_whole_scores else max(0, _EDGE_DIGITS - math.floor(math.log10(model.scale)))
+    return Edge(math.ceil(cut * 10**digits) / 10**digits, is_inside=True, is_rounded=True)
+
+
 def _from_score(model: Model, cut: float) -> str:
     """The test for this score, or one of a higher risk."""
+    edge = edge_at(model, cut)
     at_least, above = ("≥", ">") if model.base_points is None else ("≤", "<")
-    for sign, edge in ((at_least, cut), (at_least, cut + SCORE_TOLERANCE), (above, cut - SCORE_TOLERANCE)):
-        if abs(round(edge, 6) - edge) < 1e-11:
-            return f"SCORE {sign} {spell_number(model.displayed(round(edge, 6)))}"
-    return f"SCORE {at_least} {model.displayed(cut):.10g}"
+    return f"SCORE {at_least if edge.is_inside else above} {spell_number(model.displayed(edge.score))}"
 
 
 def band_table(model: Model) -> list[list[str]]:
@@ -100,15 +178,27 @@ def band_table(model: Model) -> list[list[str]]:
     return [row[: 3 if model.kind.is_card else 2] for row in [["Band", "Risk", "Score"], *rows]]
 
 
+def _formula_of_each_risk(model: Model) -> str:
+    factor = f"{math.exp(min(1 / model.scale, EXPONENT_LIMIT)):.4g}"
+    linear = f"({'SCORE + B' if model.base_points is None else 'B - SCORE'}) / {model.scale:.7g}"
+    each_risk = (
+        f"{each.intercept + (model.base_points or 0):.7g} {'for the risk ' * bool(model.grades)}{_which(model, each)}"
+        for each in model.risk_columns
+    )
+    what, risk = (
+        ("odds of a worse grade", f"1 / (1 + exp(-{linear}))")
+        if model.grades
+        else (hazard(model), f"1 - exp(-exp({linear}))")
+    )
+    verb = "multiplies" if model.base_points is None else "divides"
+    return f"Each point {verb} the {what} by {factor}. risk = {risk}, where B is {', '.join(each_risk)}"
+
+
 def formula(model: Model) -> str:
     if model.risks:
         return "The table alone gives the risk"
-    if model.horizons:
-        each_time = (f"{each.intercept:.7g} by {spell_number(each.time)}" for each in model.horizons)
-        return (
-            f"Each point multiplies the hazard by {math.exp(min(1 / model.scale, EXPONENT_LIMIT)):.4g}. "
-            f"risk = 1 - exp(-exp((SCORE + B) / {model.scale:.7g})), where B is {', '.join(each_time)}"
-        )
+    if model.risk_columns:
+        return _formula_of_each_risk(model)
     if model.base_points is not None:
         even_odds = f"{'+' if model.displayed_intercept > 0 else '-'} {abs(model.displayed_intercept):.10g}"
         return f"risk = 1 / (1 + exp((SCORE {even_odds}) / {model.scale:.10g}))"
@@ -123,59 +213,95 @@ def stated_risk(risk: float) -> str:
     return f"{100 * risk:.{1 if round(risk, 3) == risk else 2}f}%" if round(risk, 4) == risk else layout.risk(risk)
 
 
+class Note(NamedTuple):
+    """A form has it beside the boxes of its `feature`, in the `brief` words if there are any."""
+
+    text: str
+    feature: Feature | None = None
+    brief: str = ""
+
+
 def footnotes(model: Model) -> list[str]:
+    return [each.text for each in notes(model)]
+
+
+def notes(model: Model) -> list[Note]:
     """What a reader needs to score any row as `predict` does."""
-    notes, fills = [], dict[str, str]()
-    if model.horizons:
-        last = spell_number(model.horizons[-1].time)
-        notes.append(f"Times are in the unit of {model.time}.")
-        notes += [f"The decision is for the risk by {last}."] * bool(decision(model))
-        notes += [f"The bands are for the risk by {last}."] * bool(model.bands)
-    if not model.kind.is_card:
-        notes += [
-            f"For the risk by {spell_number(each.time)}, the intercept is {each.intercept:.9g}."
-            for each in model.horizons[:-1]
-        ]
-    if model.exposure:
-        notes.append(f"The effects give the outcome for each unit of {model.exposure}, by which it is then multiplied.")
-    for feature in model.features:
-        if (defined := str(feature.expr)).strip("`") != feature.name:
-            can_fail = feature.had_missing and any(part.op in ("/", "^", "log", "sqrt") for part in feature.expr.walk())
-            notes.append(f"{feature.label} is {defined}{', or missing where that is undefined' * can_fail}.")
-        fills |= {str(part.args[0]): spell(part.args[1].value) for part in feature.expr.walk() if part.op == "fill"}
-        if feature.specials and not (model.terms and feature.kind == "bins"):
-            notes.append(f"{feature.label}: {_codes(feature.expr)}, which no other term of it counts.")
-        for part in dict.fromkeys(part for part in feature.raw.walk() if part.op == "unless"):
-            notes.append(f"{part}: {_codes(part)}, which {feature.label} takes as missing.")
-        if feature.kind == "number" and model.kind.is_card and feature.low < feature.high:
-            notes.append(
-                f"{feature.label} ran from {feature.low:.7g} to {feature.high:.7g} "
-                "in training; risks and their limits are for that range."
-            )
-        if feature.groups and not model.kind.is_card:
-            pooled = "; ".join(levels_bin(feature, group).label for group in feature.groups)
-            notes.append(f"{feature.label} has these groups of levels: {pooled}.")
-        if feature.kind == "ordered":
-            notes.append(
-                f"{feature.label} runs "
-                f"{' < '.join(each if isinstance(each, str) else spell_number(each) for each in feature.levels)}."
-            )
-    for name in model.needed_columns:
-        if codes := model.columns[name].missing:
-            notes.append(f"{name}: {', '.join(map(spell, codes))} means missing.")
     labels = {str(feature.unfilled): feature.label for feature in model.features}
-    notes += [f"A missing {labels.get(name, name)} is taken as {value}." for name, value in fills.items()]
-    if any(feature.neutral for feature in model.features):
-        notes.append(
-            "A neutral line had too few training rows of its own to estimate, and gets its variable's mean points."
+    parts = (part for feature in model.features for part in feature.expr.walk())
+    fills = {str(part.args[0]): spell(part.args[1].value) for part in parts if part.op == "fill"}
+    found = [*map(Note, _on_the_result(model)), *(each for part in model.features for each in _on_feature(model, part))]
+    for name in model.needed_columns:
+        if codes := ", ".join(map(spell, model.columns[name].missing)):
+            found.append(Note(f"{name}: {codes} means missing.", _only_reader(model, name)))
+    for name, value in fills.items():
+        text = f"A missing {labels.get(name, name)} is taken as {value}."
+        found.append(Note(text, _only_reader(model, name), f"If missing, it is taken as {value}." * (name in labels)))
+    return [*found, *map(Note, _on_other_rows(model, bool(fills)))]
+
+
+def _only_reader(model: Model, column: str) -> Feature | None:
+    readers = [each for each in model.features if column.strip("`") in each.expr.columns()]
+    return readers[0] if len(readers) == 1 else None
+
+
+def _on_the_result(model: Model) -> Iterator[str]:
+    if model.horizons and not model.time_unit:
+        yield f"Times are in the unit of {model.time}."
+    if model.competing:
+        yield f"A risk is a cumulative incidence, which allows for the competing event: {in_words(model.competing)}."
+    for last in model.risk_columns[-1:]:
+        if decision(model):
+            yield f"The decision is for the risk {_which(model, last)}."
+        if model.bands:
+            yield f"The bands are for the risk {_which(model, last)}."
+    if not model.kind.is_card:
+        for each in model.risk_columns[:-1]:
+            yield f"For the risk {_which(model, each)}, the intercept is {each.intercept:.9g}."
+    if model.exposure:
+        yield f"The effects give the outcome for each unit of {model.exposure}, by which it is then multiplied."
+    if model.kind.has_risk_table:
+        cuts = [*((each.name, each.cut) for each in model.bands), ("yes", model.cut if decision(model) else None)]
+        rounded = ((name, cut) for name, cut in cuts if cut is not None and edge_at(model, cut).is_rounded)
+        if exact := ", ".join(f"{name} starts at {model.displayed(cut):.10g}" for name, cut in rounded):
+            yield f"Edges are rounded. To be exact, {exact}."
+
+
+def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
+    label = feature.label
+    if (defined := str(feature.expr)).strip("`") != feature.name:
+        can_fail = feature.had_missing and any(part.op in ("/", "^", "log", "sqrt") for part in feature.expr.walk())
+        tail = f"{', or missing where that is undefined' * can_fail}."
+        yield Note(f"{label} is {defined}{tail}", feature, in_words(defined, stated(model).label_of) + tail)
+    if feature.specials and not (model.terms and feature.kind == "bins"):
+        said = f"{_codes(feature.expr)}, which no other term of it counts."
+        yield Note(f"{label}: {said}", feature, said)
+    for part in dict.fromkeys(part for part in feature.raw.walk() if part.op == "unless"):
+        yield Note(f"{part}: {_codes(part)}, which {label} takes as missing.", feature)
+    if feature.kind == "number" and model.kind.is_card and feature.low < feature.high:
+        said = (
+            f"ran from {feature.low:.7g} to {feature.high:.7g} in training; risks and their limits are for that range."
         )
+        yield Note(f"{label} {said}", feature, f"It {said}")
+    if feature.groups and not model.kind.is_card:
+        pooled = "; ".join(levels_bin(feature, group).label for group in feature.groups)
+        yield Note(f"{label} has these groups of levels: {pooled}.", feature)
+    if feature.kind == "ordered":
+        levels = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
+        yield Note(f"{label} runs {' < '.join(levels)}.", feature, f"In rising order: {', '.join(levels)}.")
+    if count_labels(model, feature):
+        yield Note(f"{label} is counted from 0, and a fraction is rounded down.", feature, "Round a fraction down.")
+
+
+def _on_other_rows(model: Model, has_fills: bool) -> Iterator[str]:
+    if any(feature.neutral for feature in model.features):
+        yield "A neutral line had too few training rows of its own to estimate, and gets its variable's mean points."
     if model.terms and not all(each.neutral or (each.kind == "bins" and each.had_missing) for each in model.features):
         listed = any(term.role == "missing" for term in model.terms) or any(each.neutral for each in model.features)
         if {"and", "or", "missing"} & {part.op for each in model.features for part in each.expr.walk()}:
-            notes.append("A term that a missing value leaves undecided scores 0 points.")
+            yield "A term that a missing value leaves undecided scores 0 points."
         else:
-            notes.append(f"{'Any other' if fills or listed else 'A'} missing value scores 0 points.")
-    return notes
+            yield f"{'Any other' if has_fills or listed else 'A'} missing value scores 0 points."
 
 
 def _codes(unless: Expr) -> str:
@@ -297,7 +423,7 @@ def training_summary(model: Model) -> str:
             f"TPR {percent(found['tpr'] or 0)}",
             f"FPR {percent(found['fpr'] or 0)}",
         ]
-    elif model.horizons:
+    elif model.risk_columns:
         parts += [f"C-index {layout.metric('c_index', found['c_index'])}", f"CAL {layout.metric('cal', found['cal'])}"]
     elif model.is_classifier:
         parts += [f"AUC {layout.metric('auc', found['auc'])}", f"CAL {layout.metric('cal', found['cal'])}"]

@@ -74,7 +74,7 @@ def test_the_form_has_no_study(cli):
 def test_the_page_says_which_rows_it_is_of():
     frame = pd.read_csv(SLEEP).assign(part=["old", "old", "new"] * 500)
     text = 'risk score s\nrows where part == "old"\npredict osa\nfeature age, snores\nuse at most 2 terms'
-    fit = riskdsl.compile(text, frame).fit()
+    fit = riskdsl.compile(f"{text}\ndecide risk >= 50%", frame).fit()
     held_out = text_of(fit.report(frame, where='part == "new"', by="sex"))
     assert 'where part == "new"' in held_out and "By sex" in held_out and "were held out" in held_out
     assert "was fitted on" not in held_out

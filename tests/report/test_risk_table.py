@@ -110,8 +110,8 @@ def test_the_terminal_the_form_and_a_notebook_have_the_lines_and_risks_of_markdo
     assert re.findall(r'<td style="text-align: left">(.*)</td><td>(.*)</td>', fit._repr_html_()) == lines
     assert re.search(".*?".join(f"{re.escape(label)} +{points}" for label, points in lines), printed, re.DOTALL)
     rows = tables.get("Score", [])
-    columns = [re.findall("<span>(.*?)</span>", each) for each in re.findall("<div>(<span>.*?)</div>", form)]
-    assert [each for each in columns if each[0] != "Score"] == rows
+    on_form = re.findall('(<th scope="row">.*)</tr>', form)
+    assert [re.findall("<t[hd][^>]*>(.*?)</t[hd]>", each) for each in on_form] == rows
     strips = [[re.split("  +", line.strip())[1:] for line in each.splitlines()] for each in printed.split("\n\n")
               if each.startswith("  SCORE  ")]  # fmt: skip
     assert [list(column) for strip in strips for column in zip(*strip, strict=True)] == rows
@@ -143,7 +143,7 @@ def test_the_form_of_a_scorecard_gives_the_risk_at_its_decision_and_no_range_cro
     ).fit()
     # Even odds are at 600 - 20 log2(50) = 487.1.
     risk = 1 / (1 + 50 * math.pow(2, (487 - 600) / 20))
-    assert f"yes if SCORE ≤ 487, which is a risk of {risk:.1%} or more" in fit.export("form")
+    assert f"<b>yes</b> if the score is 487 or less, which is a risk of {risk:.1%} or more" in fit.export("form")
     said = fit.predict(frame)
     assert_risks_can_be_looked_up(fit, said)
     for label, _ in markdown_tables(fit)["Score"]:

@@ -61,8 +61,8 @@ def test_steps_that_add_up_beyond_the_range_are_explained():
 def test_each_strip_of_the_risk_table_has_its_headings_and_the_decision_its_risk():
     fit = fit_of(f"{HEAD}feature decade = round(age / 5): number\npoints 1\nscale auto\ndecide risk >= 50%")
     form, said = fit.export("form"), fit.predict(COHORT)
-    strips = re.findall(r'<div class="risks">\n(.*)', form)
-    assert len(strips) > 1 and all(each.startswith("<div><span>Score</span><span>Risk<") for each in strips)
+    strips = re.findall(r"<table>\n(.*)", form.split('<div class="risks"')[1])
+    assert len(strips) > 1 and all(re.findall('"col">(.*?)<', each) == ["Score", "Risk"] for each in strips)
     assert f"a risk of {said.risk[said.decision == 1].min():.1%} or more" in form
 
 

@@ -17,7 +17,8 @@ const listing = names => names.slice(0, MOST_NAMED).join(", ")
   + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "");
 
 function notMeasured(question) {
-  return { value: null, warning: question.fill === null ? "not measured" : `not measured, so taken as ${question.fill}` };
+  const warning = question.fill === null ? "not measured" : `not measured, so taken as ${question.fill}`;
+  return { value: null, warning, isRoutine: true };
 }
 
 function typedAnswer(question, text) {
@@ -27,7 +28,7 @@ function typedAnswer(question, text) {
   }
   if (question.missing_codes.includes(value)) return notMeasured(question);
   const code = question.choices.find(choice => choice.value === value);
-  if (code) return { value, warning: `taken as ${code.label}, not as an amount` };
+  if (code) return { value, warning: `taken as ${code.label}, not as an amount`, isRoutine: true };
   const [low, high] = question.range ?? [-Infinity, Infinity];
   if (value < low || value > high) {
     return { value, warning: `${text} is beyond the training range, ${plain(low, 7)} to ${plain(high, 7)}` };
@@ -38,7 +39,7 @@ function typedAnswer(question, text) {
   return { value };
 }
 
-// A `value`, perhaps with a `warning`; or a `problem`; or nothing yet.
+// A `value`, perhaps with a `warning` that `isRoutine` or not; or a `problem`; or nothing yet.
 function answerTo(question, field) {
   const text = field.querySelector("input[type=text]")?.value.trim().replace("\u2212", "-");
   const chosen = field.querySelector("input:checked, select")?.value;
@@ -130,7 +131,8 @@ function update() {
   const answers = model.questions.map((question, index) => answerTo(question, fields[index]));
   const isUntouched = answers.length > 0 && answers.every(answer => answer.isBlank);
   fields.forEach((field, index) => {
-    const { problem, warning, isBlank } = answers[index];
+    const { problem, warning, isBlank, isRoutine = false } = answers[index];
+    field.querySelector(".remark").classList.toggle("routine", isRoutine);
     field.querySelector(".remark").textContent = problem ?? (isBlank ? "" : warning ?? "");
     field.querySelector("input[type=text]")?.setAttribute("aria-invalid", String(Boolean(problem)));
   });
@@ -140,14 +142,18 @@ function update() {
     output.textContent = result.obstacle ? "" : shown(output.id, value, result);
     output.dataset.value = value ?? "";
   }
-  const warnings = answers.flatMap(({ warning }, index) => warning ? [`${model.questions[index].label}: ${warning}`] : []);
+  const band = model.bands.findIndex(each => each.name === result.columns?.get("band"));
+  document.getElementById("band")?.style.setProperty("--tone", model.tones[band]);
+  const note = (text, isRoutine) => Object.assign(element("li", text), { className: isRoutine ? "routine" : "" });
+  const warnings = answers.flatMap(
+    ({ warning, isRoutine }, index) => warning ? [note(`${model.questions[index].label}: ${warning}`, isRoutine)] : []);
   const lead = model.hasTraining ? "Unlike in training, " : "";
-  const notes = result.obstacle ? [] : [...warnings, ...result.notes.map(note => lead + note)];
+  const notes = result.obstacle ? [] : [...warnings, ...result.notes.map(text => note(lead + text))];
   const incomplete = result.obstacle ? "" : incompleteness(result);
   const rows = result.obstacle ? [] : contributions(result);
   document.getElementById("obstacle").textContent = result.obstacle ?? "";
   document.getElementById("incomplete").textContent = incomplete;
-  document.getElementById("notes").replaceChildren(...notes.map(note => element("li", note)));
+  document.getElementById("notes").replaceChildren(...notes);
   document.getElementById("contributions").replaceChildren(
     ...rows.map(row => element("tr", ...row.map(cell => element("td", cell)))));
   form.classList.toggle("answered", !result.obstacle);

@@ -1,0 +1,114 @@
+"""Who is in the study: the rows left out, the variables by outcome, and whether the rows are enough."""
+
+from collections.abc import Callable, Iterator
+
+from riskdsl._diagnostics import counted
+from riskdsl._ir.expr import percent
+from riskdsl._ir.model import Model
+from riskdsl._report import wording
+from riskdsl._report.blocks import Block, Heading, Table, Text
+from riskdsl._report.layout import number
+from riskdsl._report.results_text import Result
+
+_COLUMNS = {"all": "all rows", "test": "test rows"}
+_CRITERIA = {
+    "shrinkage": "effects need to shrink by 10% at most",
+    "optimism": "R² is flattered by 0.05 at most",
+    "precision": "the mean prediction is precise",
+}
+
+
+def _flow(model: Model, samples: Result) -> Table:
+    def line(name: str, figure: Callable[[Result], float | None]) -> list[str]:
+        return [name, *(number(figure(each), 7) for each in samples.values())]
+
+    left_out: dict[str, dict[str, int]] = {}
+    for name, sample in samples.items():
+        for each in sample["left_out"]:
+            if each["rows"]:
+                left_out.setdefault(f"Left out, as they {each['reason']} ({each['text']})", {})[name] = each["rows"]
+    unit, weighted = (
+        f" ({model.time_unit})" * bool(model.time_unit),
+        any(e["weight"] != e["rows"] for e in samples.values()),
+    )
+    rows = [
+        line("Rows in the file", lambda each: each["rows_in_file"]),
+        *([why, *(number(counts.get(name, 0), 7) for name in samples)] for why, counts in left_out.items()),
+        line("Rows analysed", lambda each: each["rows"]),
+        line("Their total weight", lambda each: each["weight"] if weighted else None),
+        line("Clusters", lambda each: each.get("clusters")),
+        line(f"Events{f' ({wording.event(model)})' * bool(model.grades)}", lambda each: each["events"]),
+        line("Total exposure", lambda each: each.get("exposure")),
+        line(f"Median follow-up{unit}", lambda each: each.get("follow_up", {}).get("median")),
+        line(f"Total follow-up{unit}", lambda each: each.get("follow_up", {}).get("total")),
+    ]
+    headings = ["step", *(f"in {each['file']}" for each in samples.values())]
+    note = "No statement left a row out. " * (not left_out)
+    note += "The median follow-up is by reverse Kaplan-Meier." * bool(model.horizons)
+    return Table(
+        "From the file to the analysis", [headings, *(row for row in rows if set(row[1:]) != {"-"})], note=note
+    )
+
+
+def _variable_rows(variable: Result, sizes: Result) -> Iterator[list[str]]:
+    summaries = [variable["summaries"].get(column) for column in sizes]
+
+    def line(name: str, cell: Callable[[Result, float], str]) -> list[str]:
+        cells = (cell(each, size) if each else "-" for each, size in zip(summaries, sizes.values(), strict=True))
+        return [variable["label"] + " *" * variable["is_used"], name, *cells]
+
+    def count(weight: float, size: float) -> str:
+        return f"{number(round(weight, 1), 7)} ({percent(weight / size)})" if size else "0"
+
+    def quartiles(each: Result, _: float) -> str:
+        return "{1} ({0} to {2})".format(*map(number, each["quartiles"])) if each.get("quartiles") else "-"
+
+    def counts(key: str) -> Iterator[list[str]]:
+        for name in dict.fromkeys(name for each in filter(None, summaries) for name in each.get(key, ())):
+            yield line(name, lambda each, size: count(each.get(key, {}).get(name, 0), size))  # noqa: B023
+
+    if any("mean" in each for each in filter(None, summaries)):
+        yield line("median (quartiles)", quartiles)
+        yield line("mean (SD)", lambda each, _: f"{number(each.get('mean'))} ({number(each.get('sd'), 3)})")
+    yield from counts("counts")
+    yield from counts("codes")
+    if any(each["missing"] for each in filter(None, summaries)):
+        yield line("missing", lambda each, size: count(each["missing"], size))
+
+
+def _variables(model: Model, variables: Result) -> Table:
+    sizes = variables["columns"]
+    headings = [f"{_COLUMNS.get(name, name)} (n\xa0=\xa0{number(size, 7)})" for name, size in sizes.items()]
+    rows = (row for each in variables["rows"] for row in _variable_rows(each, sizes))
+    note = "* The model uses it. Values are as they were before any fill, and a variable without a line for missing "
+    note += "values has none." + " An event is one at any time of the follow-up." * bool(model.horizons)
+    note += f" The event is that {wording.event(model)}." * bool(model.grades)
+    caption = f"The variables{', by outcome' * ('event' in sizes)}"
+    return Table(caption, [["variable", "figure", *headings], *rows], 2, note, is_grouped=True)
+
+
+def _sample_size(size: Result) -> Iterator[Block]:
+    yield Heading("Are the rows enough?")
+    asked = (
+        "no number of rows will do" if size["needed"] is None else f"Riley's criteria ask for {size['needed']:,} rows"
+    )
+    each = size["events_per_parameter"]
+    yield Text(
+        f"For {counted(size['parameters'], 'candidate parameter')}, {asked}. There are {number(size['rows'], 7)}"
+        f"{'' if each is None else f', with {each:.1f} events for each parameter'}: "
+        f"{'enough' if size['is_enough'] else 'too few'}.",
+        "plain" if size["is_enough"] else "caution",
+    )
+    rows = ([_CRITERIA.get(name, name), number(needed, 7)] for name, needed in size["criteria"].items())
+    note = (
+        f"The R² is {size['r_squared']:.3f}, as far as it holds for new rows. It comes from these rows, so this is a "
+        "check after the fact and no plan."
+    )
+    yield Table("The rows that each of Riley's criteria asks for", [["so that", "rows"], *rows], note=note)
+
+
+def data(model: Model, study: Result) -> Iterator[Block]:
+    yield _flow(model, study["samples"])
+    yield _variables(model, study["variables"])
+    if "sample_size" in study:
+        yield from _sample_size(study["sample_size"])
