@@ -1,5 +1,6 @@
 """When a search compiles its kernels, when it looks for a better incumbent, and when it gives up its proof."""
 
+import time
 from typing import ClassVar
 
 from riskdsl._ir.problem import Effort
@@ -40,7 +41,7 @@ class Pace:
     def __init__(self, pool: Pool, effort: Effort, watch: Watch, proof: Proof) -> None:
         self._pool, self._effort, self._watch, self._proof = pool, effort, watch, proof
         self._started = self._improved_at = watch.seconds
-        self._incumbent = pool.best
+        self._incumbent, self._work_when_improved = pool.best, time.process_time()
         self.swapped_for = self.annealed_for = 0.0
 
     @classmethod
@@ -73,8 +74,10 @@ class Pace:
     def is_time_to_give_up(self) -> bool:
         pool, proof, now = self._pool, self._proof, self._watch.seconds
         if pool.best is not self._incumbent:
-            self._incumbent, self._improved_at = pool.best, now
-        is_stale = pool.best is not None and now - self._improved_at > max(SECONDS_WITHOUT_GAIN, self.spent / 2)
+            self._incumbent, self._improved_at, self._work_when_improved = pool.best, now, time.process_time()
+        stood, worked = now - self._improved_at, time.process_time() - self._work_when_improved
+        # On a busy machine, seconds pass in which the search has hardly run.
+        is_stale = pool.best is not None and min(stood, worked) > SECONDS_WITHOUT_GAIN and stood > self.spent / 2
         if not is_stale or not self._effort.may_end_early:
             return False
         if isinstance(proof, GeneralTree):
