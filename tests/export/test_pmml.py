@@ -85,6 +85,26 @@ def test_fitted_cards_with_awkward_names_on_values_and_on_text(run, model):
     assert_agrees(run, fitted(model), frame.astype(str))
 
 
+@pytest.mark.parametrize(
+    ("outcome", "risks"),
+    [
+        ("predict ending == 1\ncompeting ending == 2\ntime days\nhorizon 100, 400", ["risk_100", "risk_400"]),
+        ("predict ending == 1\ntime years\nhorizon 1, 2", ["risk_1", "risk_2"]),
+        ('predict stage: ordered("I", "II & more", "III")', ["risk_II & more", "risk_III"]),
+    ],
+    ids=["competing", "whole years", "graded"],
+)
+def test_each_horizon_and_grade_has_its_risk(run, outcome, risks):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": random.integers(30, 80, 400), "ending": random.integers(0, 3, 400)})
+    frame["days"] = random.exponential(20_000 / frame.age)
+    frame["years"] = np.ceil(frame.days / 365)
+    frame["stage"] = pd.qcut(frame.days, 3, ["III", "II & more", "I"]).astype(str)
+    stated = 'feature age: bins(45, 60)\npoints 0, 1, 3 across age\nscale 4\nbands "low" < 30%, "high"'
+    said = assert_agrees(run, riskdsl.compile(f"risk score s\n{outcome}\n{stated}", frame).fit(), frame[:20])
+    assert said[risks].nunique().tolist() == [3, 3]
+
+
 def test_users_text_stays_text(run):
     levels = ["a&b", "<i>", "]]>", 'say "hi"', "end\\", "a\tb", "a\r\nb", "😀", "Łódź", "$1", "&amp;", "01", "1"]
     frame = pd.DataFrame({"<a & b>": levels * 4, "y": ([0, 1] * 6 + [0]) * 4})

@@ -171,6 +171,12 @@ def test_users_text_stays_text():
         ("risk score s\npredict claims > 0\nfeature garage\npoints 1", "a risk score has points"),
         ("gam g\npredict claims\nfeature garage\nlearn least_squares", "under `link identity`"),
         ("gam g\npredict claims\nlink log\nfeature age, garage\nlearn least_squares", "`age` is `spline`"),
+        ("gam g\npredict claims > 0\ntime years\nfeature garage\nlearn least_squares", "with `time`"),
+        (
+            "gam g\npredict claims == 1\ncompeting claims > 1\ntime years\nfeature garage\nlearn least_squares",
+            "with `competing` events",
+        ),
+        ("gam g\npredict copies: ordered(1, 2, 3)\nfeature garage\nlearn least_squares", "with `ordered` grades"),
     ],
 )
 def test_other_models_are_refused_with_the_reason(source, message):
