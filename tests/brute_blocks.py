@@ -150,7 +150,7 @@ def every_block_card(case):
                 loss = case.loss.on_cells(np.eye(cells.shape[1])[cell_of.ravel()])
                 losses.append(loss(scores / case.scale) if case.scale else least_over_slopes(loss, scores))
             else:
-                positive, negative = (np.bincount(cell_of.ravel(), share * (case.frame.y == each)) for each in (1, 0))
+                positive, negative = (np.bincount(cell_of.ravel(), share * y) for y in (case.frame.y, 1 - case.frame.y))
                 losses.append(_least_losses(case, scores, positive, negative))
             cards.append(np.zeros((len(choices), len(case.terms))))
             cards[-1][:, [list(case.terms).index(name) for name in names]] = choices

@@ -115,6 +115,6 @@ def test_a_family_that_does_not_fit_is_refused(lines, code):
 def test_a_statement_that_nothing_judges_fails_a_gam(monkeypatch):
     from riskdsl import _checker
 
-    monkeypatch.setitem(_checker._ONLY_FOR, "points", ("gam",))
+    monkeypatch.setitem(_checker._IS_HONOURED_BY, "points", lambda kind: True)
     with pytest.raises(riskdsl.RiskError, match="not-verified"):
         riskdsl.compile("gam g\npredict y\nfeature a, b\npoints 0..3", simulated("gaussian")).fit()
