@@ -22,6 +22,7 @@ _EXAMPLES = {
     "column": (_X, 2.5),
     "number": (Expr("+", (_X, constant(1))), 3.5),
     "flag": (Expr("==", (_ZERO, Expr("flag", value=0.0))), 1),
+    "date": (Expr("-", (Expr("date", value=3.0), Expr("date", value=1.0))), 2),
     "text": (Expr("==", (_LEVEL, constant("a"))), 1),
 }
 

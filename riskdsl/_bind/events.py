@@ -13,25 +13,38 @@ _EVENT = re.compile(
     r"|(un|not )censored"
 )
 _NO_EVENT = re.compile(r"alive|living|surviv(ed|or)|(right )?censor(ed)?|none|(no|not) \w+|\w+ ?free")
+_LEFT = re.compile(r"lost( to follow ?up)?|ltfu|withdr(awn|ew)|drop(ped)? ?out|moved|emigrated")
 _NAMES_NO_EVENT = re.compile(r"\b(cnsr|cens|censor(ed|ing)?|alive|living|surviv(ed|or))\d*\b")
+
+
+def _words(level: str) -> str:
+    """A level may come with its code, as in "1:DECEASED"."""
+    return words_of(level).lstrip("0123456789 ")
 
 
 def event_among(values: Sequence[Scalar]) -> Scalar | None:
     """Codes say nothing: R's survival data has 2 for a death, and a questionnaire has 1 for yes and 2 for no."""
-    # A level may come with its code, as in "1:DECEASED".
-    words = {each: words_of(each).lstrip("0123456789 ") for each in values if isinstance(each, str)}
+    words = {each: _words(each) for each in values if isinstance(each, str)}
     events = [each for each in words if _EVENT.fullmatch(words[each])]
     if not events and len(words) == 2:
         events = [each for each in words if not _NO_EVENT.fullmatch(words[each])]
     return events[0] if len(events) == 1 else None
 
 
+def censoring_among(values: Sequence[Scalar]) -> list[Scalar]:
+    """Of the ways in which follow-up ends without the event. Among three codes or more, 0 is the field's."""
+    words = {each: _words(str(each)) for each in values}
+    return [each for each in values if each == 0 or _NO_EVENT.fullmatch(words[each]) or _LEFT.fullmatch(words[each])]
+
+
 def which_event(expr: Expr, found: list[Scalar], as_typed: Callable[[Expr], str]) -> RiskError:
     """The error for an outcome under `time` that is not yes or no. `as_typed` shows how to predict a condition."""
     likely = event_among(found)
-    choices = (Expr("==", (expr, constant(each))) for each in (found[:3] if likely is None else [likely]))
+    events = [each for each in found if len(found) == 2 or each not in censoring_among(found)]
+    choices = (Expr("==", (expr, constant(each))) for each in (events[:3] if likely is None else [likely]))
     ways = " or ".join(f"`{as_typed(each)}`" for each in choices)
-    hint = f"say which is the event, as in {ways}; every other value then counts as censored"
+    hint = f"say which is the event, as in {ways}"
+    hint += "; another kind of event can then be named as `competing`" if len(found) > 2 else ""
     if found == [1, 2]:
         hint += ". In R's survival package, the event is 2"
     message = f"`{expr}` has {counted(len(found), 'value')}: {listing(map(spell, found), 6)}"

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from riskdsl._bind.resolve import Resolver
+from riskdsl._data.date_spellings import LIKE_A_DATE
 from riskdsl._ir.arrays import Floats
 
-_DATE = re.compile(
-    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[^\W\d]{3,9}[-, ]*\d{2,4}|[^\W\d]{3,9} \d{1,2},? \d{4})\b"
-)
 _PHONE = re.compile(r"[+(]*(\d[-.() /]*){7,15}$")
 _CASES = "patient|pat|pt|u?subj|subject|participant|person|respondent|customer|client|member|user|account|loan|record"
 # These are matched against a name's words, in lower case and with spaces between them.
@@ -45,7 +43,7 @@ def unfit_reason(name: str, resolver: Resolver) -> Unfit | None:
         (np.bincount(cells.codes, minlength=len(cells.distinct.raw)) > 0) & ~cells.distinct.blank
     )
     head, count = cells.distinct.take(occurring[:_CELLS_LOOKED_AT]).texts(), len(occurring)
-    if _mostly(_DATE, head):
+    if _mostly(LIKE_A_DATE, head):
         return Unfit("a date", is_plain=True)
     words = words_of(name)
     names_a_case = _NAMES_A_CASE.search(words)

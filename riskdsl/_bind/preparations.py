@@ -37,7 +37,7 @@ class Preparations:
                 if self._written(name) not in scored:
                     hint = "if it is left out on purpose, take it out of this `fill` too"
                     raise mistake("unknown-feature", f"no feature reads the value of `{name.value}`", hint=hint)
-                subject, value = resolver.resolve(self._written(name)), fills[name]
+                subject, value = resolver.resolve(self._written(name), may_be_a_date=True), fills[name]
                 given = resolver.matching(subject, value.value if value else self._median(name, subject, evidence))
                 _set_once(self._fills, subject, given, "fill")
                 levels = evidence.rows.occurring(subject).levels or ()
@@ -79,7 +79,7 @@ class Preparations:
 
     def _median(self, name: Name, subject: Expr, evidence: Evidence) -> float:
         values = evidence.rows.values(self.wrap(subject))
-        if values.levels is not None or values.missing.all():
+        if self._resolver.type(subject) in ("text", "date") or values.missing.all():
             message = f"`{name.value}` has no numbers to take a median of"
             raise mistake("type", message, hint="give the value to fill with")
         middle = cuts.median(values.numbers, evidence.weight)

@@ -1,5 +1,6 @@
 """Types the columns that a model reads, and fits its expressions to those types."""
 
+import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,10 +10,11 @@ from riskdsl._bind.uses import LEVEL_KINDS, column_uses, expressions
 from riskdsl._data.columns import infer_column, spellings_of_one_number
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, Span, did_you_mean, listing, mistake
+from riskdsl._ir.dates import days_of
 from riskdsl._ir.expr import CONSTANTS, Expr, Scalar, constant, spell, spell_name, spell_number
 from riskdsl._ir.model import Column
 from riskdsl._ir.spec import Spec
-from riskdsl._ir.types import type_of
+from riskdsl._ir.types import type_of, with_dates
 from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
 from riskdsl._scoring.evaluate import TableRows
 
@@ -40,7 +42,10 @@ class Resolver:
         self.rows = TableRows(table, self.columns)
         self._uses = column_uses(spec, table)
         self._named_levels: dict[str, set[str]] = defaultdict(set)
-        for part in (part for expr in expressions(spec) for part in expr.walk() if part.op in EQUALITIES):
+        parts = [with_dates(part) for expr in expressions(spec) for part in expr.walk()]
+        dated = (part for part in parts if any(each.op == "date" for each in part.args))
+        self._beside_dates = {each.value for part in dated for each in part.args if each.op == "column"}
+        for part in (part for part in parts if part.op in EQUALITIES):
             for name in (str(each.value) for each in part.args if each.op == "column"):
                 self._named_levels[name].update(str(each.value) for each in part.args if each.op == "text")
 
@@ -65,6 +70,8 @@ class Resolver:
         may_be_text = any(_as_number(level) is None for level in named) or any(each.value == name for each in of_levels)
         if self.table.size:
             return infer_column(self.table, name, missing, uses, named, may_be_text)
+        if name in self._beside_dates:
+            return Column("date", missing)
         if "levels" in uses and not (named and all(level.lower() in FLAG_WORDS for level in named)):
             return Column("text", missing)
         return Column("number" if "amount" in uses and "condition" not in uses else "flag", missing)
@@ -72,8 +79,9 @@ class Resolver:
     def type(self, expr: Expr) -> str | None:
         return type_of(expr.bare, {name: self.column(name).type for name in expr.columns()})
 
-    def resolve(self, expr: Expr, span: Span | None = None) -> Expr:
+    def resolve(self, expr: Expr, span: Span | None = None, may_be_a_date: bool = False) -> Expr:
         def fit(part: Expr) -> Expr:
+            part = with_dates(part)
             if part.op in EQUALITIES:
                 part = self._with_matching_constants(part, span)
             self.type(part)
@@ -81,7 +89,10 @@ class Resolver:
                 return Expr(part.op, tuple(map(as_condition, part.args)))
             return part
 
-        return expr.rewritten(fit)
+        resolved = expr.rewritten(fit)
+        if not may_be_a_date and self.type(resolved) == "date":
+            raise mistake("type", f"`{expr}` is a date", span, "take another date from it, which gives days")
+        return resolved
 
     def condition(self, expr: Expr, span: Span | None = None) -> Expr:
         resolved = self.resolve(expr, span)
@@ -93,6 +104,10 @@ class Resolver:
         """The constant as the subject's type spells it: "yes" is 1 to a flag, and 2 is "2" to text."""
         if self.type(subject) == "text":
             return constant(value if isinstance(value, str) else spell_number(value))
+        if self.type(subject) == "date":
+            if math.isnan(days := days_of(str(value))):
+                raise mistake("type", f"`{subject}` is a date, but {spell(value)} is not", hint='write "2020-12-31"')
+            return Expr("date", value=days)
         number = _as_number(value) if isinstance(value, str) else value
         if number is None:
             cause = "is empty in every row" if self.rows.values(subject).missing.all() else "holds no text"

@@ -7,6 +7,7 @@ import numpy as np
 
 from riskdsl._bind import cuts, endings
 from riskdsl._bind.events import which_event
+from riskdsl._bind.grade_order import MOST_GRADES, in_order
 from riskdsl._bind.preparations import Preparations
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.uses import EQUALITIES, expressions
@@ -22,8 +23,6 @@ from riskdsl._ir.spec import Constraint, Fair, FamilyPlan, Located, RateLimit, R
 from riskdsl._ir.values import Values
 from riskdsl._scoring.amounts import lengths
 
-# An outcome with more values than this is an amount, not a grade.
-_MOST_GRADES = 10
 # A horizon may be this many times the median follow-up, to be round.
 _HORIZON_LEEWAY = 1.25
 
@@ -90,7 +89,7 @@ def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tup
         if stated:
             with problems.catching(stated.span):
                 if resolver.type(stated.expr) == "text":
-                    hint = "of dates, make a column with the days between them"
+                    hint = "of dates, write the last less the first, as in `time last_seen - diagnosed`"
                     raise mistake("type", f"`{stated.expr}` is text, so it cannot be the {keyword}", hint=hint)
                 amounts[keyword] = lengths(rows, resolver.resolve(stated.expr), keyword, keep)[picked]
     problems.raise_if_failed()
@@ -185,13 +184,15 @@ def _outcome(expr: Expr, values: Values, two_valued: bool | None, is_event: bool
         raise which_event(expr, values.distinct(), lambda condition: f"predict {condition}")
     found = [spell(values.scalar(each)) for each in np.unique(y)]
     hint = f"say what counts as yes: `predict {likely_condition(expr, values)}`"
-    if len(found) > _MOST_GRADES and values.levels is None:
+    if len(found) > MOST_GRADES and values.levels is None:
         hint = f"predict a condition, such as `predict {likely_condition(expr, values)}`, or fit a `gam`"
-    elif 2 < len(found) <= _MOST_GRADES:
-        hint += (
-            f"; or, if these are grades, list them from best to worst: `predict {expr}: ordered({', '.join(found)})`"
-        )
+    elif 2 < len(found) <= MOST_GRADES:
+        hint += f"; or, if these are grades, list them from best to worst: `predict {as_grades(expr, values)}`"
     raise mistake("outcome", f"`{expr}` has {counted(len(found), 'value')}: {listing(found, 6)}", hint=hint)
+
+
+def as_grades(expr: Expr, values: Values) -> str:
+    return f"{expr}: ordered({', '.join(map(spell, in_order(values.distinct()) or values.distinct()))})"
 
 
 def likely_condition(expr: Expr, values: Values) -> Expr:
@@ -200,7 +201,7 @@ def likely_condition(expr: Expr, values: Values) -> Expr:
     numbers, counts = np.unique(known, return_counts=True)
     if values.levels is not None or len(numbers) <= 2:
         return Expr("==", (expr, constant(values.scalar(numbers[counts.argmin()]))))
-    if len(numbers) <= _MOST_GRADES or np.median(known) == numbers[0]:
+    if len(numbers) <= MOST_GRADES or np.median(known) == numbers[0]:
         return Expr(">", (expr, constant(numbers[0])))
     return Expr(">=", (expr, constant(float(f"{np.median(known):.3g}"))))
 

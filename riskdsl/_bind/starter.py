@@ -9,19 +9,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from riskdsl._bind import endings
 from riskdsl._bind.cuts import DEFAULT_MOST
-from riskdsl._bind.events import event_among, is_named_for_censoring, which_event
+from riskdsl._bind.events import censoring_among, event_among, is_named_for_censoring, which_event
+from riskdsl._bind.grade_order import MOST_GRADES, in_order
 from riskdsl._bind.identifiers import is_named_as_a_code, unfit_reason
 from riskdsl._bind.leaks import gives_away
 from riskdsl._bind.resolve import Resolver
-from riskdsl._bind.sample import horizons, is_two_valued, likely_condition, require_column
-from riskdsl._checker import check_expression
+from riskdsl._bind.sample import as_grades, horizons, is_two_valued, likely_condition, require_column
+from riskdsl._checker import check_expression, check_model
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, RiskError, Span, counted, listing, mistake, printable
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import CONDITIONS, Expr, Scalar, column, constant, percent, spell, spell_name
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import Located, Name, ReadOptions, Spec
+from riskdsl._ir.spec import Form, Located, Name, ReadOptions, Spec
 from riskdsl._ir.values import Values
 from riskdsl._scoring.amounts import lengths
 from riskdsl._syntax.formatter import format_model
@@ -66,8 +68,19 @@ def _likely_codes(numbers: Floats) -> list[float]:
     return [code for code in found if len(rest) and (code < 0 <= rest.min() or code > 2 * np.abs(rest).max())]
 
 
+def _with_grades(outcome: str) -> tuple[str, Form | None]:
+    """Parts `stage: ordered(1, 2, 3)` into the outcome and its grades."""
+    if not (stated := re.fullmatch(r"(?s)(.+?)\s*:\s*(ordered\s*\(.*)", outcome)):
+        return outcome, None
+    findings = Findings()
+    grades = check_model(f"gam g\nfeatures all\npredict outcome: {stated[2]}", findings).grades
+    findings.raise_if_failed()
+    return stated[1], grades
+
+
 def outcome_names(outcome: str) -> list[str]:
     """The names that the header may be known by, before it is clear whether the outcome is a column."""
+    outcome = _with_grades(outcome)[0]
     try:
         return [outcome, *check_expression(outcome, Spec("", {})).columns()]
     except RiskError:
@@ -95,9 +108,11 @@ def _shell_word(text: str) -> str:
 
 
 class _Starter:
-    def __init__(self, table: Table, outcome: Expr) -> None:
+    def __init__(self, table: Table, outcome: Expr, grades: Form | None, length: Expr | None) -> None:
         self.table = table
-        self.spec = Spec("", {}, outcome=None if outcome.op == "column" else Located(outcome, None))
+        stated = Located(outcome, None) if grades or outcome.op != "column" else None
+        time = Located(length, None) if length and length.op != "column" else None
+        self.spec = Spec("", {}, outcome=stated, grades=grades, time=time)
         self.resolver = Resolver(self.spec, table, Findings())
         self.marks: dict[tuple[Scalar, ...], list[str]] = defaultdict(list)
 
@@ -136,14 +151,56 @@ class _Starter:
                 )
         else:
             event = event_among(found)
-            if event is None or len(found) > 2:
+            if event is None or (len(found) > 2 and not censoring_among(found)):
                 raise which_event(expr, found, lambda condition: f"--predict {_shell_word(str(condition))}")
             condition = Expr("==", (expr, constant(event)))
             comment = " ".join(f"{spell(each)} counts as censored." for each in found if each != event)
+            comment *= len(found) == 2
             values = self.values(condition)
-        return [*_comment(comment), f"predict {condition}"], np.where(values.missing, np.nan, values.numbers == 1)
+        lines = [*_comment(comment), f"predict {condition}", *self._competing(condition, values)]
+        return lines, np.where(values.missing, np.nan, values.numbers == 1)
+
+    def _competing(self, condition: Expr, is_event: Values) -> list[str]:
+        """Where the status column has several values beside the event's."""
+        if len(names := condition.columns()) != 1:
+            return []
+        status = column(names[0])
+        others = self.values(status).take(is_event.numbers == 0).distinct()
+        censored = censoring_among(others)
+        competing = [each for each in others if each not in censored]
+        if not 1 < len(others) < MOST_GRADES or not competing:
+            return []
+        named = tuple(map(constant, competing if censored else competing[-1:]))
+        statement = f"competing {Expr('in' if named[1:] else '==', (status, *named))}"
+        if not censored:
+            advice = f"{listing(map(spell, others))} count as censored. If one is a competing event, name it:"
+            return [*_comment(advice), f"# {statement}"]
+        advice = (
+            f"{listing(map(spell, censored))} counts as censored. The rest is taken for a competing event, after "
+            "which this one cannot happen. If it is only a loss to follow-up, delete the next line."
+        )
+        return [*_comment(advice), statement]
+
+    def graded(self, expr: Expr, kind: str | None) -> tuple[list[str], Floats, str] | None:
+        """If the outcome is stated to be graded, or looks so."""
+        values, grades, advice = self.values(expr), self.spec.grades, ""
+        if grades is None:
+            takes_amounts = kind == "gam" and values.levels is None
+            levels = None if takes_amounts or kind in ("scorecard", "rule") else in_order(values.distinct())
+            if levels is None:
+                return None
+            grades = Form("ordered", _NOWHERE, tuple(levels))
+            advice = f"{expr} looks like a graded outcome. Check that its grades run from the best to the worst."
+            advice += f" For yes or no, run `init` with `--predict {_shell_word(str(likely_condition(expr, values)))}`."
+            advice += " For a count or an amount, add `--kind gam`." * (values.levels is None)
+        y, known = np.full(len(values.numbers), np.nan), np.flatnonzero(~values.missing)
+        y[known] = endings.grades(self.resolver, expr, grades, values.take(known), known)
+        statement = f"predict {expr}: ordered({', '.join(map(spell, grades.values))})"
+        return [*_comment(advice), statement], y, kind or "score"
 
     def outcome(self, expr: Expr, kind: str | None) -> tuple[list[str], Floats, str]:
+        if graded := self.graded(expr, kind):
+            return graded
         values = self.values(expr)
         numbers, y = np.unique(values.numbers[~values.missing]), values.numbers
         found = [spell(values.scalar(each)) for each in numbers]
@@ -165,30 +222,32 @@ class _Starter:
         if values.levels is not None or kind in ("score", "scorecard", "rule"):
             message = f"`{expr}` has {counted(len(numbers), 'value')}: {listing(found, 6)}"
             hint = f"a card needs yes or no, so predict a condition, such as `{flag}`"
+            if len(numbers) <= MOST_GRADES and kind not in ("scorecard", "rule"):
+                hint += f"; or list grades from best to worst: `--predict {_shell_word(as_grades(expr, values))}`"
             raise mistake("outcome", message, hint=hint if values.levels else f"{hint}; `--kind gam` takes amounts")
-        are_grades = kind is None and condition.op == ">"
-        comment = _comment(f"This predicts an amount. For a card, run `init` with `{flag}`.") if are_grades else []
+        offers_a_card = kind is None and condition.op == ">"
+        comment = _comment(f"This predicts an amount. For a card, run `init` with `{flag}`.") if offers_a_card else []
         return [*comment, f"predict {expr}"], y, "gam"
 
-    def length(self, name: str, keyword: str, y: Floats) -> tuple[list[str], Floats]:
+    def length(self, expr: Expr, keyword: str, y: Floats) -> tuple[list[str], Floats]:
         """The statements for a follow-up or an exposure, and the outcome of the rows that have one."""
-        self.table.cells(name)
-        if self.read(name).levels is not None:
-            raise mistake("type", f"`{name}` is text, so it cannot be the {keyword}")
-        is_sound = Expr(">=" if keyword == "time" else ">", (column(name), constant(0)))
+        if self.values(expr).levels is not None:
+            hint = f'of dates, write the last less the first, as in `--{keyword} "last_seen - diagnosed"`'
+            raise mistake("type", f"`{expr}` is text, so it cannot be the {keyword}", hint=hint)
+        is_sound = Expr(">=" if keyword == "time" else ">", (expr, constant(0)))
         known, lines = ~np.isnan(y), []
         sound = known & self.values(is_sound).true
         if sound.any() and (lost := int((known & ~sound).sum())):
             flaw = "missing or negative" if keyword == "time" else "missing, 0 or negative"
             lines = [f"# This leaves out {counted(lost, 'row')} whose {keyword} is {flaw}.", f"rows where {is_sound}"]
             known, y = sound, np.where(sound, y, np.nan)
-        values = lengths(self.resolver.rows, column(name), keyword, known)
+        values = lengths(self.resolver.rows, self.resolver.resolve(expr), keyword, known)
         if keyword == "exposure":
-            return [f"exposure {spell_name(name)}", "link log", *lines], y
+            return [f"exposure {expr}", "link log", *lines], y
         outcomes = Outcomes(y[known], np.ones(known.sum()), values[known])
-        (horizon,) = horizons(Spec("", {}, time=Located(column(name), None)), outcomes, Findings())
+        (horizon,) = horizons(Spec("", {}, time=Located(expr, None)), outcomes, Findings())
         advice = "# Risks are given by this time, which is near the median follow-up."
-        return [f"time {spell_name(name)}", *lines, advice, f"horizon {spell(horizon)}"], y
+        return [f"time {expr}", *lines, advice, f"horizon {spell(horizon)}"], y
 
     def reason_to_leave_out(self, name: str, y: Floats, would_fill: bool) -> str | None:
         try:
@@ -229,15 +288,19 @@ def starter(
         raise mistake("wrong-kind", "`time` goes with a score or a GAM, and `exposure` with a GAM that has no `time`")
     if not table.size:
         raise mistake("empty-data", f"{table.label} has no rows")
+    outcome, grades = _with_grades(outcome)
+    if grades and (time or exposure or kind in ("rule", "scorecard")):
+        raise mistake("wrong-kind", "a graded outcome goes with a score or a GAM that has no `time` or `exposure`")
     expr = _outcome_expression(table, outcome)
-    draft = _Starter(table, expr)
+    length = _outcome_expression(table, text) if (text := time or exposure) else None
+    draft = _Starter(table, expr, grades, length)
     if time:
         (predict, y), kind = draft.event(expr), kind or "score"
     else:
         predict, y, kind = draft.outcome(expr, "gam" if exposure else kind)
-    outcome_columns = [table.find(name) or name for name in (*expr.columns(), *filter(None, (time, exposure)))]
-    if time or exposure:
-        statements, y = draft.length(outcome_columns[-1], "time" if time else "exposure", y)
+    outcome_columns = [table.find(name) or name for name in (*expr.columns(), *(length.columns() if length else ()))]
+    if length:
+        statements, y = draft.length(length, "time" if time else "exposure", y)
         predict += statements
     others = (name for name in table.columns if name not in outcome_columns)
     reasons = {name: draft.reason_to_leave_out(name, y, would_fill=kind in ("score", "rule")) for name in others}

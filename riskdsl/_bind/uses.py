@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from riskdsl._data.columns import Use
 from riskdsl._data.table import Table
-from riskdsl._ir.expr import CONSTANTS, Expr
+from riskdsl._ir.expr import CONSTANTS, OF_DATES, Expr
 from riskdsl._ir.spec import Fair, Form, RateLimit, RiskLimit, Spec
 
 EQUALITIES = ("==", "!=", "in")
@@ -66,3 +66,5 @@ def _arguments(expr: Expr) -> Iterator[tuple[Expr, Use]]:
         use = "levels"
     if expr.op != "missing":
         yield from ((each, use) for each in expr.args if each.op not in CONSTANTS)
+    if expr.op in OF_DATES:
+        yield from ((each, "date") for each in expr.args)

@@ -20,9 +20,9 @@ from riskdsl._files import write_text
 @click.option(
     "--kind",
     type=click.Choice(["score", "scorecard", "rule", "gam"]),
-    help="Default: a score for two values, else a GAM.",
+    help="Default: a score for two values or a few grades, else a GAM.",
 )
-@click.option("--time", metavar="COLUMN", help="The follow-up, for the time to an event.")
+@click.option("--time", metavar="COLUMN", help='The follow-up to an event: a column, or "last_seen - diagnosed".')
 @click.option("--exposure", metavar="COLUMN", help="What a count is in proportion to.")
 @options.output("Write the model to this new file.")
 @options.reading

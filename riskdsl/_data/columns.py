@@ -7,15 +7,18 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow.compute as pc
 
+from riskdsl._data.date_spellings import LIKE_A_DATE, flaw_of
 from riskdsl._data.table import Cells, Table, to_numpy
 from riskdsl._diagnostics import RiskError, counted, listing, mistake
 from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.dates import days_of
 from riskdsl._ir.expr import Scalar, Type, percentage, spell, spell_name
 from riskdsl._ir.model import Column
 from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS, Values
 
-# What a model does with a column: names its levels, reckons with it, or takes it for yes or no.
-Use = Literal["levels", "amount", "condition"]
+# What a model does with a column: names its levels, reckons with it, takes it for yes or no, or does what can be
+# done with a date.
+Use = Literal["levels", "amount", "condition", "date"]
 
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _NUMBER_LIKE = r"^[<>≤≥~=(]* ?[-+−]?[$€£¥]? ?[0-9][0-9.,' \x{a0}\x{202f}]*[%$€£)-]?$"
@@ -24,6 +27,7 @@ _BOUND = r"^[<>≤≥]"
 _GRADE = r"^([0-9][A-Da-d][0-9]?|[0-9]+ ?\+|[0-9]+ ?[-–] ?[0-9]+|[<>≤≥]=? ?[0-9]+)$"
 # Larger numbers are measurements, and `<5` among them is a limit of detection.
 _HIGHEST_GRADE = 10
+_CELLS_LOOKED_AT = 200
 _INFINITE = r"(?i)^[+-]?inf(inity)?$"
 _PADDED = re.compile(r"(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
 _SPACES = r"[ \x{a0}\x{202f}]"
@@ -139,7 +143,9 @@ def infer_column(
     reading = _Reading(table, name, missing)
     present = reading.present
     found: Type = "text"
-    if reading.labels and (labelled := _type_by_labels(reading, uses)):
+    if "date" in uses and _holds_dates(reading):
+        found = "date"
+    elif reading.labels and (labelled := _type_by_labels(reading, uses)):
         found = labelled
     elif _holds_codes(reading, uses, named):
         found = "text"
@@ -152,6 +158,24 @@ def infer_column(
     elif not may_be_text and _holds_spoiled_numbers(reading, uses):
         raise _bad_cells(reading, present & np.isnan(reading.numbers), training=True)
     return Column(found, missing)
+
+
+def _holds_dates(reading: _Reading) -> bool:
+    """In any spelling."""
+    places = np.flatnonzero(reading.present & np.isnan(reading.numbers))[:_CELLS_LOOKED_AT]
+    return 2 * sum(bool(LIKE_A_DATE.match(each)) for each in reading.cells.distinct.take(places).texts()) > len(places)
+
+
+def _days(reading: _Reading) -> Floats:
+    texts = reading.cells.distinct.texts()
+    days = np.array(list(map(days_of, texts)), dtype=np.float64)
+    if (bad := reading.present & np.isnan(days)).any():
+        place, text = _first(reading, bad)
+        hint = "save the dates as YYYY-MM-DD, with or without a time such as 23:59:59"
+        if bad.sum() == 1 and not LIKE_A_DATE.match(text):
+            hint = f"correct the file, or write `missing {spell(text)} for {spell_name(reading.name)}`"
+        raise mistake("bad-cell", f"{place}, which {flaw_of(text, texts)}", hint=hint)
+    return days
 
 
 def _holds_spoiled_numbers(reading: _Reading, uses: Collection[Use]) -> bool:
@@ -228,6 +252,8 @@ def read_column(table: Table, name: str, column: Column) -> tuple[Cells, Values]
         index = {level: place for place, level in enumerate(levels)}
         codes = np.array([index.get(text, np.nan) for text in texts], dtype=np.float64)
         return reading.cells, Values(np.where(reading.present, codes, np.nan), levels)
+    if column.type == "date":
+        return reading.cells, Values(np.where(reading.present, _days(reading), np.nan))
     numbers = reading.with_flag_words() if column.type == "flag" else reading.numbers
     bad = reading.present & ~np.isfinite(numbers)
     if bad.any():

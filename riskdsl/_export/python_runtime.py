@@ -5,13 +5,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 _MISSING = ("", "na", "n/a", "nan", "null")
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _PERCENTAGE = re.compile(r"([+-]?[0-9.]+)(?:[eE]([+-]?[0-9]+))?[ \xa0\u202f]?%")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)?)?)?", re.ASCII)
 
 
 def _clean(text: object) -> str:
@@ -23,6 +24,15 @@ def _number(text: str) -> Any:
     if percentage := _PERCENTAGE.fullmatch(text):
         text = f"{percentage[1]}e{int(percentage[2] or 0) - 2}"  # dividing by 100 would round twice
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def _days(text: str) -> float:
+    """Since 1970, in steps of 2 ** -30, so that differences are exact."""
+    if not _DATE.fullmatch(text):
+        raise ValueError(f"{text!r} is not a date spelled YYYY-MM-DD")
+    moment = datetime.fromisoformat(text)
+    since = moment.replace(tzinfo=None) - datetime(1970, 1, 1) - (moment.utcoffset() or timedelta())
+    return since // timedelta(seconds=1) * 2**30 // 86400 / 2**30
 
 
 def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] = ()) -> Any:
@@ -42,6 +52,8 @@ def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] =
     codes = [float(each) for each in missing if _NUMBER.fullmatch(str(each))]
     if text.lower() in _MISSING or text in missing or number in codes:
         return None
+    if kind == "date":
+        return _days(text)
     if kind == "text":
         return re.sub(r"^(?:(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00)$", r"\1\2", text)
     number = _FLAGS.get(text.lower(), number) if kind == "flag" else number

@@ -9,8 +9,10 @@ from typing import Literal, get_args
 
 import msgspec
 
-# A flag is a number that is 0 or 1.
-Type = Literal["number", "flag", "text"]
+from riskdsl._ir.dates import spell_date
+
+# A flag is a number that is 0 or 1, and a date is a number of days.
+Type = Literal["number", "flag", "text", "date"]
 Scalar = float | str
 
 Comparison = Literal["==", "!=", "<", "<=", ">", ">="]
@@ -28,6 +30,8 @@ FUNCTIONS: dict[Function, tuple[int, int]] = {
 }  # fmt: skip
 # `fill` gives its second argument for a missing first; `unless` makes the codes after the first missing.
 PREPARATIONS = ("fill", "unless")
+# These take dates, as the tests for equality do.
+OF_DATES = ("-", "<", "<=", ">", ">=", "between", "min", "max")
 
 _NEEDS_BACKTICKS = frozenset({"all", "at", "exactly", "not", "true", "false"})
 _PRECEDENCE = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "neg": 7, "^": 8}
@@ -141,6 +145,8 @@ def _spell(expr: Expr, outer: int) -> str:
         return spell_name(str(expr.value))
     if op == "flag":
         return "true" if expr.value else "false"
+    if op == "date":
+        return spell(spell_date(float(expr.value)))
     if op in CONSTANTS:
         negative_base = op == "number" and float(expr.value) < 0 and outer > _PRECEDENCE["^"]
         return f"({spell(expr.value)})" if negative_base else spell(expr.value)

@@ -1,17 +1,22 @@
 """The type of an expression, as far as the types of its columns are known."""
 
+import math
 from collections.abc import Mapping
 
 from riskdsl._diagnostics import Span, mistake
-from riskdsl._ir.expr import COMPARISONS, CONDITIONS, CONSTANTS, PREPARATIONS, Expr, Type
+from riskdsl._ir.dates import days_of
+from riskdsl._ir.expr import COMPARISONS, CONDITIONS, CONSTANTS, OF_DATES, PREPARATIONS, Expr, Type
 
 
 def type_of(expr: Expr, columns: Mapping[str, Type] | None = None, span: Span | None = None) -> Type | None:
     """Checks the outermost operator against its arguments; inner ones are checked as they are built."""
+    expr = with_dates(expr)
     found = [_result(each, columns or {}) for each in expr.args]
     typed = list(zip(expr.args, found, strict=True))
     texts = [each for each, type_ in typed if type_ == "text"]
-    if expr.op in ("and", "or", "not"):
+    if "date" in found and expr.op not in ("missing", *PREPARATIONS):
+        _check_dates(expr, typed, span)
+    elif expr.op in ("and", "or", "not"):
         for each, type_ in typed:
             if type_ in ("number", "text"):
                 raise mistake("type", f"`{each}` is not a condition", span, "compare it with something")
@@ -27,9 +32,31 @@ def type_of(expr: Expr, columns: Mapping[str, Type] | None = None, span: Span | 
     return _result(expr, columns or {})
 
 
+def with_dates(expr: Expr) -> Expr:
+    """Text that spells a date is that date, where text would have no meaning."""
+    if expr.op not in OF_DATES:
+        return expr
+    days = (days_of(str(each.value)) if each.op == "text" else math.nan for each in expr.args)
+    pairs = zip(expr.args, days, strict=True)
+    return Expr(expr.op, tuple(each if math.isnan(day) else Expr("date", value=day) for each, day in pairs))
+
+
+def _check_dates(expr: Expr, typed: list[tuple[Expr, Type | None]], span: Span | None) -> None:
+    date = next(each for each, type_ in typed if type_ == "date")
+    if expr.op not in (*OF_DATES, "==", "!=", "in"):
+        raise mistake("type", f"`{date}` is a date, where a number is needed", span, "a date less a date is days")
+    # Only the data can say whether a text is to be matched with dates.
+    others = (None, "date", "text") if expr.op not in OF_DATES else (None, "date")
+    if unlike := [each for each, type_ in typed if type_ not in others]:
+        raise mistake("type", f"`{date}` is a date, but `{unlike[0]}` is not", span, 'write dates as "2020-12-31"')
+
+
 def _result(expr: Expr, columns: Mapping[str, Type]) -> Type | None:
     if expr.op == "column":
         return columns.get(str(expr.value))
     if expr.op in PREPARATIONS:
         return _result(expr.args[0], columns)
+    if expr.op in ("min", "max"):
+        found = {_result(each, columns) for each in with_dates(expr).args}
+        return "date" if "date" in found else None if found == {None} else "number"
     return "flag" if expr.op in CONDITIONS else expr.op if expr.op in CONSTANTS else "number"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from riskdsl._bind.uses import EQUALITIES
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings
+from riskdsl._ir.dates import spell_date
 from riskdsl._ir.expr import CONSTANTS, Expr, Scalar, column, spell_number
 from riskdsl._ir.model import Feature, Model
 
@@ -28,6 +29,7 @@ class Question:
     column: str
     label: str
     takes_a_number: bool
+    is_date: bool  # which is typed, as a number is
     choices: list[Choice]
     missing_codes: list[float]
     range: tuple[float, float] | None  # in training
@@ -51,12 +53,14 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
     def spelled(value: Scalar) -> str:
         if read.type == "flag" and value in (0, 1):
             return "yes" if value else "no"
+        if read.type == "date":
+            return spell_date(float(value))
         named = (label for each in own if (label := each.label_of(value)))
         return next(named, value if isinstance(value, str) else spell_number(value))
 
     is_exposure = model.exposure is not None and name in model.exposure.columns()
     only_levels = not is_exposure and all(each in own and each.levels for each in readers)
-    takes_a_number = read.type == "number" and not only_levels
+    takes_a_number = read.type in ("number", "date") and not only_levels
     if takes_a_number:
         codes = _constants(exprs, subject, ("unless",))
         choices = [Choice(_code_label(float(code), spelled(code)), code) for code in codes]
@@ -72,6 +76,7 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         column=name,
         label=labels.get(name, own[0].label if own else name),
         takes_a_number=takes_a_number,
+        is_date=read.type == "date",
         choices=[*choices, Choice(NOT_MEASURED, None)],
         missing_codes=list(_numbers(read.missing)),
         range=span if takes_a_number else None,

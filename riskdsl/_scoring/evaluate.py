@@ -52,7 +52,7 @@ class Rows:
             return self.column(str(expr.value))
         if op == "text":
             return Values(np.broadcast_to(0.0, self.size), (str(expr.value),))
-        if op in ("number", "flag"):
+        if op in ("number", "flag", "date"):
             return Values(np.broadcast_to(float(expr.value), self.size))
         first = self.values(expr.args[0])
         if op in ("in", "unless"):

@@ -59,8 +59,8 @@ def test_a_value_given_as_the_outcome_does_not_make_its_row_the_header(init):
 
 
 def test_grades_get_a_hint_with_a_condition(init):
-    assert '--predict "num > 0"' in init(FRAME, "num", "--kind", "score", status=1)
-    assert '--predict "num > 0"' in init(FRAME, "num")
+    assert '--predict "num > 0"' in init(FRAME, "num", "--kind", "rule", status=1)
+    assert '--predict "num > 0"' in init(FRAME, "num").replace("\n# ", " ")
     assert "`predict num > 0`" in errors("risk score s\npredict num\nfeature age", FRAME)[0].hint
 
 
@@ -132,13 +132,50 @@ def test_the_event_is_told_by_its_words_however_common_it_is(init, event, other,
         ((1, 2), '`--predict "status == 1"` or `--predict "status == 2"`'),
         (("A", "D"), """--predict 'status == "D"'"""),
         (("alive with disease", "alive without disease"), "say which is the event"),
-        (("alive", "dead", "transplant"), """as in `--predict 'status == "dead"'`;"""),
+        (("alive", "dead", "relapse"), """as in `--predict 'status == "dead"'` or"""),
         ((0, 1, 2), '--predict "status == 2"'),
         ((0,), "no row has the event"),
     ],
 )
 def test_init_asks_for_an_event_that_it_cannot_tell(init, values, hint):
     assert hint in init(COHORT.assign(status=np.resize(values, 200)), "status", "--time", "t", status=1)
+
+
+@pytest.mark.parametrize(
+    ("values", "outcome", "statement"),
+    [
+        (("alive", "dead", "transplant", "lost"), "status", 'competing status == "transplant"'),
+        ((0, 1, 2), "status == 2", "competing status == 1"),
+        ((0, 1, 2, 3), "status == 1", "competing status in (2, 3)"),
+        ((1, 2, 3), "status == 2", "# competing status == 3"),
+    ],
+)
+def test_a_third_ending_is_a_competing_event(init, values, outcome, statement):
+    text = init(COHORT.assign(status=np.resize(values, 200)), outcome, "--time", "t")
+    assert f"\n{statement}\n" in text
+    assert ("competing-event" in [each.code for each in riskdsl.compile(text).diagnostics]) == statement.startswith("#")
+
+
+@pytest.mark.parametrize(
+    "grades",
+    [
+        (0, 1, 2, 4),
+        ("I", "II", "IV", "IX"),
+        ("Stage 2a", "Stage 2b", "Stage 10"),
+        ("none", "Mild", "moderate", "severe"),
+    ],
+)
+def test_grades_are_put_in_order(init, grades):
+    text = init(FRAME.assign(y=np.resize(grades[::-1], 200)), "y")
+    assert "looks like a graded outcome" in text
+    assert [each.level for each in riskdsl.compile(text).fit()._model.grades] == list(grades[1:])
+
+
+def test_grades_that_init_cannot_order_may_be_stated_and_numbers_may_be_amounts(init):
+    frame, stated = FRAME.assign(y=np.resize(["ward", "home", "icu"], 200)), 'y: ordered("home", "ward", "icu")'
+    assert "y: ordered(" in init(frame, "y", status=1)
+    assert f"\npredict {stated}\n" in init(frame, stated)
+    assert "\npredict num\n" in init(frame, "num", "--kind", "gam")
 
 
 @pytest.mark.parametrize("name", ["CNSR", "os_censored", "isAlive"])

@@ -248,7 +248,7 @@ def test_equally_common_values_are_cut_evenly(count, most, wanted):
     ("time", "event", "codes"),
     [
         ("days", "status > 0", []),
-        ("years", "status > 0", ["heavy-ties"]),
+        ("years", "status > 0", ["grouped-time"]),
         ("days", "status == 1", ["competing-event"]),
     ],
 )

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from xml.etree.ElementTree import Element
 
+from riskdsl._diagnostics import mistake
 from riskdsl._export.caveats import expressions
 from riskdsl._export.pmml.syntax import Operand, apply, element, field, joined, operation, spelled, typed
 from riskdsl._ir.expr import CONSTANTS, Expr, Op, spell_number
@@ -38,6 +39,9 @@ def _missing_codes(column: Column) -> list[str]:
 
 def data_field(name: str, column: Column) -> Element:
     """A yes/no column is text, since it may hold words."""
+    if column.type == "date":
+        hint = "make a column with the days, and fit again"
+        raise mistake("inexpressible", f"`{name}` holds dates, which engines do not read alike", hint=hint)
     valid = (element("Value", value=each) for each in _FLAGS if column.type == "flag")
     absent = [*_spellings(MISSING_WORDS), "NaN", *_missing_codes(column)]
     missing = (element("Value", value=each, property="missing") for each in absent)

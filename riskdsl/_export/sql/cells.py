@@ -10,6 +10,7 @@ from string import digits
 
 from sqlglot import exp
 
+from riskdsl._export.sql import dates
 from riskdsl._export.sql.dialects import Dialect
 from riskdsl._export.sql.steps import Steps
 from riskdsl._export.sql.syntax import Sql, among, call, case, literal, sql
@@ -44,7 +45,7 @@ def other_spellings(text: str) -> list[str]:
 
 
 class CellReader:
-    """`refusals` gives, for each column of numbers, the test for a cell that `predict` would refuse."""
+    """`refusals` gives, for each column of numbers or dates, the test for a cell that `predict` would refuse."""
 
     def __init__(self, steps: Steps, dialect: Dialect) -> None:
         self._steps = steps
@@ -62,7 +63,7 @@ class CellReader:
         if words := missing_words(column):
             absent.append(among(text, [each for word in words for each in (word, *self._other_spellings(word))]))
         codes = missing_codes(column)
-        if column.type != "text" or codes:
+        if column.type in ("number", "flag") or codes:
             number = self._number(text, cell if column.type == "number" else None)
             if codes:
                 absent.append(among(number, codes))
@@ -73,7 +74,10 @@ class CellReader:
             for value in (1, 0):
                 meaning_it = [word for word, meaning in FLAG_WORDS.items() if meaning == value]
                 branches.append((among(lower, meaning_it), literal(value)))
-        value = steps.named(case([*branches, (self._is_finite(number, text), number)]), "cell")
+        if column.type == "date":
+            value = steps.named(case(branches, dates.days(text, steps, dialect)), "cell")
+        else:
+            value = steps.named(case([*branches, (self._is_finite(number, text), number)]), "cell")
         self.refusals[name] = sql(
             "value IS NULL AND text IS NOT NULL AND is_absent = 0",
             value=value,

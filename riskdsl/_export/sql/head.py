@@ -29,7 +29,7 @@ def _caveats(model: Model, dialect: Dialect) -> Iterator[str]:
             "If yours were made with quotes and small letters, select from a view that renames them."
         )
     if any(each.type != "text" for each in columns):
-        yield "Where riskdsl predict refuses a cell that is no finite number, this query gives NULL and a note."
+        yield "Where riskdsl predict refuses a cell that is no finite number or date, this query gives NULL and a note."
     if dialect.name in _OF_NUMBERS and any(each.type != "text" or missing_codes(each) for each in columns):
         yield _OF_NUMBERS[dialect.name]
     if not dialect.normalizes_text:

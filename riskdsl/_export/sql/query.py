@@ -51,7 +51,8 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
     score = steps.added(parts, "score")
     outputs = _outputs(model, score, steps) | given
     notes = _listed(steps, [(translator.condition(note.when), note.text) for note in model.notes], "notes")
-    refusals = [(test, f"{name} is not a number") for name, test in reader.refusals.items()]
+    kinds = {name: "date" if each.type == "date" else "number" for name, each in model.columns.items()}
+    refusals = [(test, f"{name} is not a {kinds[name]}") for name, test in reader.refusals.items()]
     if model.exposure:
         exposure = translator.number(model.exposure)
         outputs["prediction"] = product(exposure, outputs["prediction"])

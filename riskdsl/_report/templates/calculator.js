@@ -22,6 +22,10 @@ function notMeasured(question) {
 }
 
 function typedAnswer(question, text) {
+  if (question.is_date) {
+    const value = daysOf(text);
+    return value === null ? { problem: "Write a date, as in 2020-12-31 or 2020-12-31 23:59." } : { value };
+  }
   const value = Number(text);
   if (!NUMBER.test(text) || !Number.isFinite(value)) {
     return { problem: text.includes(",") ? "Write it without a comma, as in 1.5 or 1500." : "This is not a number." };

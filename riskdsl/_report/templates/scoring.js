@@ -4,6 +4,15 @@
 const rounded = (x, decimals = 0) => Math.sign(x) * Math.floor(Math.abs(x) * 10 ** decimals + 0.5) / 10 ** decimals;
 const held = (x, low, high) => Math.min(Math.max(x, low), high);
 
+// Since 1970, in steps of 2 ** -30 as in `predict`. JavaScript would take 30 February for a day in March.
+function daysOf(text) {
+  const [, day, clock = "00:00", seconds = ":00"] = text.match(/^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?)?$/) ?? [];
+  const moment = new Date(`${day}T${clock}${seconds}Z`);
+  const midnight = Date.parse(day) / 86400000;
+  const days = midnight + Math.floor((moment / 1000 - 86400 * midnight) * 2 ** 30 / 86400) / 2 ** 30;
+  return moment.toJSON()?.startsWith(day) ? days : null;
+}
+
 // These are missing if any argument is.
 const STRICT = {
   "+": (a, b) => a + b, "-": (a, b) => a - b, "*": (a, b) => a * b, "/": (a, b) => a / b, "^": Math.pow,

@@ -1,0 +1,45 @@
+"""Tells the order of an outcome's grades from the best to the worst, where their names say it."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from riskdsl._bind.identifiers import words_of
+from riskdsl._ir.expr import Scalar
+
+# An outcome with more values than this is an amount.
+MOST_GRADES = 10
+_NUMERALS = ("0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
+# Each scale from its best grade to its worst. A bar parts the names of one grade.
+_SCALES = (
+    (
+        "none|no|normal|absent", "minimal|trace", "mild|minor|slight", "moderate", "moderately severe",
+        "severe|major|serious", "very severe|critical|extreme|life threatening", "fatal|death|dead|died",
+    ),
+    ("none", "very low", "low", "medium|mid|middle|intermediate|moderate", "high", "very high"),
+    ("excellent", "very good", "good", "fair", "poor|bad", "very poor|very bad"),
+    ("never", "rarely|seldom", "sometimes|occasionally", "often|frequently", "always"),
+)  # fmt: skip
+_RANKS = [{name: rank for rank, names in enumerate(scale) for name in names.split("|")} for scale in _SCALES]
+_NUMBERED = re.compile(r"(?:(?:stage|grade|class|level|nyha|who|asa) ?)?(\d+|[ivx]+)([a-d]?)( .*)?")
+
+
+def _numbered_rank(words: str) -> tuple[int, str] | None:
+    """Of a name such as "Stage IIb" or "2 - moderate"."""
+    if not (found := _NUMBERED.fullmatch(words)) or not (found[1].isdigit() or found[1] in _NUMERALS):
+        return None
+    return int(found[1]) if found[1].isdigit() else _NUMERALS.index(found[1]), found[2]
+
+
+def in_order(values: Sequence[Scalar]) -> list[Scalar] | None:
+    """`None` unless these look like grades."""
+    if not 2 < len(values) <= MOST_GRADES:
+        return None
+    if all(isinstance(each, float) and each.is_integer() for each in values):
+        return sorted(values, key=float)
+    words = [words_of(str(each).lower()) for each in values]
+    rankings: list[Callable[[str], Any]] = [_numbered_rank, *(scale.get for scale in _RANKS)]
+    for ranks in (list(map(ranking, words)) for ranking in rankings):
+        if None not in ranks and len(set(ranks)) == len(ranks):
+            return [value for _, value in sorted(zip(ranks, values, strict=True))]
+    return None
