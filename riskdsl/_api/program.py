@@ -20,7 +20,7 @@ from riskdsl._fitting.fit import fit, watch_for
 from riskdsl._ir.plan import Plan
 from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
-from riskdsl.results import CrossValidation, Lowering, Study, Sweep, Validation
+from riskdsl.results import CrossValidation, Lowering, Study, Sweep, Validation, Worth
 
 _FORMS = {".lp": "milp", ".mps": "milp", ".nl": "minlp"}
 
@@ -235,6 +235,30 @@ class Program:
         if found := result.get("frontier"):
             found["sentence"] = frontier_sentence(found, is_card=prepared.spec.kind.is_card)
         return cast(Sweep, {"kind": prepared.spec.kind.value, "parameter": name} | result)
+
+    def worth(
+        self, *, solver: str | None = None, time_limit: float | None = None, threads: int | None = None,
+        seed: int | None = None, progress: ProgressCallback | None = None,
+    ) -> Worth:  # fmt: skip
+        """The best card with each feature and the best without it, as `riskdsl worth --json`.
+
+        The time limit is for each fit. Raises `NoModelError` as `fit` does.
+        """
+        from riskdsl._fitting.reference import aimed_at_reference
+        from riskdsl._studies.worth import worth
+
+        prepared, lowered = self._compiled.prepared, self._compiled.lowered
+        with self._source.located():
+            if not isinstance(lowered, LoweredCard):
+                what = "a gam proves nothing" if isinstance(lowered, Plan) else "a published card is not fitted"
+                hint = "`fit` lists each shape's importance" if isinstance(lowered, Plan) else None
+                raise mistake("wrong-kind", f"{what}, so it has no best card to compare with", prepared.spec.header, hint)
+            for promise in prepared.spec.promises:
+                message = "only one card can be certified, since trying several would spoil the test"
+                raise mistake("conflicting-settings", message, promise.span, "drop `with confidence`")
+            request = self._request(solver, time_limit, threads, seed, progress)
+            found = worth(prepared, aimed_at_reference(prepared, lowered, Watch())[0], request)
+        return cast(Worth, {"kind": prepared.spec.kind.value, "name": self.name} | found)
 
     def _request(
         self,

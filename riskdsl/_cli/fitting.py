@@ -1,8 +1,8 @@
 """Commands that compile or fit a model."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,16 @@ def _fit_until_interrupted(program: "riskdsl.Program", **settings: Any) -> "risk
         if interrupt.fit is None:
             raise (interrupt.__cause__ or interrupt) from None
         return interrupt.fit
+
+
+@contextmanager
+def _saying_why_none(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except riskdsl.NoModelError as error:
+        if as_json:
+            print_json(error.result)
+        raise
 
 
 def _require_suffix(output: Path | None, *suffixes: str) -> None:
@@ -101,13 +111,8 @@ def fit(
 ) -> None:
     """Fit a model, verify it and print it. Ctrl-C keeps the best card so far."""
     program, text = _program(model, data, constants, output), model_text(model)
-    try:
-        with progress_line() as progress:
-            fitted = _fit_until_interrupted(program, progress=progress, **effort)
-    except riskdsl.NoModelError as error:
-        if as_json:
-            print_json(error.result)
-        raise
+    with _saying_why_none(as_json), progress_line() as progress:
+        fitted = _fit_until_interrupted(program, progress=progress, **effort)
     tell(fitted.diagnostics, text, str(model))
     try:
         if output:
@@ -194,7 +199,7 @@ def study(
         refuse_overwriting(written, model, data, _stated_data(model), settings["test"])
     reading = options.read_options({name: settings.pop(name) for name in options.READING})
     program = _program(model, data, constants)
-    with progress_line() as progress:
+    with _saying_why_none(as_json), progress_line() as progress:
         result = program.study(**settings, **reading, to=output, progress=progress)
     warnings = (riskdsl.Diagnostic(**each) for each in result["warnings"])  # type: ignore[arg-type]
     tell((each for each in warnings if each not in program.diagnostics), model_text(model), str(model))
@@ -250,6 +255,20 @@ def sweep(
 
 
 @click.command()
+@options.model
+@options.effort
+@options.as_json
+def worth(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:
+    """Find the best card with each feature, and the best without it."""
+    from riskdsl._report import worth_text
+
+    program = _program(model, data, constants)
+    with _saying_why_none(as_json), progress_line() as progress:
+        result = program.worth(**settings, progress=progress)
+    print_json(result) if as_json else click.echo(worth_text.worth(result))
+
+
+@click.command()
 @options.as_json
 def solvers(as_json: bool) -> None:
     """List the solvers, and how to install those that are absent."""
@@ -274,4 +293,4 @@ def solvers(as_json: bool) -> None:
     )
 
 
-COMMANDS = (compile_, fit, cv, validate, study, sweep, solvers)
+COMMANDS = (compile_, fit, cv, validate, study, sweep, worth, solvers)

@@ -174,13 +174,13 @@ class FeatureWorth(_Objectives):
 
 
 class Worth(TypedDict):
-    """A card is as good as the `best` if its objective is `within` this share of it."""
+    """A card is as good as the `best` if its objective is within the `margin` of it."""
 
     kind: str
     name: str
     status: str
     best: float
     bound: float | None
-    within: float
+    margin: float
     terms: list[_Chosen]
     features: dict[str, FeatureWorth]
