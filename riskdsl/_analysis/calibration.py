@@ -1,7 +1,7 @@
 """The smooth calibration curve: the outcome's regression on a restricted cubic spline of the linear predictor."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from riskdsl._analysis import metrics
 from riskdsl._analysis.metrics import Scored
 from riskdsl._analysis.regression import Regression
 from riskdsl._families import Family
+from riskdsl._families.binomial import Binomial
 from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._scoring import predict
@@ -52,8 +53,11 @@ class Curve:
             return None
         if not np.ptp(rows.linear) or (rows.outcomes.time is None and not np.ptp(rows.outcomes.y)):
             return None
+        outcomes = replace(rows.outcomes, grade=None)
+        if rows.outcomes.grade is not None:  # the worst grade's curve must not lean on the odds being proportional
+            family = Binomial()
         knots = np.unique(quantiles(rows.linear, rows.outcomes.weight, _KNOTS))
-        return Curve(knots, Regression.of(family, rows.outcomes, _spline(rows.linear, knots)))
+        return Curve(knots, Regression.of(family, outcomes, _spline(rows.linear, knots)))
 
     def at(self, linear: Floats) -> Floats:
         fit = self.regression

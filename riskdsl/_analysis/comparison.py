@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from riskdsl._analysis import metrics
@@ -32,11 +33,11 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
         raise mistake("type", f"`{text}` gives no numbers to compare with")
     ours = trial.score if model.is_classifier else predict.expected(model, trial.score) * np.exp(outcomes.offset)
     theirs, ours, weight = (each[known] for each in (values.numbers, ours, trial.evidence.counts))
-    name, outcomes = "c_index" if model.horizons else "auc" if model.is_classifier else "rmse", outcomes.take(known)
+    name, outcomes = "c_index" if model.risk_columns else "auc" if model.is_classifier else "rmse", outcomes.take(known)
 
     def judge(score: Floats, part: Outcomes) -> Callable[[Floats], float | None]:
         y = part.y
-        if model.horizons:
+        if model.risk_columns:
             level = np.unique(score, return_inverse=True)[1]
             return lambda weights: concordance(part.weighted(weights), level)
         if model.is_classifier:
@@ -88,6 +89,8 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
     model, outcomes = trial.model, trial.evidence.outcomes.weighted(trial.evidence.counts)
     if _subject(model) != _subject(other):
         raise mistake("wrong-kind", f"`{other.name}` predicts {_subject(other)}, and `{model.name}` {_subject(model)}")
+    if model.horizons:  # so that both slopes treat ties and competing events alike
+        other = msgspec.structs.replace(other, family=model.family)
     rows = TableRows(trial.resolver.table.take(trial.picked), other.columns)
     rows.require(other.needed_columns)
     scores = (trial.score, predict.scores(other, rows))
@@ -105,7 +108,7 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
 
     everything = np.arange(len(outcomes))
     found = judge(other, scores[1], everything)(outcomes.weight)
-    if (ranking := found["c_index" if model.horizons else "auc"]) is not None and ranking < _CHANCE:
+    if (ranking := found["c_index" if model.risk_columns else "auc"]) is not None and ranking < _CHANCE:
         message = f"`{other.name}` runs the other way: its higher risks go with fewer events here"
         hint = f"it predicts `{other.outcome}`, and is judged by `{model.outcome}`"
         trial.resolver.findings.warn("reversed-score", message, hint=hint)
@@ -125,6 +128,8 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
 
 
 def _subject(model: Model) -> str:
+    if model.grades:
+        return f"the grades {', '.join(each.name for each in model.grades)}"
     by_when = f" by {model.horizons[-1].time:g}" if model.horizons else ""
     return f"{'the event' if model.is_classifier else 'an amount'}{by_when}" + " for an exposure" * bool(model.exposure)
 

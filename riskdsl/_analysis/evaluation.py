@@ -11,6 +11,7 @@ import numpy as np
 
 from riskdsl._analysis import exact, metrics
 from riskdsl._analysis.cutoffs import cutoffs
+from riskdsl._analysis.grades import at_each_grade
 from riskdsl._analysis.metrics import Scored
 from riskdsl._bind import sample
 from riskdsl._bind.resolve import Resolver
@@ -223,11 +224,24 @@ def _calibration(trial: Trial) -> list[dict[str, Any]]:
     return bins if model.family else [each | {"predicted": None} for each in bins]
 
 
-def _by_horizon(trial: Trial, figures: Callable[[Trial], dict[str, Any]]) -> dict[str, Any]:
-    """The figures at the last horizon, and under `horizons` those at each."""
-    found = [figures(replace(trial, model=each)) for each in metrics.at_each_horizon(trial.model)]
-    horizons = [{"time": each.time, **at} for each, at in zip(trial.model.horizons, found, strict=False)]
-    return found[-1] | ({"horizons": horizons} if horizons else {})
+def _by_risk(trial: Trial, figures: Callable[[Trial], dict[str, Any]]) -> dict[str, Any]:
+    """The figures of the model's `risk`, and those at each of its `horizons`, or of each of its `grades` or worse."""
+    model, evidence = trial.model, trial.evidence
+    *earlier, own = (figures(replace(trial, model=each)) for each in metrics.at_each_horizon(model))
+    if model.horizons:
+        of_all_times = sizes(model, evidence.outcomes)
+        found = ({key: value for key, value in at.items() if key not in of_all_times} for at in (*earlier, own))
+        return own | {"horizons": [{"time": each.time} | at for each, at in zip(model.horizons, found, strict=True)]}
+    if not model.grades:
+        return own
+    milder = (
+        figures(replace(trial, model=yes_or_no, evidence=replace(evidence, outcomes=outcomes)))
+        for yes_or_no, outcomes in list(at_each_grade(model, evidence.outcomes))[:-1]
+    )
+    worst = own | {key: own[key] | {"c_index": None} for key in ("metrics", "intervals")}
+    return own | {
+        "grades": [{"grade": each.name} | at for each, at in zip(model.grades, (*milder, worst), strict=True)]
+    }
 
 
 def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> dict[str, Any]:
@@ -244,33 +258,30 @@ def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = 
 
     result: dict[str, Any] = {
         "data": trial.resolver.table.label,
-        **sizes(trial.model, evidence.outcomes),
-        **_by_horizon(trial, figures),
+        **_by_risk(trial, figures),
         "constraints": _with_intervals(trial),
     }
     if by is not None:
         result["groups"] = [
-            {
-                "group": name,
-                **sizes(trial.model, evidence.outcomes.take(rows)),
-                **_by_horizon(trial, partial(_measured, rows=rows)),
-            }
-            for name, rows in members.items()
+            {"group": name, **_by_risk(trial, partial(_measured, rows=rows))} for name, rows in members.items()
         ]
     return result
 
 
 def sizes(model: Model, outcomes: Outcomes) -> dict[str, Any]:
+    """Of a graded outcome, the events are the worst grade's."""
     return {
         "rows": len(outcomes),
         "weight": float(outcomes.weight.sum()),
         "events": float(outcomes.weight @ outcomes.y) if model.is_classifier else None,
-    }
+    } | ({} if outcomes.competing is None else {"competing_events": float(outcomes.weight @ outcomes.competing)})
 
 
 def _measured(trial: Trial, rows: Mask) -> dict[str, Any]:
+    outcomes = trial.evidence.outcomes.take(rows)
     return {
+        **sizes(trial.model, outcomes),
         "metrics": metrics.measure(trial.scored(rows)),
-        "intervals": metrics.intervals(trial.model, trial.score[rows], trial.evidence.outcomes.take(rows)),
+        "intervals": metrics.intervals(trial.model, trial.score[rows], outcomes),
         **_by_band(trial, rows),
     }

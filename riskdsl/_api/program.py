@@ -252,7 +252,9 @@ class Program:
             if not isinstance(lowered, LoweredCard):
                 what = "a gam proves nothing" if isinstance(lowered, Plan) else "a published card is not fitted"
                 hint = "`fit` lists each shape's importance" if isinstance(lowered, Plan) else None
-                raise mistake("wrong-kind", f"{what}, so it has no best card to compare with", prepared.spec.header, hint)
+                raise mistake(
+                    "wrong-kind", f"{what}, so it has no best card to compare with", prepared.spec.header, hint
+                )
             for promise in prepared.spec.promises:
                 message = "only one card can be certified, since trying several would spoil the test"
                 raise mistake("conflicting-settings", message, promise.span, "drop `with confidence`")

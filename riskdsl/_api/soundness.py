@@ -11,6 +11,7 @@ from riskdsl._diagnostics import Findings
 from riskdsl._ir import limits
 from riskdsl._ir.expr import COMPARISONS
 from riskdsl._ir.model import Axis, Feature, Model, Result, Shape, Term
+from riskdsl._ir.spec import Spec
 from riskdsl._ir.types import type_of
 from riskdsl._report import model_text
 from riskdsl._scoring import predict
@@ -33,7 +34,7 @@ def _require(is_sound: object, part: str) -> None:
 def require_whole(model: Model) -> None:
     """Raises if the model could not be scored, printed, reported on or exported."""
     findings = Findings()
-    check_model(model.source, findings, model.overrides, needs_outcome=False)
+    spec = check_model(model.source, findings, model.overrides, needs_outcome=False)
     _require(not findings.failed, "`source`")
     _require(0 < model.scale < limits.MAGNITUDE and abs(model.intercept) < limits.MAGNITUDE, "`scale` or `intercept`")
     _require(model.link == (model.family.link if model.family else None), "`link`")
@@ -58,6 +59,7 @@ def require_whole(model: Model) -> None:
     )
     _require(bool(model.horizons) == (model.link == "cloglog") == (model.time is not None), "`horizons`")
     _require(all(abs(each.intercept) < limits.MAGNITUDE for each in model.horizons), "`horizons`")
+    _require_endings(model, spec)
     _require(not model.exposure or model.link == "log", "`exposure`")
     listed = [each.score for each in model.risks]
     _require(listed == sorted(set(listed)) and all(0 <= each.risk <= 1 for each in model.risks), "`risks`")
@@ -78,6 +80,18 @@ def require_whole(model: Model) -> None:
     predict.outputs(model, predict.scores(model, row))
     predict.notes(model, row)
     model_text.describe(model)
+
+
+def _require_endings(model: Model, spec: Spec) -> None:
+    """New rows' grades and competing events are read as the source states, so the model must be of that source."""
+    family = model.family and model.family.name
+    _require(bool(model.grades) == (family == "ordinal"), "`grades`")
+    _require([each.level for each in model.grades] == list(spec.grades.values[1:] if spec.grades else ()), "`grades`")
+    intercepts = [each.intercept for each in model.grades]
+    _require(all(abs(each) < limits.MAGNITUDE for each in intercepts), "`grades`")
+    _require(intercepts == sorted(intercepts, reverse=True) and intercepts[-1:] in ([], [model.intercept]), "`grades`")
+    _require((model.competing is None) == (spec.competing is None), "`competing`")
+    _require(family in ("fine_gray", "grouped_time") if spec.competing else family != "fine_gray", "`family`")
 
 
 def _require_expressions(model: Model) -> None:

@@ -7,10 +7,16 @@ from riskdsl._diagnostics import counted, listing
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model_kind import Kind
 from riskdsl._report.layout import Grid, aligned, metric, number, paragraphs, span
-from riskdsl._report.results_text import BRIEF, Result, given, one_answer, shown_metrics
+from riskdsl._report.results_text import BRIEF, Result, events, given, one_answer, shown_metrics, side_by_side
 
 _MOST_CARDS = 5
 _MOST_GROUPS = 4
+
+
+def _of_grades(metrics: Result) -> str:
+    """Under `time` there is a C-index too, but no log loss."""
+    is_graded = metrics["c_index"] is not None and metrics["log_loss"] is not None
+    return "The C-index is over all grades. The other figures speak of the worst grade." * is_graded
 
 
 def _overfitting(metrics: Result) -> str:
@@ -91,6 +97,7 @@ def cross_validation(result: Result) -> str:
         f"{len(folds)}-fold cross-validation, on the test folds",
         "\n".join([*failures, "So no means are given."]) if failures else aligned(_mean_rows(result), "<>"),
         "" if failures else "The mean counts each fold by its rows. Pooled figures judge all test rows as one table.",
+        _of_grades(result["metrics"]),
         "" if failures else _overfitting(result["metrics"]),
         cost_of_simplicity(**result["reference"]) if "reference" in result else "",
         aligned(by_fold, f"><>{'>' * len(names)}<"),
@@ -141,6 +148,7 @@ def validation(result: Result) -> str:
         f"The whole fit, repeated on {counted(count, 'resample')}"
         + f"; {result['failed']} gave no model, and are left out" * bool(result["failed"]),
         aligned([["", "apparent", "optimism", "corrected"], *rows], "<>"),
+        _of_grades({name: each["apparent"] for name, each in found.items()}),
         aligned([["term", "chosen"], *([each["name"], percent(each["share"])] for each in result["terms"])], "<>"),
         f"{counted(len(result['cards']), 'different card')}. The most often chosen:\n{aligned(cards, '><')}"
         if cards
@@ -152,16 +160,10 @@ def validation(result: Result) -> str:
 def study(result: Result) -> str:
     """The page has the rest."""
     titles = {"apparent": "apparent", "corrected": "corrected", "test": "on the test rows"}
-    parts = {title: result[key] for key, title in titles.items() if key in result}
-    rows = [["", *(cell for title in parts for cell in (title, "95% interval"))]]
-    for name in shown_metrics(result["apparent"]["metrics"]):
-        pairs = ((metric(name, each["metrics"][name]), span(name, each["intervals"][name])) for each in parts.values())
-        rows.append([NAMES[name], *(cell for pair in pairs for cell in pair)])
-    sizes = (
-        f"{counted(each['rows'], f'{name} row')}"
-        + ("" if each["events"] is None else f" with {counted(each['events'], 'event')}")
-        for name, each in result["samples"].items()
-    )
+    rows = side_by_side({title: result[key] for key, title in titles.items() if key in result})
+    sizes = (counted(each["rows"], f"{name} row") + events(each) for name, each in result["samples"].items())
     return paragraphs(
-        f"{result['kind']} {result['name']}, {result['fit']['status']}: {', and '.join(sizes)}", aligned(rows, "<>")
+        "\n".join([f"{result['kind']} {result['name']}: {result['fit']['status']}", *sizes]),
+        aligned(rows, "<>"),
+        _of_grades(result["apparent"]["metrics"]),
     )

@@ -40,15 +40,22 @@ def metric_rows(metrics: Result, ends: Result, headings: list[str]) -> Grid:
     ]
 
 
-def horizon_rows(result: Result) -> Grid:
-    """Each metric with its interval, at each horizon."""
-    horizons = result["horizons"]
-    names = [name for name in NAMES if any(name in shown_metrics(each["metrics"]) for each in horizons)]
-    rows = [["", *(cell for each in horizons for cell in (f"by {each['time']:g}", "95% interval"))]]
+def side_by_side(parts: Mapping[str, Result]) -> Grid:
+    """Each metric with its interval, under each of these headings."""
+    names = [name for name in NAMES if any(name in shown_metrics(each["metrics"]) for each in parts.values())]
+    rows = [["", *(cell for heading in parts for cell in (heading, "95% interval"))]]
     for name in names:
-        pairs = ((metric(name, each["metrics"][name]), span(name, each["intervals"][name])) for each in horizons)
+        pairs = ((metric(name, each["metrics"][name]), span(name, each["intervals"][name])) for each in parts.values())
         rows.append([NAMES[name], *(cell for pair in pairs for cell in pair)])
     return rows
+
+
+def events(sizes: Result) -> str:
+    """What follows a count of rows."""
+    if sizes["events"] is None or "grades" in sizes:
+        return ""
+    competing = f" and {counted(sizes['competing_events'], 'competing event')}" if "competing_events" in sizes else ""
+    return f", with {counted(sizes['events'], 'event')}{competing}"
 
 
 def calibration_rows(model: Model, bins: Sequence[Result]) -> Grid:
@@ -194,19 +201,35 @@ def _tables(model: Model, result: Result) -> list[str]:
 
 
 def _by_horizon(model: Model, result: Result) -> list[str]:
-    parts = [aligned(horizon_rows(result), "<>")]
+    times = [wording.duration(model, each["time"]) for each in result["horizons"]]
+    parts = [
+        aligned(side_by_side({f"by {time}": at for time, at in zip(times, result["horizons"], strict=True)}), "<>")
+    ]
     for place, at in enumerate(result["horizons"]):
         groups = [{**each, **each["horizons"][place]} for each in result.get("groups", ())]
-        parts += [f"By {at['time']:g}:", *_tables(model, at | ({"groups": groups} if groups else {}))]
+        parts += [f"By {times[place]}:", *_tables(model, at | ({"groups": groups} if groups else {}))]
     return parts
 
 
+def _by_grade(model: Model, result: Result) -> list[str]:
+    """The decision speaks of the worst grade, so the others get only their calibration."""
+    concordance = metric("c_index", result["metrics"]["c_index"]), span("c_index", result["intervals"]["c_index"])
+    parts = ["The C-index over all grades is {} (95% interval {}).".format(*concordance)]
+    worst = result["grades"][-1]
+    grades = {each["grade"] + " or worse" * (each is not worst): each for each in result["grades"]}
+    parts.append(aligned(side_by_side(grades), "<>"))
+    for heading, at in grades.items():
+        parts.append(f"Grade {heading}, in {counted(at['events'], 'row')}:")
+        if at is not worst:
+            parts.append(aligned(calibration_rows(model, at["calibration"]), ">"))
+    return [*parts, *_tables(model, result)]
+
+
 def evaluation(model: Model, result: Result) -> str:
-    parts = [
-        f"{wording.title(model)}\nOn {counted(result['rows'], 'row')} of {result['data']}"
-        + ("" if result["events"] is None else f", with {counted(result['events'], 'event')}"),
-    ]
-    if len(result.get("horizons", ())) > 1:
+    parts = [f"{wording.title(model)}\nOn {counted(result['rows'], 'row')} of {result['data']}{events(result)}"]
+    if "grades" in result:
+        parts += _by_grade(model, result)
+    elif len(result.get("horizons", ())) > 1:
         parts += _by_horizon(model, result)
     else:
         overall = metric_rows(result["metrics"], result["intervals"], ["", "value", "95% interval"])

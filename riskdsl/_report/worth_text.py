@@ -51,9 +51,10 @@ def worth(result: Result) -> str:
         _table(heading, {name: each for name, each in result["features"].items() if each["on_card"] == is_on})
         for heading, is_on in (("on the card", True), ("not on it", False))
     )
+    margin = number(result["margin"], 2)
     reading = (
         "Each figure is the best objective on the training rows, and is proved unless it has a bound. "
-        f"A feature is needed if every card without it is worse than the best by more than {number(result['margin'], 2)}."
+        f"A feature is needed if every card without it is worse than the best by more than {margin}."
     )
     return paragraphs(
         f"{result['kind']} {result['name']}: the best objective is {_objective(result['best'], result)}",

@@ -63,7 +63,8 @@ def baselines(prepared: Prepared, test: Evidence, model: Model) -> dict[str, Met
         random_state=prepared.spec.seed,
     )
 
-    plain = FamilyPlan("binomial" if model.is_classifier else "gaussian")
+    # They learn the worst of any grades as a yes or no, and have a C-index over all.
+    plain = FamilyPlan("ordinal" if model.grades else "binomial" if model.is_classifier else "gaussian")
     cut = Decision.of(prepared.spec).logit if model.is_classifier else None
     stand_in = msgspec.structs.replace(model, kind=Kind.GAM, family=plain, intercept=0.0, scale=1.0, cut=cut)
 

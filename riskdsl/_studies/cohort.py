@@ -17,7 +17,7 @@ from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.expr import Scalar, spell_number
 from riskdsl._ir.model import Feature
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import Located
+from riskdsl._ir.spec import Located, Spec
 from riskdsl._ir.values import Values
 from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.evaluate import TableRows
@@ -51,10 +51,28 @@ def _left_out(trial: Trial) -> Iterator[dict[str, Any]]:
 
 
 def _median_follow_up(outcomes: Outcomes) -> float | None:
-    """By reverse Kaplan-Meier, in which leaving is the event."""
+    """By reverse Kaplan-Meier, in which leaving is the event, and any other ending is not."""
     times = outcomes.follow_up.times
-    has_left = kaplan_meier(Outcomes(1 - outcomes.y, outcomes.weight, outcomes.time), times).round(12) >= 0.5
+    has_left = (
+        kaplan_meier(Outcomes(outcomes.censored.astype(np.float64), outcomes.weight, outcomes.time), times).round(12)
+        >= 0.5
+    )
     return float(times[has_left.argmax()]) if has_left.any() else None
+
+
+def grade_names(spec: Spec) -> list[str]:
+    levels = spec.grades.values if spec.grades else ()
+    return [each if isinstance(each, str) else spell_number(each) for each in levels]
+
+
+def _by_outcome(trial: Trial) -> dict[str, Mask]:
+    outcomes = trial.evidence.outcomes
+    if names := grade_names(trial.resolver.spec):
+        return {f"grade {name}": outcomes.severity == place for place, name in enumerate(names)}
+    if not trial.model.is_classifier:
+        return {}
+    found = {"no event": outcomes.censored, "event": outcomes.positive}
+    return found if outcomes.competing is None else found | {"competing event": outcomes.competing}
 
 
 def sample(trial: Trial) -> dict[str, Any]:
@@ -66,6 +84,8 @@ def sample(trial: Trial) -> dict[str, Any]:
         "left_out": list(_left_out(trial)),
     }
     found |= sizes(trial.model, outcomes)
+    if names := grade_names(trial.resolver.spec):
+        found["grades"] = {name: float(outcomes.weight @ (outcomes.grade == place)) for place, name in enumerate(names)}
     if outcomes.cluster is not None:
         found["clusters"] = int(outcomes.cluster.max()) + 1
     if outcomes.exposure is not None:
@@ -118,9 +138,7 @@ def _summary(
 def variables(prepared: Prepared, training: Trial, test: Trial | None) -> dict[str, Any]:
     """Every candidate feature. The test table need not have those that the model does not use."""
     evidence, used = training.evidence, {each.name for each in training.model.features}
-    parts = {"all": evidence.where(None)}
-    if training.model.is_classifier:
-        parts |= {"no event": ~evidence.positive, "event": evidence.positive}
+    parts = {"all": evidence.where(None)} | _by_outcome(training)
     columns, rows = {name: float(evidence.weight @ part) for name, part in parts.items()}, []
     if test:
         columns["test"] = float(test.evidence.weight.sum())

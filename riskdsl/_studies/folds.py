@@ -15,6 +15,7 @@ from riskdsl._diagnostics import Findings, mistake
 from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import Spec
+from riskdsl._studies.cohort import grade_names
 from riskdsl._studies.jobs import Job, with_horizons
 from riskdsl._studies.pooling import HeldOut
 
@@ -117,9 +118,10 @@ def out_of_fold_csv(prepared: Prepared, results: list[dict[str, Any]], keep: Seq
         if held_out:
             outcomes, table = held_out.outcomes, prepared.table.take(held_out.rows)
             own = {"row": held_out.rows + 1, "fold": np.full(len(outcomes), fold), "outcome": outcomes.y}
-            own |= {
-                name: getattr(outcomes, name) for name in ("time", "exposure", "weight") if getattr(prepared.spec, name)
-            }
+            if outcomes.grade is not None:
+                own["outcome"] = np.array(grade_names(prepared.spec), dtype=object)[outcomes.grade]
+            stated = (name for name in ("time", "competing", "exposure", "weight") if getattr(prepared.spec, name))
+            own |= {name: getattr(outcomes, name).astype(np.float64) for name in stated}
             for name in own.keys() & set(keep):
                 raise mistake("bad-value", f"`{name}` cannot be kept, since the output has its own")
             (said,) = predictions.predictions(held_out.models[0], [table], keep, 0, Findings())

@@ -46,14 +46,24 @@ def _parameters(prepared: Prepared, model: Model) -> int:
     return sum(_of_feature(each.feature) for each in prepared.learned) + _PARAMETERS_OF_A_SHAPE * pairs
 
 
-def for_risks(parameters: int, r_squared: float, outcomes: Outcomes, horizon: float | None) -> dict[str, float]:
-    """The third criterion gives the overall risk to within 5 points. Under `time`, the hazard is taken as constant."""
-    rate = outcomes.mean(outcomes.y)
+def _without_predictors(outcomes: Outcomes, horizon: float | None) -> tuple[float, float]:
+    """For one row, the log likelihood, and the variance of the overall risk that is hardest to tell.
+
+    Under `time` the hazard is taken as constant, and a row with a competing event as at risk up to the horizon.
+    """
     if outcomes.time is None or horizon is None:
-        log_likelihood, variance = rate * math.log(rate) + (1 - rate) * math.log(1 - rate), rate * (1 - rate)
-    else:
-        hazard = rate * horizon / outcomes.mean(outcomes.time)
-        log_likelihood, variance = rate * math.log(rate) - rate, (hazard * math.exp(-hazard)) ** 2 / rate
+        shares = np.bincount(outcomes.severity.astype(np.int64), outcomes.weight) / outcomes.weight.sum()
+        shares = shares[shares > 0]
+        return float(shares @ np.log(shares)), float((shares.cumsum() * (1 - shares.cumsum())).max())
+    time = outcomes.time if outcomes.competing is None else np.maximum(outcomes.time, horizon * outcomes.competing)
+    rate = outcomes.mean(outcomes.y)
+    hazard = rate * horizon / outcomes.mean(time)
+    return rate * math.log(rate) - rate, (hazard * math.exp(-hazard)) ** 2 / rate
+
+
+def for_risks(parameters: int, r_squared: float, outcomes: Outcomes, horizon: float | None) -> dict[str, float]:
+    """The third criterion gives the overall risk to within 5 points."""
+    log_likelihood, variance = _without_predictors(outcomes, horizon)
 
     def rows_for(shrinkage: float) -> float:
         if not 0 < r_squared < shrinkage:

@@ -147,7 +147,8 @@ def _description(prepared: Prepared, training: Trial, test: Trial | None) -> dic
     model = training.model
     found = {"variables": cohort.variables(prepared, training, test), "features": effects.strengths(training)}
     if model.kind.is_card:
-        found |= {"ratio_name": "hazard ratio" if model.horizons else "odds ratio", "lines": effects.lines(training)}
+        ratio = "subdistribution hazard" if model.competing else "hazard" if model.horizons else "odds"
+        found |= {"ratio_name": f"{ratio} ratio", "lines": effects.lines(training)}
     return found
 
 

@@ -122,6 +122,7 @@ class _Fits:
         """The statements are for verification. A row about one term alone takes it out of the search."""
         prepared, problem, offer = self._prepared, self._lowered.problem, self._lowered.expansion.offer
         span, statements, rows = prepared.spec.header, list(prepared.constraints), list(problem.primitives)
+        assert span
         for name in (Name(each, span) for each in sorted(among.having)):
             statements.append(use := Use(span, f"use {name.value}", (name,), ()))
             rows.append(LinearRow(use, -1, used=dict.fromkeys(offer.indices([name]), -1.0)))

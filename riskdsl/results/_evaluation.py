@@ -45,10 +45,9 @@ class Cutoff(TypedDict):
     negative_ratio: NotRequired[float | None]
 
 
-class _AtHorizon(TypedDict):
+class _OfOneRisk(TypedDict):
     """A group has no `calibration`, `cutoffs` or `net_benefit`."""
 
-    time: float
     metrics: Metrics
     intervals: _Intervals
     bands: NotRequired[list[BandRate]]
@@ -57,15 +56,30 @@ class _AtHorizon(TypedDict):
     net_benefit: NotRequired[list[dict[str, float | None]]]
 
 
-class GroupMetrics(TypedDict):
-    group: str
+class _Sizes(TypedDict):
     rows: int
     weight: float
-    events: float | None
+    events: float | None  # of a graded outcome, the worst grade's
+    competing_events: NotRequired[float]
+
+
+class _AtHorizon(_OfOneRisk):
+    time: float
+
+
+class _AtGrade(_Sizes, _OfOneRisk):
+    """This grade or a worse one, as a yes or no. The decision and the bands stay at their scores."""
+
+    grade: str
+
+
+class GroupMetrics(_Sizes):
+    group: str
     metrics: Metrics
     intervals: _Intervals
     bands: NotRequired[list[BandRate]]
     horizons: NotRequired[list[_AtHorizon]]
+    grades: NotRequired[list[_AtGrade]]
 
 
 class _SwapSet(TypedDict):
@@ -120,20 +134,18 @@ class _Warning(TypedDict):
     hint: str | None
 
 
-class Evaluation(TypedDict):
+class Evaluation(_Sizes):
     data: str
-    rows: int
-    weight: float
     metrics: Metrics
     intervals: _Intervals
     calibration: list[CalibrationBin]
     constraints: list[ConstraintResult]
     bands: NotRequired[list[BandRate]]
     groups: NotRequired[list[GroupMetrics]]
-    events: float | None
     cutoffs: list[Cutoff]  # from the lowest risk; a model of an amount has none
     net_benefit: list[dict[str, float | None]]  # each with `threshold`, `model` and `treat_all`
     horizons: NotRequired[list[_AtHorizon]]  # the figures above are the last one's
+    grades: NotRequired[list[_AtGrade]]  # the figures above are the worst one's, but for the C-index
     against: NotRequired[Against]
     diagnostics: list[_Warning]
 

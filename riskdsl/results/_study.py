@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from riskdsl.results._evaluation import Cutoff, Drift, Evaluation, GroupMetrics, _Intervals, _Warning
+from riskdsl.results._evaluation import Cutoff, Drift, Evaluation, GroupMetrics, _Intervals, _Sizes, _Warning
 from riskdsl.results._fit import FitResult, Metrics
 from riskdsl.results._refits import CrossValidation, Validation
 
@@ -28,14 +28,12 @@ class LeftOut(TypedDict):
     rows: int
 
 
-class Sample(TypedDict):
+class Sample(_Sizes):
     file: str
     sha256: str
     rows_in_file: int
     left_out: list[LeftOut]
-    rows: int
-    weight: float
-    events: float | None
+    grades: NotRequired[dict[str, float]]  # the weight of each, from the best
     clusters: NotRequired[int]
     exposure: NotRequired[float]  # the total
     follow_up: NotRequired[dict[str, float | None]]  # `total`, and the `median` by reverse Kaplan-Meier
@@ -60,7 +58,10 @@ class Variable(TypedDict):
 
 
 class Variables(TypedDict):
-    """`columns` weighs `all` training rows, those with `no event` and with an `event`, and the `test` rows."""
+    """`columns` weighs `all` training rows, those with each outcome, and the `test` rows.
+
+    The outcomes are `no event`, `event` and `competing event`, or for grades such as `grade II`.
+    """
 
     columns: dict[str, float]
     rows: list[Variable]
@@ -170,7 +171,7 @@ class Study(TypedDict):
     samples: dict[str, Sample]  # `training`, and `test`
     variables: Variables
     sample_size: NotRequired[SampleSize]
-    ratio_name: NotRequired[Literal["odds ratio", "hazard ratio"]]
+    ratio_name: NotRequired[Literal["odds ratio", "hazard ratio", "subdistribution hazard ratio"]]
     lines: NotRequired[list[Line]]
     features: list[FeatureStrength]
     apparent: Evaluation
