@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 LEVELS = ["I", "II", "III"]
+_BINS = ["x < 1", "x >= 1 and x < 2", "2 <= x and x < 3", "x >= 3"]
 
 
 @dataclass
@@ -41,7 +42,28 @@ def _runs(points, share):
     ]
 
 
-def random_bin_case(seed):
+def _with_a_stated_line(conditions, domains, told, lines, pick):
+    """Every table of points, where one line is pinned or bounded, perhaps outside the general range."""
+    place, (low, high) = pick(*range(len(conditions))), pick((0, 0), (3, 3), (-1, -1), (-3, -2), (0, 1))
+    lines.append(f"points {low}..{high} for {conditions[place]}")
+    domains[place] = [told * each for each in range(low, high + 1)]
+    return list(itertools.product(*domains))
+
+
+def _edited_stage(values, told, lines, pick):
+    """In groups, or as steps of which one level's sum is bounded."""
+    if pick(True, False):
+        lines.append('feature stage: groups(("I", "III"), "II")')
+        tables = _with_a_stated_line(['stage in ("III", "I")', 'stage == "II"'], [values] * 2, told, lines, pick)
+        return [np.array([*each, each[0]]) for each in tables]
+    level, (low, high) = pick(1, 2), pick((0, 0), (1, 1), (-1, 0), (2, 4))
+    lines += ['feature stage: ordered("I", "II", "III")', f'points {low}..{high} for stage == "{LEVELS[level]}"']
+    tables = (np.cumsum([0, *steps]) for steps in itertools.product(values, repeat=2))
+    return [each for each in tables if low <= told * each[level] <= high]
+
+
+def random_bin_case(seed, edits=False):
+    """`edits` adds groups, and statements on single lines."""
     random = np.random.default_rng(seed)
 
     def pick(*choices):
@@ -72,6 +94,8 @@ def random_bin_case(seed):
     by_bin = list(itertools.product(values, repeat=4))
     if pick(True, False):
         lines.append("feature x: bins(1, 2, 3)")
+        if edits:
+            by_bin = _with_a_stated_line(_BINS, [values] * 4, told, lines, pick)
     else:
         most, least = pick((4, 0), (4, 0.2), (4, 0.3))
         lines.append(f"feature x: bins(max = {most}, least = {least})")
@@ -84,13 +108,17 @@ def random_bin_case(seed):
         for for_gap in [told * points for points in stated] or (values if gaps else [0])
         if gaps != 3 or stated or abs(for_gap - share @ each / share.sum()) <= 0.5 + 1e-9
     ]
-    lines.append('feature stage: ordered("I", "II", "III")')
-    by_level = [np.cumsum([0, *steps]) for steps in itertools.product(values, repeat=2)]
-    if pick(True, False, False):
-        fixed = random.integers(-2, 3, 3)
-        lines.append(f"points {', '.join(map(str, fixed))} across stage")
-        by_level = [told * fixed]
-    of_stage = [each[stage] for each in curved("stage", by_level)]
+    if edits:
+        by_level = _edited_stage(values, told, lines, pick)
+    else:
+        lines.append('feature stage: ordered("I", "II", "III")')
+        by_level = [np.cumsum([0, *steps]) for steps in itertools.product(values, repeat=2)]
+        if pick(True, False, False):
+            fixed = random.integers(-2, 3, 3)
+            lines.append(f"points {', '.join(map(str, fixed))} across stage")
+            by_level = [told * fixed]
+        by_level = curved("stage", by_level)
+    of_stage = [each[stage] for each in by_level]
 
     mixes = np.array([(groups[0] == g) & (groups[1] == h) for g in (0, 1) for h in (0, 1)]) * weight
     negatives = weight * (y == 0)

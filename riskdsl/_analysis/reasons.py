@@ -9,7 +9,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.expr import Expr, joined, spell
-from riskdsl._ir.model import Feature, Model, Shape, sharing
+from riskdsl._ir.model import Feature, LineLabel, Model, Shape, sharing
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import exposures
 from riskdsl._scoring.evaluate import Rows, TableRows
@@ -80,13 +80,23 @@ def told_reasons(model: Model) -> list[Reason]:
     return reasons + merged
 
 
-def names_of(feature: Feature) -> list[str]:
-    """For a value, for each code, and for a missing value. The last two are no amounts, so they are named."""
+def named_cases(feature: Feature) -> list[LineLabel]:
+    """A row's reason is the first of these that is true of it, and else the feature's label."""
     codes = (
-        f"{feature.label}: {label}" if (label := feature.label_of(code)) else f"{feature.label} = {spell(code)}"
+        LineLabel(
+            feature.has_code(code),
+            f"{feature.label}: {label}" if (label := feature.label_of(code)) else f"{feature.label} = {spell(code)}",
+        )
         for code in feature.specials
     )
-    return [feature.label, *codes, f"{feature.label} is missing"]
+    return [*feature.line_labels, *codes, LineLabel(feature.is_missing, f"{feature.label} is missing")]
+
+
+def _names(feature: Feature, rows: Rows) -> tuple[Ints, list[str]]:
+    """Each row's index into the names."""
+    cases = named_cases(feature)
+    place = np.select([rows.values(each.when).true for each in cases], list(range(len(cases))), len(cases))
+    return place, [*(each.label for each in cases), feature.label]
 
 
 def reason_columns(count: int) -> list[str]:
@@ -101,13 +111,7 @@ def ranked_reasons(model: Model, rows: Rows, count: int) -> tuple[Ints, list[str
         excess = np.sum([added[part] for part in reason.parts], axis=0) - reason.lowest
         applies = rows.values(reason.when).true if reason.when else True
         excesses.append(np.where(applies & (excess > NO_LOSS), excess, 0))
-        names = list(map(names_of, reason.features))
-        places = [
-            np.nan_to_num(rows.values(each.raw).position(each.specials) + 1, nan=len(each.specials) + 1).astype(
-                np.int64
-            )
-            for each in reason.features
-        ]
+        places, names = zip(*(_names(each, rows) for each in reason.features), strict=True)
         label_of.append(len(labels) + np.ravel_multi_index(places, list(map(len, names))))
         labels += map(JOINED.join, product(*names))
     order = np.argsort(-np.array(excesses), axis=0, kind="stable")[:count]

@@ -98,6 +98,7 @@ def _require_expressions(model: Model) -> None:
     types = {name: model.columns[name].type for name in model.needed_columns}
     exprs = [each.expr for each in model.features] + [each.expr for each in model.terms]
     exprs += [each.neutral for each in model.features if each.neutral]
+    exprs += [label.when for each in model.features for label in each.line_labels]
     exprs += filter(None, [model.exposure])
     exprs += [note.when for note in model.notes]
     for part in (part for expr in exprs for part in expr.walk()):

@@ -24,10 +24,11 @@ from riskdsl._ir import limits
 from riskdsl._ir.arrays import Array, Floats, Ints
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import Expr
+from riskdsl._ir.lines import stated_lines, stated_value_lines
 from riskdsl._ir.model import Term
 from riskdsl._ir.problem import Block, Primitive, Problem, YesBound
 from riskdsl._ir.spec import Fair, Points, PointsAcross, RateLimit, RiskLimit
-from riskdsl._ir.stated_points import has_fixed_points, stated_lines
+from riskdsl._ir.stated_points import scores_only_its_values
 from riskdsl._ir.values import Values
 from riskdsl._scoring.cases import Observed, observe, quantities
 from riskdsl._scoring.evaluate import Rows
@@ -214,14 +215,15 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
     pinned = {name.value for each in ranges if 0 not in each.values for name in each.features}
     pinned |= {name.value for each in prepared.constraints if isinstance(each, PointsAcross) for name in each.features}
     pinned |= {each.feature.name for each in prepared.learned if each.feature.cuts and each.layout == "each"}
+    pinned |= {each.feature.name for each in prepared.learned if stated_value_lines(prepared.constraints, each.feature)}
     stated = {each.feature.name: stated_lines(prepared.constraints, each.feature) for each in prepared.learned}
     offered = {
         each: [
             term
             for term in offered_terms(each, prepared.evidence)
-            if term.role == "value"
+            if term.role in ("value", "rare", "shared")
             or term.expr in stated[term.feature]
-            or not has_fixed_points(prepared.constraints, term.feature)
+            or not scores_only_its_values(prepared.spec, term.feature, bool(each.feature.groups))
         ]
         for each in sorted(prepared.learned, key=lambda each: each.feature.name)
     }

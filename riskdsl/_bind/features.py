@@ -1,6 +1,7 @@
 """Learns each feature from the training rows: its kind, levels, range and fill."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from riskdsl._bind.binning import pooled_levels
 from riskdsl._bind.identifiers import unfit_reason
+from riskdsl._bind.lines import check_stated_lines, layout_of, line_labels, value_labels
 from riskdsl._bind.preparations import Preparations, refuse_unfit_fills
 from riskdsl._bind.rare import unestimated
 from riskdsl._bind.resolve import Resolver, as_condition
@@ -17,9 +19,10 @@ from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
 from riskdsl._ir import limits
 from riskdsl._ir.expr import Expr, Scalar, column, spell, spell_name
 from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
-from riskdsl._ir.model import Feature, Layout, ValueLabel
-from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, LinePoints, Name, PointsAcross, Shaped, Spec
-from riskdsl._ir.stated_points import line_test, ruling_range, stated_lines
+from riskdsl._ir.lines import stated_lines
+from riskdsl._ir.model import Feature, Layout
+from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, Name, Points, Shaped, Spec
+from riskdsl._ir.stated_points import may_name_a_shared_line
 from riskdsl._ir.values import Values
 
 
@@ -60,6 +63,11 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
     for line in shared_lines(features) if spec.kind.is_card else ():
         span = next(each.span for each in learned if any(code.line == line.name for code in each.feature.shared))
         learned.append(Learned(line, Form("binary", span), span, is_shared_code=True))
+    offered = [*declared, *inferred, *(each.feature.name for each in learned if each.is_shared_code)]
+    for name in (name for each in spec.constraints if isinstance(each, Points) for name in each.features):
+        if may_name_a_shared_line(name.value) and name.value not in offered:
+            hint = did_you_mean(name.value, filter(may_name_a_shared_line, offered))
+            findings.error("unknown-feature", f"the columns share no `{name.value}`", name.span, hint)
     return learned
 
 
@@ -72,11 +80,7 @@ def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
     spec, table = resolver.spec, resolver.table
     if not spec.all_features:
         return {}
-    taken = [name.value for name in (*spec.all_features.excepted, *(each.name for each in spec.features))]
-    taken += [name for each in spec.observations for name in each.expr.columns()]
-    if spec.reference and spec.reference.expr and len(risks := spec.reference.expr.columns()) == 1:
-        taken += risks  # a formula in several columns is a model of them, and they stay features
-    left_out = {table.find(name) for name in taken}
+    left_out = {table.find(name) for name in spec.kept_from_all}
     spelled = {table.find(use.value): use.value for use in (*spec.feature_uses, *spec.column_uses)}
     names = [spelled.get(header, header) for header in table.columns if header not in left_out]
     unfit = {name: reason for name in names if (reason := unfit_reason(name, resolver))}
@@ -129,9 +133,9 @@ def _learn(
         if not declared.kind:
             resolver.refuse_lookalikes(expr.bare, f"write `feature {spell_name(name)}: categories` to keep them apart")
         resolver.warn_of_merged_codes(expr.bare, span)
-        levels = _levels(name, values)
+        levels = _listed_levels(name, expr, kind, values, resolver) if kind.values else _levels(name, values)
     elif kind.name == "ordered":
-        levels = _ordered_levels(name, tuple(resolver.matching(expr, each).value for each in kind.values), values)
+        levels = _listed_levels(name, expr, kind, values, resolver)
     refuse_unfit_fills(expr)
     label = name if (stated := spec.label_of(name)) is None else stated
     had_missing = bool(evidence.rows.occurring(expr.args[0] if specials else expr).missing.any())
@@ -141,57 +145,27 @@ def _learn(
     if spec.scaling and kind.name == "number" and not whole:
         message = f"a scorecard's score is whole, and `{name}` has fractions"
         raise mistake("wrong-feature-kind", message, hint="give it the kind `bins`, or `round` it")
-    feature = replace(_binned(feature, kind, evidence), value_labels=_value_labels(feature, resolver))
-    _refuse_absent_lines(feature, spec)
+    feature = _binned(feature, kind, evidence)
+    check_stated_lines(feature, kind, spec)
+    feature = replace(
+        feature,
+        value_labels=tuple(value_labels(feature, resolver)),
+        line_labels=tuple(line_labels(feature, kind, spec)),
+    )
     if feature.is_missing in stated_lines(spec.constraints, feature):
         feature = replace(feature, had_missing=True)
-    return Learned(feature, kind, span, _layout(name, kind, spec))
+    return Learned(feature, kind, span, layout_of(feature, kind, spec, evidence))
 
 
 def _binned(feature: Feature, kind: Form, evidence: Evidence) -> Feature:
     if kind.name == "bins":
         return replace(feature, cuts=tuple(map(float, kind.values)))
+    if "groups" in kind.options:
+        levels = iter(feature.levels)
+        return replace(feature, groups=tuple(tuple(islice(levels, len(each))) for each in kind.options["groups"]))
     if kind.name == "categories" and kind.options:
         return replace(feature, groups=pooled_levels(feature, kind, evidence))
     return feature
-
-
-def _refuse_absent_lines(feature: Feature, spec: Spec) -> None:
-    for statement in (each for each in spec.constraints if isinstance(each, LinePoints)):
-        for name, condition in zip(statement.features, statement.conditions, strict=True):
-            if name.value != feature.name:
-                continue
-            test = line_test(condition, feature)
-            if test == feature.is_missing and feature.unfilled != feature.raw:
-                message = f"`{name.value}` is filled, so a missing value has the points of its fill"
-                raise mistake("conflicting-settings", message, name.span, "remove this line, or the `fill`")
-            if test != feature.is_missing and test not in map(feature.has_code, feature.specials):
-                message = f"{condition.args[1]} is no special code of `{name.value}`"
-                hint = f"list it in `special`, or give a value a feature of its own: `feature NAME = {condition}`"
-                raise mistake("bad-value", message, name.span, hint)
-
-
-def _layout(name: str, kind: Form, spec: Spec) -> Layout:
-    if spec.stated(PointsAcross, name):
-        return "each"
-    if kind.name in ("bins", "categories") and spec.scaling and not ruling_range(spec.constraints, name):
-        return "steps"
-    if kind.name == "bins" and not kind.values:
-        return "on a base"
-    return "steps" if kind.name == "ordered" else "each"
-
-
-def _value_labels(feature: Feature, resolver: Resolver) -> tuple[ValueLabel, ...]:
-    found = []
-    for (name, stated), label in resolver.spec.value_labels.items():
-        if name.value == feature.name:
-            value = resolver.matching(feature.expr, stated).value
-            if value not in (*feature.specials, *feature.levels):
-                message = f"{spell(stated)} is neither a special code nor a level of `{feature.name}`"
-                hint = did_you_mean(str(value), map(str, feature.levels)) or "list it in `special`"
-                raise mistake("bad-value", message, name.span, hint)
-            found.append(ValueLabel(value, label))
-    return tuple(found)
 
 
 def _inferred_kind(resolver: Resolver, name: str, type_: str | None) -> FeatureKind:
@@ -221,8 +195,13 @@ def _levels(name: str, values: Values) -> tuple[Scalar, ...]:
     return tuple(values.distinct())
 
 
-def _ordered_levels(name: str, listed: tuple[Scalar, ...], values: Values) -> tuple[Scalar, ...]:
-    if unlisted := [each for each in _levels(name, values) if each not in listed]:
-        hint = "add them to `ordered`, or mark them with `missing`"
+def _listed_levels(name: str, expr: Expr, kind: Form, values: Values, resolver: Resolver) -> tuple[Scalar, ...]:
+    listed, present = tuple(resolver.matching(expr, each).value for each in kind.values), _levels(name, values)
+    if repeated := [each for each in listed if listed.count(each) > 1]:
+        raise mistake("stated-twice", f"{spell(repeated[0])} is listed twice", kind.span)
+    if unlisted := [each for each in present if each not in listed]:
+        hint = f"add them to `{'groups' if 'groups' in kind.options else kind.name}`, or mark them with `missing`"
         raise mistake("unlisted-level", f"`{name}` also has {listing(map(spell, unlisted), 6)}", hint=hint)
+    if kind.name == "categories" and present and (absent := [each for each in listed if each not in present]):
+        resolver.findings.warn("absent-level", f"`{name}` is never {listing(map(spell, absent), 6)}", kind.span)
     return listed

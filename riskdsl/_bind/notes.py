@@ -71,7 +71,7 @@ def _misspellings(features: list[Feature]) -> dict[Expr, str]:
 
 def empty_bin_notes(feature: Feature, axis: Axis, evidence: Evidence) -> Iterator[Note]:
     """For the stated bins and levels of a GAM's shape that hold no training row."""
-    if feature.kind not in ("thresholds", "bins", "ordered", "binary") or not (axis.edges or feature.levels):
+    if feature.kind in ("number", "trees", "spline") or not (axis.edges or feature.levels):
         return
     regular = axis.size - feature.extra_slots
     rows_in = np.bincount(locate(axis, feature, evidence.rows)[0], minlength=regular)[:regular]
@@ -81,7 +81,7 @@ def empty_bin_notes(feature: Feature, axis: Axis, evidence: Evidence) -> Iterato
 
 def _in_slot(feature: Feature, axis: Axis, slot: int) -> Expr:
     if axis.form == "levels":
-        return Expr("in", (feature.expr, constant(feature.levels[slot])))
+        return Expr("in", (feature.expr, *map(constant, feature.level_groups[slot])))
     ops: tuple[Comparison, ...] = (">=", "<") if axis.form == "steps" else (">", "<=")
     ends = zip(ops, (slot - 1, slot), strict=True)
     tests = [Expr(op, (feature.expr, constant(axis.edges[at]))) for op, at in ends if 0 <= at < len(axis.edges)]

@@ -8,9 +8,10 @@ import numpy as np
 
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.expr import Expr, constant, joined
+from riskdsl._ir.lines import other_lines, stated_lines
 from riskdsl._ir.model import Feature
 from riskdsl._ir.spec import Spec
-from riskdsl._ir.stated_points import has_fixed_points, ruling_range, stated_lines
+from riskdsl._ir.stated_points import has_fixed_points, ruling_range, scores_only_its_values
 
 # Fewer rows than the first are too few to estimate, and fewer than the second if they are also so small a share.
 _FEWEST_ROWS, _FEW_ROWS, _SMALL_SHARE = 10, 30, 0.01
@@ -39,13 +40,13 @@ def _may_have_neutral(feature: Feature, spec: Spec) -> bool:
 
 def unestimated(feature: Feature, spec: Spec, evidence: Evidence) -> tuple[tuple[Expr, ...], Expr | None]:
     """The tests of the feature's lines that get no term, and the condition under which it is neutral."""
-    if not spec.kind.is_card or has_fixed_points(spec.constraints, feature.name):
+    is_closed = scores_only_its_values(spec, feature.name, bool(feature.groups)) and not feature.shared
+    if not spec.kind.is_card or is_closed or not evidence.rows.size:
         return (), None
     stated, always = stated_lines(spec.constraints, feature), _always_has_neutral(feature, spec)
-    is_filled = feature.unfilled != feature.raw
-    lines = [*[feature.is_missing] * (not is_filled), *map(feature.has_code, feature.specials)]
+    lines = sorted(other_lines(feature), key=lambda test: test != feature.is_missing)
     rows = {test: evidence.counts[evidence.where(test)].sum() for test in lines if test not in stated}
-    shared = [feature.has_code(each.code) for each in feature.shared]
+    shared = [test for each in feature.shared if (test := feature.has_code(each.code)) not in stated]
     fewest = _too_few(evidence) if always else rare_below(evidence)
     tests = [test for test, count in rows.items() if count < fewest or test in shared]
     if always and feature.levels:
@@ -60,12 +61,17 @@ def unestimated(feature: Feature, spec: Spec, evidence: Evidence) -> tuple[tuple
 
 
 def _rare_levels(feature: Feature, spec: Spec, evidence: Evidence) -> list[Expr]:
-    """A range of points without 0 asks for a term at every level."""
+    """A level whose points are stated has a term, and a range of points without 0 asks for one at every level."""
     ruling = ruling_range(spec.constraints, feature.name)
-    if feature.kind != "categories" or (ruling and 0 not in ruling.values):
+    is_fixed = has_fixed_points(spec.constraints, feature.name)
+    if feature.kind != "categories" or is_fixed or (ruling and 0 not in ruling.values):
         return []
     place = np.nan_to_num(evidence.rows.values(feature.expr).position(feature.levels), nan=len(feature.levels))
     rows = dict(zip(feature.levels, np.bincount(place.astype(np.int64), evidence.counts), strict=False))
     fewest = rare_below(evidence)
     groups = (group for group in feature.level_groups if sum(rows[level] for level in group) < fewest)
-    return [Expr("in", (feature.expr, *map(constant, group))) for group in groups]
+    tests, stated = (
+        (Expr("in", (feature.expr, *map(constant, each))) for each in groups),
+        stated_lines(spec.constraints, feature),
+    )
+    return [test for test in tests if test not in stated]

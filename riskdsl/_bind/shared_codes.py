@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from riskdsl._bind.rare import rare_below
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.arrays import Mask
-from riskdsl._ir.expr import spell
+from riskdsl._ir.lines import stated_lines
 from riskdsl._ir.model import Feature, SharedCode, sharing
-from riskdsl._ir.spec import RiskLimit, Spec
-from riskdsl._ir.stated_points import has_fixed_points, stated_lines
+from riskdsl._ir.spec import Points, RiskLimit, Spec
+from riskdsl._ir.stated_points import scores_only_its_values, shared_line_name
 
 # Columns still share a code if it is in only some of them on rare rows, which are at most this share of its own.
 _STRAY_SHARE = 0.05
@@ -22,18 +22,36 @@ def with_shared_codes(features: list[Feature], spec: Spec, evidence: Evidence) -
     """The same features, each with the codes that it shares."""
     if any(isinstance(each, RiskLimit) for each in spec.constraints):  # it goes through all mixes of a line's columns
         return features
+    if not evidence.rows.size:
+        return features
     by_code: dict[float, list[Feature]] = defaultdict(list)
     for feature in sorted(features, key=lambda each: each.name):
-        if feature.raw.bare.op == "column" and not has_fixed_points(spec.constraints, feature.name):
+        if feature.raw.bare.op == "column":
             stated = stated_lines(spec.constraints, feature)
-            for code in (code for code in feature.specials if feature.has_code(code) not in stated):
-                by_code[code].append(feature)
+            for code in feature.specials:
+                if (own := stated.get(feature.has_code(code))) is None or not any(own.values):
+                    by_code[code].append(feature)
     shared = defaultdict(list)
     for code, holders in sorted(by_code.items()):
-        for members in _on_the_same_rows(holders, code, evidence):
+        for line, members in _lines_of(code, holders, spec, evidence):
             for each in members:
-                shared[each.name].append(SharedCode(code, f"code {spell(code)} of {members[0].name} and others"))
+                shared[each.name].append(SharedCode(code, line))
     return [replace(each, shared=tuple(shared[each.name])) for each in features]
+
+
+def _lines_of(
+    code: float, holders: list[Feature], spec: Spec, evidence: Evidence
+) -> Iterator[tuple[str, list[Feature]]]:
+    """A feature in which statements give the code 0 points takes no part, unless `points` names the line."""
+    named = {line for each in holders if spec.stated(Points, line := shared_line_name(code, each.name))}
+    for members in _on_the_same_rows(holders, code, evidence) if named else ():
+        if lines := named & {shared_line_name(code, each.name) for each in members}:
+            yield min(lines), members
+            holders = [each for each in holders if each not in members]
+    free = [each for each in holders if not scores_only_its_values(spec, each.name, bool(each.groups))]
+    free = [each for each in free if each.has_code(code) not in stated_lines(spec.constraints, each)]
+    for members in _on_the_same_rows(free, code, evidence):
+        yield shared_line_name(code, members[0].name), members
 
 
 def _on_the_same_rows(features: list[Feature], code: float, evidence: Evidence) -> Iterator[list[Feature]]:

@@ -11,8 +11,11 @@ import numpy as np
 from riskdsl._bind import cuts
 from riskdsl._bind.binning import offered_cuts
 from riskdsl._bind.features import Learned
+from riskdsl._bind.lines import commonest_line
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.expr import Comparison, Expr, Scalar, column, constant, spell
+from riskdsl._ir.kinds import listed_thresholds
+from riskdsl._ir.lines import value_lines
 from riskdsl._ir.model import Feature, Term
 
 _SIGNS = {">=": "≥", "<=": "≤", "==": "="}
@@ -20,9 +23,9 @@ _SIGNS = {">=": "≥", "<=": "≤", "==": "="}
 
 def thresholds(learned: Learned, evidence: Evidence) -> list[cuts.Cut]:
     kind = learned.kind
-    test = kind.options.get("test", ">=")
     if kind.values:
-        return [(test, cut) for cut in sorted(map(float, kind.values))]
+        return listed_thresholds(kind)
+    (test,) = kind.options.get("test", (">=",))
     expr, most = learned.feature.expr, kind.options.get("max", cuts.DEFAULT_MOST)
     values = evidence.rows.values(expr).numbers
     measured = evidence.rows.values(expr.rewritten(lambda part: part.args[0] if part.op == "fill" else part)).numbers
@@ -101,7 +104,7 @@ def _value_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
         case "categories" | "ordered":
             terms = [_among(feature, group) for group in feature.level_groups]
             if terms and learned.layout == "steps":
-                terms.remove(max(terms, key=lambda term: evidence.weight[evidence.where(term.expr)].sum()))
+                del terms[value_lines(feature).index(commonest_line(feature, evidence))]
             yield from terms
         case "trees" | "spline":
             pass  # a shape is no term

@@ -110,7 +110,7 @@ def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
     with findings.catching():
         learned = learn_features(resolver, evidence)
         constraints = [_resolved(each, resolver, learned, evidence) for each in spec.constraints]
-    for each in (each for each in learned if each.kind.name == "categories" or is_automatic(each.kind)):
+    for each in (each for each in learned if is_automatic(each.kind)):
         parts = "levels" if each.kind.name == "categories" else "cuts"
         message = f"without data, the {parts} of `{each.feature.name}` must be listed"
         findings.error(

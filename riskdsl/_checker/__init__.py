@@ -37,8 +37,8 @@ def check_model(
     statements = parse_model(text, findings).parts
     scope = Scope(Spec(text, dict(overrides or {})), statements, findings)
     kind_is_known = _read_header(statements, scope)
-    # What a label names depends on the other statements, so labels come last.
-    for node in sorted(statements, key=lambda node: node.kind == "label"):
+    # What a label names depends on the other statements, and the order of bands on the scale, so these come last.
+    for node in sorted(statements, key=lambda node: node.kind in ("label", "bands")):
         if node.kind in ("header", "broken"):
             continue
         with findings.catching(node.span):

@@ -4,16 +4,17 @@ from fractions import Fraction
 from typing import cast, get_args
 
 from riskdsl._checker import forms
+from riskdsl._checker.bands import check_bands, possible_risk
 from riskdsl._checker.lines import read_line
-from riskdsl._checker.scope import Scope, combine, members
+from riskdsl._checker.scope import Scope, combine, members, names
 from riskdsl._diagnostics import closest, did_you_mean, mistake
 from riskdsl._ir import limits, spec
-from riskdsl._ir.expr import Expr, exact, spell
+from riskdsl._ir.expr import MIRRORED, Expr, exact
 from riskdsl._ir.spec import CALIBRATION, COUNTS, PREDICTIVE_VALUES, RATES, SYNONYMS, Name
+from riskdsl._ir.stated_points import may_name_a_shared_line
 from riskdsl._syntax.tree import Node
 
 _QUANTIFIERS = {"at most": "<=", "at least": ">=", "exactly": "=="}
-_MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
 _MEASURES = (*RATES, *COUNTS, *SYNONYMS)
 _SHARES = (*RATES, *PREDICTIVE_VALUES)
 _COMMON_SOLVERS = ("auto", "search", "lcpa", "highs", "scip", "cbc", "glpk", "gurobi", "cplex", "bonmin")
@@ -27,7 +28,8 @@ def _points(node: Node, scope: Scope) -> None:
         values = _point_values(node[0], scope)
         scope.spec.constraints.append(spec.LinePoints(node.span, node.text, values, features, conditions))
         return
-    features = scope.features(node.children[1])
+    features = names(node.children[1])
+    scope.spec.feature_uses += [name for name in features if not may_name_a_shared_line(name.value)]
     for name in features:
         scope.state_once(("points", name.value), f"`points` for `{name.value}`", name.span)
     if not features:
@@ -209,39 +211,15 @@ def _decide(node: Node, scope: Scope) -> None:
             raise mistake("bad-value", "the share lies strictly between 0% and 100%", test[0].span)
         scope.spec.decide = spec.Decide(node.span, node.text, None, top=share)
     elif test.kind == "compare" and _is_word(test[0], "risk") and test[1].value in (">=", ">"):
-        risk = _risk(exact(scope.number(test[2], "the risk", 0, 1)), test[2])
+        risk = possible_risk(exact(scope.number(test[2], "the risk", 0, 1)), test[2])
         scope.spec.decide = spec.Decide(node.span, node.text, risk, test[1].value == ">")
     else:
         raise mistake("bad-value", "expected `risk >= ...`, `top ...` or `auto`", test.span, "try `decide risk >= 30%`")
 
 
-def _bands(node: Node, scope: Scope) -> None:
-    *lower, last = node.parts
-    example = 'such as `bands "low" < 30%, "medium" < 60%, "high"`'
-    if not lower or last.children[1] or not all(each.children[1] and each[1].value in ("<", "<=") for each in lower):
-        raise mistake("bad-value", "every band but the last needs `<` and the risk that it ends at", node.span, example)
-    risks = [_risk(exact(scope.number(each[2], "the risk", 0, 1)), each[2]) for each in lower]
-    if risks != sorted(set(risks)):
-        raise mistake("bad-value", "the bands' risks must rise", node.span, example)
-    for each in node.parts:
-        if not each[0].value.strip():
-            raise mistake("bad-value", "a band needs a name", each.span)
-        scope.state_once(("band", each[0].value), f"the band {spell(each[0].value)}", each.span)
-    starts = [
-        spec.Decide(node.span, node.text, risk, each[1].value == "<=") for each, risk in zip(lower, risks, strict=True)
-    ]
-    scope.spec.bands = spec.Bands(node.span, node.text, tuple(each[0].value for each in node.parts), tuple(starts))
-
-
-def _risk(value: Fraction, node: Node) -> Fraction:
-    if not 1e-9 <= value <= 1 - 1e-9:
-        raise mistake("bad-value", "a risk lies strictly between 0% and 100%", node.span)
-    return value
-
-
 def _require(node: Node, scope: Scope) -> None:
     test = node[0]
-    if test.kind != "compare" or test[1].value not in _MIRRORED:
+    if test.kind != "compare" or test[1].value not in MIRRORED:
         hint = "write one comparison a line, such as `require fpr <= 20%`"
         raise mistake("bad-value", "`require` takes one of `<`, `<=`, `==`, `>=`, `>`", test.span, hint)
     mentioned: dict[str, Name] = {}
@@ -262,7 +240,7 @@ def _require(node: Node, scope: Scope) -> None:
         raise mistake("bad-value", "this holds no rate, count, risk or points", test.span)
     if len(factors) == 1:
         ((name, factor),) = factors.items()
-        factors, op, limit = {name: Fraction(1)}, op if factor > 0 else _MIRRORED[op], limit / factor
+        factors, op, limit = {name: Fraction(1)}, op if factor > 0 else MIRRORED[op], limit / factor
     if node.children[-1] and (len(factors) > 1 or op == "==" or next(iter(factors)) not in _SHARES):
         raise mistake("bad-value", "confidence goes with one rate, held above or below a number", node[2].span)
     if scope.spec.header and not scope.spec.kind.is_card and (mentioned or "risk" in factors):
@@ -291,7 +269,7 @@ def _rate_or_risk(node: Node, scope: Scope, factors: dict[str, Fraction], op: st
         raise mistake("wrong-kind", "a decision rule has no risk", test.span, "it belongs in a `risk score`")
     if op == "==":
         raise mistake("bad-value", "a risk can be held above or below a value", test.span, "use `>=` or `<=`")
-    return spec.RiskLimit(node.span, node.text, op, _risk(limit, test), _when(node, scope))
+    return spec.RiskLimit(node.span, node.text, op, possible_risk(limit, test), _when(node, scope))
 
 
 def _when(node: Node, scope: Scope) -> Expr | None:
@@ -324,7 +302,7 @@ HANDLERS = {
     "points": _points,
     "points_across": _points_across,
     "shape": _shape,
-    "bands": _bands,
+    "bands": check_bands,
     "intercept": _intercept,
     "use_count": _use_count,
     "use": _use,

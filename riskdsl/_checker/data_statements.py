@@ -1,11 +1,15 @@
 """Checks the statements that every kind of model shares: data, definitions and features."""
 
+from itertools import cycle
+from typing import cast
+
 from riskdsl._checker import forms
+from riskdsl._checker.labels import check_label
 from riskdsl._checker.scope import Scope, names
 from riskdsl._diagnostics import mistake
 from riskdsl._ir import limits
-from riskdsl._ir.expr import Expr, column, constant, spell
-from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Horizons, Located, Name, ReadOptions, Spec
+from riskdsl._ir.expr import Expr, Scalar, spell
+from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Horizons, Located, Name, ReadOptions
 from riskdsl._syntax.tree import Node
 
 
@@ -110,48 +114,6 @@ def _prepared(node: Node, scope: Scope, keyword: str) -> tuple[Name, ...]:
     return names(node)
 
 
-def _label(node: Node, scope: Scope) -> None:
-    name = Name(node[0].value, node[0].span)
-    if _labels_the_outcome(node, scope):
-        scope.state_once("outcome label", "the label of the outcome", name.span)
-        scope.spec.outcome_label = Name(node[2].value, node.span)
-        return
-    if not node.children[1]:
-        _refuse_part_of_the_outcome(name, node[2].value, scope.spec)
-    scope.spec.feature_uses.append(name)
-    if node.children[1]:
-        value = scope.scalar(node[1])
-        scope.state_once(("label", name.value, value), f"the label of `{name.value} == {spell(value)}`", name.span)
-        scope.spec.value_labels[name, value] = node[2].value
-    else:
-        scope.state_once(("label", name.value), f"the label of `{name.value}`", name.span)
-        scope.spec.labels[name] = node[2].value
-
-
-def _labels_the_outcome(node: Node, scope: Scope) -> bool:
-    """Whether the name, or `name == value`, is just what `predict` states."""
-    outcome, name = scope.spec.outcome, node[0].value
-    if outcome is None or not (scope.is_defined(name) or name in outcome.expr.columns()):
-        return False
-    labelled = scope.expression(node[0])
-    if node.children[1]:
-        labelled = Expr("==", (labelled, constant(scope.scalar(node[1]))))
-    return labelled == outcome.expr
-
-
-def _refuse_part_of_the_outcome(name: Name, label: str, spec: Spec) -> None:
-    """`label status "death"` under `predict status == 2` was most likely meant for the whole test."""
-    if not spec.outcome or spec.outcome.expr.columns() != [name.value] or spec.is_read_by_a_feature(name.value):
-        return
-    outcome = spec.outcome.expr
-    if outcome.op == "==" and outcome.args[0] == column(name.value):
-        way = f"`label {outcome} {spell(label)}`"
-    else:
-        way = f"`let event = {outcome}`, `predict event` and `label event {spell(label)}`"
-    message = f"`{name.value}` is neither a feature nor the outcome"
-    raise mistake("unknown-feature", message, name.span, f"to name the outcome, write {way}")
-
-
 def _feature(node: Node, scope: Scope) -> None:
     kind = _kind(node.children[-1], scope)
     for each in node[0].parts:
@@ -179,12 +141,19 @@ def _kind(node: Node | None, scope: Scope) -> Form | None:
     if node is None:
         return None
     kind = forms.read_form(scope, node, forms.KINDS, "kind of feature")
+    if kind.name == "groups":
+        kind = _as_categories(kind)
     if kind.name in forms.SHAPE_KINDS and scope.spec.header and scope.spec.kind.is_card:
         hint = "a card takes `thresholds`, `bins` or `number`; shapes belong in a `gam`"
         raise mistake("wrong-kind", f"a {scope.spec.kind} cannot honour `{kind.name}`", node.span, hint)
     if len(kind.values) > limits.THRESHOLDS:
         raise mistake("limit", f"a feature may list at most {limits.THRESHOLDS:,} values", node.span)
-    if repeated := [value for value in kind.values if kind.values.count(value) > 1]:
+    tests = kind.options.get("test", ("",))
+    if len(tests) not in (1, len(kind.values)) or len({test[:1] for test in tests}) > 1:
+        message = "`test` takes one comparison, or one for each listed cut, all facing the same way"
+        raise mistake("bad-value", message, node.span, 'such as `thresholds(0, 5, test = (">", ">="))`')
+    listed = list(zip(kind.values, cycle(tests)))
+    if repeated := [value for value, test in listed if listed.count((value, test)) > 1]:
         raise mistake("stated-twice", f"{spell(repeated[0])} is listed twice", node.span)
     if kind.name == "ordered" and len(kind.values) < 2:
         hint = 'list them from lowest to highest: ordered("I", "II", "III")'
@@ -192,10 +161,19 @@ def _kind(node: Node | None, scope: Scope) -> Form | None:
     for option in ("max", "least"):
         if kind.values and option in kind.options:
             message = f"`{option}` is for automatic {kind.name}"
-            raise mistake("bad-value", message, node.span, f"drop `{option}` or the cuts")
+            raise mistake("bad-value", message, node.span, f"drop `{option}` or the list")
     if kind.name == "bins" and list(kind.values) != sorted(map(float, kind.values)):
         raise mistake("bad-value", "the cuts of `bins` must rise", node.span, "list them from lowest to highest")
     return kind
+
+
+def _as_categories(kind: Form) -> Form:
+    """`groups` lists the levels of `categories`, and pools them."""
+    groups = cast(tuple[tuple[Scalar, ...], ...], kind.values)
+    if not groups:
+        hint = 'put each group in brackets: groups(("owner", "parents"), ("rent", "other"))'
+        raise mistake("bad-value", "`groups` needs the levels of each group", kind.span, hint)
+    return Form("categories", kind.span, tuple(level for group in groups for level in group), {"groups": groups})
 
 
 def _seed(node: Node, scope: Scope) -> None:
@@ -216,7 +194,7 @@ HANDLERS = {
     "missing": _missing,
     "fill": _fill,
     "special": _special,
-    "label": _label,
+    "label": check_label,
     "feature": _feature,
     "defined_feature": _defined_feature,
     "all_features": _all_features,

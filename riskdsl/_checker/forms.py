@@ -8,7 +8,7 @@ from typing import Any
 from riskdsl._checker.scope import Scope, members
 from riskdsl._diagnostics import RiskError, did_you_mean, mistake
 from riskdsl._ir import limits
-from riskdsl._ir.expr import spell
+from riskdsl._ir.expr import Scalar, spell
 from riskdsl._ir.spec import FAMILIES_OF, Form
 from riskdsl._syntax.tree import Node
 
@@ -74,6 +74,18 @@ def _texts(scope: Scope, node: Node, what: str) -> tuple[str, ...]:
     return tuple(_text(scope, each, what) for each in members(node))
 
 
+def _tests(scope: Scope, node: Node, what: str) -> tuple[str, ...]:
+    return tuple(_one_of(">=", ">", "<=", "<")(scope, each, what) for each in members(node))
+
+
+def _level(scope: Scope, node: Node, what: str) -> Scalar:
+    return scope.scalar(node)
+
+
+def _levels(scope: Scope, node: Node, what: str) -> tuple[Scalar, ...]:
+    return tuple(map(scope.scalar, members(node)))
+
+
 DATA = Signature(
     {
         "separator": _separator,
@@ -92,10 +104,11 @@ SHAPE_KINDS = {
 _GROUP_LIMITS = {"max": _whole(2, limits.BINS), "least": _number(0, 0.5)}
 KINDS = {
     "binary": Signature(),
-    "categories": Signature(_GROUP_LIMITS),
+    "categories": Signature(_GROUP_LIMITS, _level),
+    "groups": Signature(values=_levels),
     "bins": Signature(_GROUP_LIMITS, _number()),
-    "thresholds": Signature({"test": _one_of(">=", ">", "<=", "<"), "max": _whole(1, limits.THRESHOLDS)}, _number()),
-    "ordered": Signature(values=lambda scope, node, what: scope.scalar(node)),
+    "thresholds": Signature({"test": _tests, "max": _whole(1, limits.THRESHOLDS)}, _number()),
+    "ordered": Signature(values=_level),
     "number": Signature(),
     **SHAPE_KINDS,
 }

@@ -2,29 +2,44 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from riskdsl._constraints.context import COMPARE, SIDES, Expansion, Judgement, Offer
-from riskdsl._ir.expr import spell_number
-from riskdsl._ir.model import Model, Term, Verdict
+from riskdsl._diagnostics import mistake
+from riskdsl._ir.expr import Expr, spell_number
+from riskdsl._ir.lines import cut_of, line_test, stated_lines, value_lines
+from riskdsl._ir.model import Feature, Model, Term, Verdict
 from riskdsl._ir.problem import Domain, InterceptRange, LinearRow, common_step
 from riskdsl._ir.spec import Intercept, LinePoints, Points, PointsAcross, PointsRelation, Sign, Statement
-from riskdsl._ir.stated_points import ruling_range, stated_lines
-from riskdsl._scoring.bins import MISSING, card_bins, value_bins
+from riskdsl._ir.stated_points import has_fixed_points, ruling_range
+from riskdsl._scoring.bins import line_points, value_bins
+
+
+def _adds_up(feature: Feature, offer: Offer) -> bool:
+    """Whether a line's points are a sum of steps, and not those of one term."""
+    is_stepped = feature.kind in ("bins", "ordered") and offer.layouts[feature.name] != "each"
+    return is_stepped or feature.kind == "thresholds"
 
 
 def range_of(term: Term, offer: Offer) -> Points | PointsAcross | LinePoints | None:
     """The statement that a term answers to. Among bins, codes and missing values are bins too."""
-    if term.role in ("special", "missing") and (
-        line := stated_lines(offer.statements, offer.features[term.feature]).get(term.expr)
-    ):
+    feature = offer.features[term.feature]
+    is_a_line = term.role in ("special", "missing") or (term.role == "value" and not _adds_up(feature, offer))
+    if is_a_line and (line := stated_lines(offer.statements, feature).get(term.expr)):
         return line
-    for each in offer.statements:
+    is_own = term.role in ("value", "rare", "shared")
+    for each in offer.statements if is_own else ():
         if isinstance(each, PointsAcross) and term.feature in [name.value for name in each.features]:
             return each
-    is_own = term.role in ("value", "rare") or offer.features[term.feature].kind == "bins"
-    return ruling_range(offer.statements, term.feature, is_own)
+    has_a_range = feature.kind == "bins" and not has_fixed_points(offer.statements, feature.name)
+    return ruling_range(offer.statements, term.feature, is_own or has_a_range)
+
+
+def _is_asked_for(term: Term, offer: Offer) -> bool:
+    """A range without 0 forces in no missing or special term, and a shared code's only if it names that."""
+    ruling = ruling_range(offer.statements, term.feature) if term.role == "shared" else None
+    return term.role == "value" or bool(ruling and ruling.features)
 
 
 def domain_for(term: Term, points: tuple[int, ...], offer: Offer) -> tuple[int, ...]:
@@ -33,8 +48,7 @@ def domain_for(term: Term, points: tuple[int, ...], offer: Offer) -> tuple[int, 
         return tuple(range(points[0] - points[-1], points[-1] - points[0] + 1))
     if term.role == "rare":  # a mean may be any number between
         return tuple(range(min(0, points[0]), max(0, points[-1]) + 1))
-    # Nobody asked for a missing or special term, so none is forced in.
-    return points if term.role == "value" or 0 in points else tuple(sorted({0, *points}))
+    return points if _is_asked_for(term, offer) or 0 in points else tuple(sorted({0, *points}))
 
 
 def bin_sums(feature: str, offer: Offer) -> list[dict[int, float]]:
@@ -79,7 +93,7 @@ def points_lie_in(points: tuple[int, ...], statement: Points | None, context: Ju
             return term.role == "value" or set(value_points(term.feature, context.model)) <= set(points)
         if term.role == "rare":
             return min(0, points[0]) <= given <= max(0, points[-1])
-        return given in points or (given == 0 and term.role != "value")
+        return given in points or (given == 0 and not _is_asked_for(term, context.offer))
 
     return all(lies_in(term) for term in context.offer.terms if range_of(term, context.offer) is statement)
 
@@ -88,32 +102,64 @@ def range_holds(statement: Points, context: Judgement) -> Verdict:
     return Verdict(statement.span.line, statement.text, points_lie_in(statement.values, statement, context))
 
 
+def term_points(statement: PointsAcross, feature: Feature, terms: Sequence[Term]) -> Sequence[int]:
+    """Those of the feature's value terms, which give its lines the stated ones."""
+    if feature.kind != "thresholds":
+        return statement.values
+    steps = zip(terms, pairwise(statement.values), strict=True)
+    return [upper - lower if ">" in term.expr.op else lower - upper for term, (lower, upper) in steps]
+
+
+def _value_lines(feature: Feature, offer: Offer) -> list[Expr]:
+    tests = [offer.terms[term].expr for term in offer.of_feature(feature.name, "value") if feature.kind == "thresholds"]
+    return value_lines(feature, list(map(cut_of, tests)))
+
+
 def expand_across(statement: PointsAcross, context: Expansion) -> Iterator[Domain]:
-    otherwise = tuple(sorted({*statement.values, *context.offer.default_points}))
+    offer = context.offer
     for name in statement.features:
-        for term, points in zip(context.offer.indices([name], values_only=True), statement.values, strict=True):
+        terms = offer.indices([name], values_only=True)
+        given = term_points(statement, offer.features[name.value], [offer.terms[term] for term in terms])
+        otherwise = tuple(sorted({*given, *offer.default_points}))
+        for term, points in zip(terms, given, strict=True):
             yield Domain(statement, (term,), (points,), otherwise)
+        for term in offer.of_feature(name.value, "rare"):
+            means = domain_for(offer.terms[term], tuple(sorted(statement.values)), offer)
+            yield Domain(statement, (term,), means, tuple(sorted({*means, *otherwise})))
 
 
 def across_holds(statement: PointsAcross, context: Judgement) -> Verdict:
-    given = (value_points(name.value, context.model) or [0] * len(statement.values) for name in statement.features)
-    return Verdict(statement.span.line, statement.text, all(tuple(each) == statement.values for each in given))
+    features = (context.offer.features[name.value] for name in statement.features)
+    given = (
+        tuple(line_points(context.model, feature, test) for test in _value_lines(feature, context.offer))
+        for feature in features
+    )
+    return Verdict(statement.span.line, statement.text, all(each == statement.values for each in given))
 
 
-def expand_lines(statement: LinePoints, context: Expansion) -> Iterator[Domain]:
-    offer = context.offer
+def _named_lines(statement: LinePoints, offer: Offer) -> Iterator[tuple[Feature, Expr]]:
+    for name, condition in zip(statement.features, statement.conditions, strict=True):
+        yield offer.features[name.value], line_test(condition, offer.features[name.value])
+
+
+def expand_lines(statement: LinePoints, context: Expansion) -> Iterator[Domain | LinearRow]:
+    offer, values = context.offer, statement.values
     terms = tuple(index for index, term in enumerate(offer.terms) if range_of(term, offer) is statement)
-    yield Domain(statement, terms, statement.values, tuple(sorted({*statement.values, *offer.default_points})))
+    yield Domain(statement, terms, values, tuple(sorted({*values, *offer.default_points})))
+    for feature, test in _named_lines(statement, offer):
+        if not _adds_up(feature, offer) or test not in (lines := _value_lines(feature, offer)):
+            continue
+        if len(values) <= values[-1] - values[0]:
+            message = f"this line of `{feature.name}` is a sum of steps, so it takes one value or a range"
+            raise mistake("wrong-feature-kind", message, statement.span)
+        steps = enumerate(offer.of_feature(feature.name, "value"))
+        if on := [term for place, term in steps if (place < lines.index(test)) != ("<" in offer.terms[term].expr.op)]:
+            yield LinearRow(statement, values[-1], points=dict.fromkeys(on, 1.0))
+            yield LinearRow(statement, -values[0], points=dict.fromkeys(on, -1.0))
 
 
 def lines_hold(statement: LinePoints, context: Judgement) -> Verdict:
-    model, given = context.model, []
-    for name, condition in zip(statement.features, statement.conditions, strict=True):
-        lines = [pair for each in model.features if each.name == name.value for pair in card_bins(model, each)]
-        if condition.op == "missing":
-            given.append(sum(points for each, points in lines if replace(each, is_neutral=False) == MISSING))
-        else:
-            given.append(sum(points for each, points in lines if each.level == condition.args[1].value))
+    given = (line_points(context.model, *line) for line in _named_lines(statement, context.offer))
     return Verdict(statement.span.line, statement.text, all(each in statement.values for each in given))
 
 

@@ -6,6 +6,7 @@ from riskdsl._diagnostics import did_you_mean, mistake
 from riskdsl._export.markdown import to_markdown
 from riskdsl._export.pmml import to_pmml
 from riskdsl._export.python import to_python
+from riskdsl._export.risk import to_risk
 from riskdsl._export.scorecard import to_scorecard
 from riskdsl._export.tariff import to_tariff
 from riskdsl._ir import limits
@@ -19,7 +20,13 @@ def _to_form(model: Model) -> str:
 
 
 _WITH_REASONS = {"python": to_python, "pmml": to_pmml}
-_DOCUMENTS = {"markdown": to_markdown, "scorecard": to_scorecard, "tariff": to_tariff, "form": _to_form}
+_DOCUMENTS = {
+    "markdown": to_markdown,
+    "scorecard": to_scorecard,
+    "tariff": to_tariff,
+    "form": _to_form,
+    "risk": to_risk,
+}
 
 
 def export(model: Model, to: str, dialect: str | None, table: str, keep: Sequence[str], reasons: int) -> str:

@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Iterator
 from importlib import resources
 
-from riskdsl._analysis.reasons import JOINED, NO_LOSS, names_of, reason_columns, told_reasons
+from riskdsl._analysis.reasons import JOINED, NO_LOSS, named_cases, reason_columns, told_reasons
 from riskdsl._export import caveats
 from riskdsl._families.links import SCORE
 from riskdsl._ir import limits
 from riskdsl._ir.expr import CONSTANTS, Expr
-from riskdsl._ir.model import Model, Shape, Term
+from riskdsl._ir.model import Feature, Model, Shape, Term
 from riskdsl._report import wording
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import is_listed, predictions_of, span
@@ -54,12 +54,17 @@ def _points(model: Model, term: Term) -> str:
     return f"{term.points} * {held}"
 
 
+def _name(feature: Feature) -> str:
+    cases = ", ".join(f"({_code(each.when)}, {each.label!r})" for each in named_cases(feature))
+    return f"_name([{cases}], {feature.label!r})"
+
+
 def _losses(model: Model) -> Iterator[str]:
     yield "losses = ["
     for reason in told_reasons(model):
         excess = " + ".join(f"parts[{place}]" for place in reason.parts) + f" - {reason.lowest!r}"
         excess += f" if {_code(reason.when)} else 0.0" if reason.when else ""
-        names = (f"_name({_code(each.raw)}, {each.specials!r}, {names_of(each)!r})" for each in reason.features)
+        names = map(_name, reason.features)
         yield f"    ({excess}, {JOINED!r}.join([{', '.join(names)}])),"
     yield "]"
 

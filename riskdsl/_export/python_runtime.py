@@ -130,9 +130,8 @@ def _effect(axes: Sequence[Any], table: Sequence[float], *values: Any) -> float:
     return effect
 
 
-def _name(value: Any, specials: Sequence[float], names: Sequence[str]) -> str:
-    """`names` are for a value, for each code, and for a missing value."""
-    return names[-1] if value is None else names[1 + specials.index(value)] if value in specials else names[0]
+def _name(cases: Sequence[tuple[Any, str]], otherwise: str) -> str:
+    return next((name for is_true, name in cases if is_true), otherwise)
 
 
 def _ranked(losses: Sequence[tuple[float, str]], least: float, count: int) -> list[Any]:

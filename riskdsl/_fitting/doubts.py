@@ -14,10 +14,11 @@ from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import percent, spell, spell_name
+from riskdsl._ir.lines import stated_lines
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import SLOPE_RANGE
 from riskdsl._ir.spec import CALIBRATION, Fair, Monotone, RateLimit, Sign
-from riskdsl._ir.stated_points import has_fixed_points, stated_lines
+from riskdsl._ir.stated_points import has_fixed_points, scores_only_its_values
 from riskdsl._scoring import predict
 
 # In standard errors. Chance seldom gives the first among many features, or the second among a card's few terms.
@@ -65,9 +66,8 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
 def _has_bins_for_all(learned: Learned, prepared: Prepared) -> bool:
     """Where codes and missing values are bins like any other, 0 points is what they were fitted."""
     feature = learned.feature
-    return (feature.kind == "bins" or feature.neutral is not None) and not has_fixed_points(
-        prepared.constraints, feature.name
-    )
+    is_closed = scores_only_its_values(prepared.spec, feature.name, bool(feature.groups))
+    return (feature.kind == "bins" or feature.neutral is not None) and not is_closed
 
 
 def _runs_backwards(model: Model) -> bool:
@@ -219,7 +219,8 @@ def _warn_of_rare_terms(learned: Learned, model: Model, prepared: Prepared, find
     feature, evidence, name = learned.feature, prepared.evidence, spell_name(learned.feature.name)
     stated, fewest = stated_lines(prepared.constraints, feature), rare_below(evidence)
     for term in model.terms:
-        if term.feature != feature.name or term.expr in stated or has_fixed_points(prepared.constraints, feature.name):
+        is_fixed = term.role == "value" and has_fixed_points(prepared.constraints, feature.name)
+        if term.feature != feature.name or term.expr in stated or is_fixed:
             continue
         if term.role == "missing":
             hint = f"write `points 0 for {name} is missing`, or give `{feature.name}` a `fill`"
@@ -252,7 +253,8 @@ def _warn_of_unscored_values(learned: Learned, model: Model, prepared: Prepared,
     if raw.missing.any() and feature.is_missing not in stated and not any(term.role == "missing" for term in terms):
         message = f"a missing `{feature.name}` scores 0 points, as if no term were on; {beside_the_rest(raw.missing)}"
         value = "median" if feature.kind in ("thresholds", "bins", "number") else "VALUE"
-        hint = f"if that is not what you mean, write `fill {value} for {spell_name(feature.name)}`"
+        name = spell_name(feature.name)
+        hint = f"if that is not what you mean, write `fill {value} for {name}` or `points N for {name} is missing`"
         findings.warn("missing-scores-zero", message, learned.span, hint)
     scored = {term.expr.args[1].value for term in terms if term.role == "special"}
     scored |= {each.code for each in feature.shared if any(term.feature == each.line for term in model.terms)}
@@ -262,5 +264,5 @@ def _warn_of_unscored_values(learned: Learned, model: Model, prepared: Prepared,
                 f"the code {spell(code)} of `{feature.name}` scores 0 points, as if no term were on; "
                 f"{beside_the_rest(rows)}"
             )
-            hint = f"to score it, define `feature NAME = {spell_name(feature.name)} == {spell(code)}` and `use NAME`"
+            hint = f"to score it, write `points N for {spell_name(feature.name)} == {spell(code)}`"
             findings.warn("special-scores-zero", message, learned.span, hint)

@@ -15,10 +15,13 @@ from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import percent
-from riskdsl._ir.model import Band, Grade, Horizon, Model
+from riskdsl._ir.model import SCORE_TOLERANCE, Band, Grade, Horizon, Model
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import Decide, Spec
-from riskdsl._scoring.predict import linear_predictor
+from riskdsl._ir.spec import Decide, ScoreStart, Spec
+from riskdsl._scoring.predict import expected, linear_predictor
+
+# The risk at which a band starts is also a threshold for net benefit, whose odds must be finite.
+_HIGHEST_START = 0.999
 
 
 def with_baseline(model: Model, score: Floats, outcomes: Outcomes, times: tuple[float, ...]) -> Model:
@@ -43,9 +46,18 @@ def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:
     if spec.bands:
         bands.append(Band(spec.bands.names[0]))
         for name, start in zip(spec.bands.names[1:], spec.bands.starts, strict=True):
-            first = _cut(model, spec, start)
-            bands.append(Band(name, float(start.risk or 0), _on_a_score(first, model)))
+            if isinstance(start, ScoreStart):
+                bands.append(_band_by_score(name, start, model))
+            else:
+                bands.append(Band(name, float(start.risk or 0), _on_a_score(_cut(model, spec, start), model)))
     return replace(model, cut=_on_a_score(cut, model), bands=tuple(bands))
+
+
+def _band_by_score(name: str, start: ScoreStart, model: Model) -> Band:
+    cut = _on_a_score(model.displayed(start.score) + (SCORE_TOLERANCE if start.strict else -SCORE_TOLERANCE), model)
+    listed = [each.risk for each in model.risks if each.score >= cut]
+    risk = min(listed, default=1.0) if model.risks else float(expected(model, np.array(cut)))
+    return Band(name, min(float(f"{risk:.3g}"), _HIGHEST_START), cut)
 
 
 def _cut(model: Model, spec: Spec, stated: Decide | None) -> float:

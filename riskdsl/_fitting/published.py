@@ -11,6 +11,7 @@ from riskdsl._bind.card import offer_of
 from riskdsl._bind.terms import offered_terms
 from riskdsl._bind.training import Prepared
 from riskdsl._constraints.context import Offer
+from riskdsl._constraints.points import term_points
 from riskdsl._diagnostics import NoModelError, diagnose, listing, mistake
 from riskdsl._fitting.card_model import reachable_scores
 from riskdsl._fitting.finishing import with_decision
@@ -36,7 +37,9 @@ def _terms(prepared: Prepared) -> list[Term]:
         name = learned.feature.name
         terms = [term for term in offered_terms(learned, prepared.evidence) if term.role == "value"]
         across, ruling = prepared.spec.stated(PointsAcross, name), ruling_range(prepared.constraints, name)
-        points = across[0].values if across else ruling.values * len(terms) if ruling else ()
+        points = (
+            term_points(across[0], learned.feature, terms) if across else ruling.values * len(terms) if ruling else ()
+        )
         found += [replace(term, points=each) for term, each in zip(terms, points, strict=True)]
     return found
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from riskdsl._bind.card import LoweredCard
+from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned
 from riskdsl._bind.gam import build_plan
 from riskdsl._bind.training import Prepared
@@ -17,7 +18,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Model
 from riskdsl._ir.model_kind import Kind
-from riskdsl._ir.spec import Constraint, FamilyPlan, Form, Monotone, Shaped, Sign
+from riskdsl._ir.spec import Constraint, FamilyPlan, Form, Monotone, Points, PointsAcross, Shaped, Sign
 from riskdsl._ir.watch import Watch
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import Rows
@@ -81,10 +82,20 @@ def _for_a_gam(learned: Learned) -> Learned:
     return Learned(msgspec.structs.replace(feature, kind="spline", cuts=()), Form("spline", learned.span), learned.span)
 
 
+def _with_points_left_free(prepared: Prepared) -> Iterator[Constraint]:
+    """`monotone ... all` passes by a feature whose points are fixed, but fixing them must not move the reference."""
+    unfixed: list[Constraint]
+    unfixed = [each for each in prepared.spec.constraints if not isinstance(each, Points | PointsAcross)]
+    spec, features = replace(prepared.spec, constraints=unfixed), [each.feature for each in prepared.learned]
+    return (
+        settled(each, features, spec, prepared.evidence) if isinstance(each, Monotone) else each for each in unfixed
+    )
+
+
 def _directions(prepared: Prepared) -> Iterator[Constraint]:
     """Each as a `sign`, which holds a GAM's curve by itself. On a card's bins and levels, a sign is no direction."""
     kinds = {each.feature.name: each.feature.kind for each in prepared.learned}
-    for statement in prepared.constraints:
+    for statement in _with_points_left_free(prepared):
         if isinstance(statement, Shaped):
             yield statement
         elif isinstance(statement, Sign | Monotone):

@@ -21,6 +21,7 @@ Condition = Literal[Comparison, "and", "or", "not", "in", "between", "missing", 
 Op = Literal["column", Type, "+", "-", "*", "/", "^", "neg", Function, Condition, "fill", "unless"]
 
 COMPARISONS: tuple[Comparison, ...] = get_args(Comparison)
+MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 CONSTANTS: tuple[Type, ...] = get_args(Type)
 # The fewest and the most arguments of each function.

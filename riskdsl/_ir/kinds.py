@@ -3,16 +3,35 @@
 The checker applies these rules to the kinds that are stated, and binding to those it infers.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 
 from riskdsl._diagnostics import Findings, did_you_mean
+from riskdsl._ir.expr import Comparison
 from riskdsl._ir.spec import Form, Monotone, Name, Points, PointsAcross, Shaped, Sign, Spec
 
 _NUMERIC = ("thresholds", "bins", "number", "trees", "spline")
 
 
 def is_automatic(kind: Form) -> bool:
-    return kind.name in ("thresholds", "bins") and not kind.values
+    """Whether the data give its cuts or levels."""
+    return kind.name in ("thresholds", "bins", "categories") and not kind.values
+
+
+def listed_thresholds(kind: Form) -> list[tuple[Comparison, float]]:
+    """Each test with its cut, from the lowest."""
+    if kind.name != "thresholds":
+        return []
+    return from_the_lowest(zip(cycle(kind.options.get("test", (">=",))), map(float, kind.values)))
+
+
+def from_the_lowest(cuts: Iterable[tuple[Comparison, float]]) -> list[tuple[Comparison, float]]:
+    return sorted(cuts, key=lambda cut: (cut[1], cut[0] in (">", "<=")))
+
+
+def zero_line(kind: Form) -> int:
+    """The place of the line in which no threshold is met."""
+    return -1 if "<" in kind.options.get("test", (">=",))[0] else 0
 
 
 def hint_for_unknown_feature(use: Name, features: Sequence[str], spec: Spec) -> str | None:
@@ -66,14 +85,19 @@ def _refuse_miscounted(statement: PointsAcross, kinds: Mapping[str, Form], findi
     for name in statement.features:
         if (kind := kinds.get(name.value)) is None:
             continue
-        count = len(kind.values) + (kind.name == "bins")
-        if kind.name not in ("bins", "ordered") or not kind.values:
-            message = f"`across` needs listed bins or ordered levels, and `{name.value}` has neither"
-            findings.error("wrong-feature-kind", message, name.span, 'write `bins(10, 20)` or `ordered("I", "II")`')
+        has_cuts = kind.name in ("bins", "thresholds")
+        count = len(kind.options.get("groups", kind.values)) + has_cuts
+        if not kind.values:
+            message = f"`across` needs listed cuts or levels, and `{name.value}` has neither"
+            hint = 'write `bins(10, 20)`, `ordered("I", "II")` or `categories("a", "b")`'
+            findings.error("wrong-feature-kind", message, name.span, hint)
         elif count != len(statement.values):
-            parts = "bins" if kind.name == "bins" else "levels"
+            parts = "bins" if has_cuts else "groups" if "groups" in kind.options else "levels"
             message = f"`{name.value}` has {count} {parts}, and this gives points to {len(statement.values)}"
             findings.error("bad-value", message, statement.span)
+        elif kind.name == "thresholds" and statement.values[zero_line(kind)]:
+            message = f"the {'last' if zero_line(kind) else 'first'} bin of `{name.value}` meets no threshold"
+            findings.error("bad-value", f"{message}, so it has 0 points", statement.span, "write 0, or use `bins`")
 
 
 def _refuse_curves(spec: Spec, statement: Shaped, kinds: Mapping[str, Form], findings: Findings) -> None:
@@ -101,8 +125,8 @@ def _refuse_unordered(name: Name, findings: Findings) -> None:
 def _refuse_directions(spec: Spec, statement: Sign | Monotone, kinds: Mapping[str, Form], findings: Findings) -> None:
     for name in statement.features:
         kind = kinds.get(name.value)
-        if kind and isinstance(statement, Sign) and kind.options.get("test") in ("<", "<="):
-            message = f"`sign` would read backwards on the `{kind.options['test']}` thresholds of `{name.value}`"
+        if kind and isinstance(statement, Sign) and zero_line(kind):
+            message = f"`sign` would read backwards on the `{kind.options['test'][0]}` thresholds of `{name.value}`"
             findings.error("wrong-feature-kind", message, name.span, "use `monotone`")
         if kind and kind.name == "categories" and (isinstance(statement, Monotone) or not spec.kind.is_card):
             _refuse_unordered(name, findings)

@@ -42,6 +42,13 @@ class ValueLabel(_Record, frozen=True):
     label: str
 
 
+class LineLabel(_Record, frozen=True):
+    """The reason that is given for a row in one line of a variable."""
+
+    when: Expr
+    label: str
+
+
 class SharedCode(_Record, frozen=True):
     """A code that other columns have on the same rows. A card may score it by the yes/no feature called `line`."""
 
@@ -78,6 +85,7 @@ class Feature(_Record, frozen=True):
     groups: tuple[tuple[Scalar, ...], ...] = ()  # of levels that were pooled
     neutral: Expr | None = None  # true where a card gives the mean points of the feature's values
     value_labels: tuple[ValueLabel, ...] = ()
+    line_labels: tuple[LineLabel, ...] = ()
     shared: tuple[SharedCode, ...] = ()
 
     @property
@@ -209,7 +217,7 @@ class Profile(_Record, frozen=True):
 
 
 class Band(_Record, frozen=True):
-    """It starts at this risk, and at the score `cut`. The first band has neither."""
+    """It starts at this risk, and at the score `cut`. The first band has neither. A stated score's risk is rounded."""
 
     name: str
     risk: float | None = None

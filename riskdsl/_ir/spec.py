@@ -118,7 +118,7 @@ class Points(Statement):
 
 @dataclass(frozen=True)
 class PointsAcross(Statement):
-    """The points of each bin or ordered level, in order."""
+    """The points of each listed bin, level or group, in order."""
 
     values: tuple[int, ...]
     features: tuple[Name, ...]
@@ -280,11 +280,17 @@ class Horizons(Statement):
 
 
 @dataclass(frozen=True)
+class ScoreStart:
+    score: float  # as it is displayed
+    strict: bool
+
+
+@dataclass(frozen=True)
 class Bands(Statement):
-    """Each band but the first starts at a risk, or just past it if `strict`."""
+    """By rising risk, each band but the first starts at a risk or a score, or just past it if `strict`."""
 
     names: tuple[str, ...]
-    starts: tuple[Decide, ...]
+    starts: tuple[Decide | ScoreStart, ...]
 
 
 @dataclass(frozen=True)
@@ -358,6 +364,7 @@ class Spec:
     general_specials: tuple[float, ...] = ()  # `for all`
     labels: dict[Name, str] = field(default_factory=dict)
     value_labels: dict[tuple[Name, Scalar], str] = field(default_factory=dict)
+    line_labels: dict[tuple[Name, Expr], str] = field(default_factory=dict)
     outcome_label: Name | None = None
     features: list[DeclaredFeature] = field(default_factory=list)
     all_features: AllFeatures | None = None
@@ -404,6 +411,16 @@ class Spec:
 
     def is_read_by_a_feature(self, column: str) -> bool:
         return any(column in each.expr.columns() for each in self.features)
+
+    @property
+    def kept_from_all(self) -> list[str]:
+        """The names that `features all` does not offer."""
+        excepted = self.all_features.excepted if self.all_features else ()
+        taken = [name.value for name in (*excepted, *(each.name for each in self.features))]
+        taken += [name for each in self.observations for name in each.expr.columns()]
+        if self.reference and self.reference.expr and len(risks := self.reference.expr.columns()) == 1:
+            taken += risks  # a formula in several columns is a model of them, and they stay features
+        return taken
 
     @property
     def promises(self) -> list[RateLimit | Fair]:

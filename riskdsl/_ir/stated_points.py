@@ -1,13 +1,10 @@
 """Which `points` statement a feature answers to, and whether the statements leave anything to fit."""
 
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from riskdsl._ir.expr import Expr, column
+from riskdsl._ir.expr import spell
 from riskdsl._ir.spec import Constraint, Fair, LinePoints, Points, PointsAcross, RateLimit, Spec
-
-if TYPE_CHECKING:  # the checker loads no NumPy
-    from riskdsl._ir.model import Feature
 
 
 def ruling_range(statements: Sequence[Constraint], feature: str, is_own: bool = True) -> Points | None:
@@ -23,25 +20,36 @@ def has_fixed_points(statements: Sequence[Constraint], feature: str) -> bool:
     return feature in across or (ruling is not None and len(ruling.values) == 1)
 
 
-def line_test(condition: Expr, feature: "Feature") -> Expr:
-    """A condition on the feature's name, as the term of that line has it."""
-    return condition.rewritten(lambda part: feature.raw if part == column(feature.name) else part)
+def scores_only_its_values(spec: Spec, feature: str, is_pooled: bool) -> bool:
+    """Whether its codes and its missing value score 0 unless their points are stated, as on a published card."""
+    if not has_fixed_points(spec.constraints, feature):
+        return False
+    if spec.stated(PointsAcross, feature):
+        are_fixed = (has_fixed_points(spec.constraints, each.name.value) for each in spec.features)
+        is_fitted = spec.scaling or spec.all_features or is_pooled or not all(are_fixed)
+        return bool(spec.risks) or not is_fitted
+    ruling = ruling_range(spec.constraints, feature)
+    return not (spec.scaling and ruling and any(ruling.values))
 
 
-def stated_lines(statements: Sequence[Constraint], feature: "Feature") -> dict[Expr, LinePoints]:
-    """The feature's lines that have a `points` statement of their own, by their tests."""
-    return {
-        line_test(condition, feature): each
-        for each in statements
-        if isinstance(each, LinePoints)
-        for name, condition in zip(each.features, each.conditions, strict=True)
-        if name.value == feature.name
-    }
+def shared_line_name(code: float, member: str) -> str:
+    return f"code {spell(code)} of {member} and others"
+
+
+def may_name_a_shared_line(name: str) -> bool:
+    return re.fullmatch(r"code \S+ of .+ and others", name) is not None
 
 
 def scoring_lines(spec: Spec) -> list[LinePoints]:
     """The statements that may give a single line points, which takes a fit."""
     return [each for each in spec.constraints if isinstance(each, LinePoints) and any(each.values)]
+
+
+def _has_lines_from_rows(spec: Spec) -> bool:
+    """The neutral line of groups is a mean over rows, and rows say which columns share a code."""
+    has_groups = any(each.kind and "groups" in each.kind.options for each in spec.features)
+    named = (name.value for each in spec.constraints if isinstance(each, Points) for name in each.features)
+    return (has_groups and spec.outcome is not None) or any(map(may_name_a_shared_line, named))
 
 
 def needs_no_data(spec: Spec) -> bool:
@@ -51,6 +59,7 @@ def needs_no_data(spec: Spec) -> bool:
         and all(has_fixed_points(spec.constraints, each.name.value) for each in spec.features)
         and not any(isinstance(each, RateLimit | Fair) for each in spec.constraints)
         and not scoring_lines(spec)
+        and (spec.risks is not None or not _has_lines_from_rows(spec))
         and not (spec.all_features or spec.goal or spec.solve or spec.penalty or None in spec.fills.values())
         and not (spec.decide and spec.decide.risk is None)
     )

@@ -8,6 +8,7 @@ from typing import Literal, assert_never
 import numpy as np
 
 from riskdsl._ir.expr import Expr, Scalar, spell_number
+from riskdsl._ir.lines import ends_of
 from riskdsl._ir.model import Axis, Feature, Model
 from riskdsl._ir.values import Values
 from riskdsl._scoring.evaluate import Rows
@@ -84,6 +85,7 @@ def slot_bins(axis: Axis, feature: Feature) -> list[Bin]:
 
 def _card_edges(model: Model, feature: Feature) -> list[_Edge]:
     tests = [term.expr for term in model.terms if term.feature == feature.name and term.role == "value"]
+    tests += [end for each in feature.line_labels for end in ends_of(each.when)]
     listed = [_Edge(cut, False) for cut in feature.cuts]
     return listed or sorted({_Edge(float(test.args[1].value), test.op in (">", "<=")) for test in tests})
 
@@ -146,6 +148,26 @@ def card_bins(model: Model, feature: Feature) -> list[tuple[Bin, int]]:
 def value_bins(model: Model, feature: Feature) -> list[tuple[Bin, int]]:
     """Those of `card_bins` that are no code, missing value or unseen level."""
     return card_bins(model, feature)[: -len(feature.specials) - 1 - bool(feature.levels)]
+
+
+def in_line(feature: Feature, test: Expr) -> Rows:
+    """One row, in the line that has this test."""
+    value: Scalar
+    if test == feature.is_missing:
+        value = math.nan
+    elif feature.kind == "binary":
+        value = float(test == feature.expr)
+    elif ends := {end.op[0]: float(end.args[1].value) for end in ends_of(test)}:
+        value = _example(Bin("", ends.get(">"), ends.get("<")), feature)
+    else:
+        value = test.args[1].value
+    values = Values(np.zeros(1), (value,)) if isinstance(value, str) else Values(np.array([value]))
+    return Rows(1, {feature.raw: values})
+
+
+def line_points(model: Model, feature: Feature, test: Expr) -> int:
+    rows = in_line(feature, test)
+    return int(sum(term.points * rows.amounts(term.expr)[0] for term in model.block(feature)))
 
 
 def _example(interval: Bin, feature: Feature) -> float:

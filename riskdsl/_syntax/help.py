@@ -26,13 +26,16 @@ STATEMENTS = {
     "fill": Help("fill median for bun", "Score a missing value as this one."),
     "special": Help("special -7, -8 for months", "Codes that are not amounts, in some columns or `for all`."),
     "label": Help(
-        'label albumin "Albumin (g/dL)"', "What cards, reports and reasons call a feature, a code or the outcome."
+        'label albumin "Albumin (g/dL)"',
+        "Names a feature, a code, the outcome, the `model` or the unit of `time`. `label x < 75` names a reason.",
     ),
-    "feature": Help("feature age, bmi: thresholds", "Offers columns or an expression to the model."),
+    "feature": Help(
+        "feature age, bmi: thresholds", "Offers columns or an expression, as `bins`, `groups` or another kind."
+    ),
     "features": Help("features all except id", "Offers every other column to the model."),
     "points": Help(
         "points -5..5",
-        "The points that a term or bin may have. `3, 0, 2 across x` fixes each bin's, and `0 for x is missing` one's.",
+        "The points that a term or bin may have. `3, 0, 2 across x` fixes each bin's, and `0 for x < 75` one line's.",
     ),
     "intercept": Help("intercept -20..20", "The whole numbers that the intercept may be, or its one value."),
     "use": Help("use at most 5 terms", "Limits the size, or forces features in."),
@@ -50,7 +53,10 @@ STATEMENTS = {
         "A scorecard's scale; or the points that add one to the log odds, which `auto` fits.",
     ),
     "risks": Help("risks 0: 0.7%, 1: 3.2%, 2..3: 13%", "A published score's own table of risks."),
-    "bands": Help('bands "low" < 30%, "medium" < 60%, "high"', "Names ranges of the risk."),
+    "bands": Help(
+        'bands "low" < 30%, "medium" < 60%, "high"',
+        'Names ranges of the risk, or of the score: `"decline" score < 500`.',
+    ),
     "minimize": Help("minimize 5 * fn + fp", "A decision rule's objective."),
     "maximize": Help("maximize tpr", "A decision rule's objective."),
     "decide": Help("decide risk >= 30%", "When the model says yes: from a risk, for the `top 15%`, or by `auto`."),

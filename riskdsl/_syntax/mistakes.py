@@ -55,10 +55,9 @@ def _expected(accepted: set[str]) -> str:
         choices, words = ["a value"], words - _OPERATORS - {"true", "false"}
     elif "NAME" in accepted:
         choices = ["a name"]
-    elif "TEXT" in accepted:
-        choices = ["text in double quotes"]
     elif "or" in words or "+" in words:
         choices, words = ["an operator"], words - _OPERATORS
+    choices += ["text in double quotes"] * ("TEXT" in accepted and not accepted & {"NUMBER", "NAME"})
     choices = [f"`{word}`" for word in sorted(words)] + choices
     choices += ["the end of the line"] * ("$END" in accepted)
     if "PREDICT" in accepted:

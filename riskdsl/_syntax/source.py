@@ -18,6 +18,10 @@ class Source:
     def span(self, start: int, end: int) -> Span:
         return Span(*self._place(start), *self._place(end))
 
+    def offsets(self, span: Span) -> tuple[int, int]:
+        starts = self._line_starts
+        return starts[span.line - 1] + span.column - 1, starts[span.end_line - 1] + span.end_column - 1
+
     def _place(self, offset: int) -> tuple[int, int]:
         line = bisect.bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1

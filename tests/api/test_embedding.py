@@ -184,6 +184,13 @@ def test_the_language_server_over_standard_io(tmp_path):
                 {"textDocument": document, "options": {"tabSize": 2, "insertSpaces": True}},
             )
             assert edit["newText"].startswith("gam g\n")
+            assert "groups" in [each["label"] for each in exchange("textDocument/completion", at)]
+            card = 'risk score s\ndata "d.csv"\npredict y\nfeature bmi: bins(3)\nuse at most 1 term\n'
+            card += 'label bmi >= 3 "Heavy"\nbands "low" score < 1, "high"\npoints 0 for bmi < 4\n'
+            (found,) = exchange("textDocument/didChange", change | {"contentChanges": [{"text": card}]}, False)[
+                "diagnostics"
+            ]
+            assert found["range"]["start"]["line"] == 7 and "`bmi < 4` is not a line of `bmi`" in found["message"]
         finally:
             server.kill()
 

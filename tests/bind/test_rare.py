@@ -138,7 +138,7 @@ def test_a_stated_line_counts_among_the_possible_cases_and_in_a_clash():
 @pytest.mark.parametrize(
     ("statements", "code"),
     [
-        ("points 0 for x < 20", "bad-value"),
+        ("points 0 for x < 21", "bad-value"),
         ("points 0 for x is not missing", "bad-value"),
         ("points 0 for x == 5", "bad-value"),
         ("points 0 for x, x is missing", "bad-value"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from riskdsl._analysis.reasons import JOINED, NO_LOSS, Reason, names_of, reason_columns, told_reasons
+from riskdsl._analysis.reasons import JOINED, NO_LOSS, Reason, named_cases, reason_columns, told_reasons
 from riskdsl._export.sql.expressions import Translator
 from riskdsl._export.sql.steps import Steps
 from riskdsl._export.sql.syntax import Sql, case, literal, sql
@@ -13,11 +13,8 @@ def _name(features: Sequence[Feature], translator: Translator, before: str = "")
     def named(name: str) -> Sql:
         return _name(features[1:], translator, before + name + JOINED) if features[1:] else literal(before + name)
 
-    x, (plain, *codes, missing) = translator.value(features[0].raw), names_of(features[0])
-    branches = [
-        (sql("x = code", x=x, code=code), named(name)) for code, name in zip(features[0].specials, codes, strict=True)
-    ]
-    return case([(sql("x IS NULL", x=x), named(missing)), *branches], named(plain))
+    branches = [(translator.condition(each.when), named(each.label)) for each in named_cases(features[0])]
+    return case(branches, named(features[0].label))
 
 
 def _loss(reason: Reason, parts: Sequence[Sql], translator: Translator, steps: Steps) -> Sql:

@@ -1,0 +1,188 @@
+"""A fitted card as the text of a model, with its cuts, groups and points written out.
+
+The model's own text is edited in place, so that its comments stay, and its statements hold for a freed variable.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from riskdsl._checker import check_model
+from riskdsl._diagnostics import Findings, mistake
+from riskdsl._ir.expr import Comparison, Expr, Scalar, spell, spell_name
+from riskdsl._ir.kinds import from_the_lowest, is_automatic, listed_thresholds
+from riskdsl._ir.lines import cut_of, other_lines, spell_line, value_lines
+from riskdsl._ir.model import Feature, Model, sharing
+from riskdsl._ir.spec import Constraint, Form, Intercept, LinePoints, Points, PointsAcross, PointsRelation, Size, Spec
+from riskdsl._scoring.bins import in_line, line_points
+from riskdsl._syntax.formatter import format_model
+from riskdsl._syntax.parser import parse_model
+from riskdsl._syntax.source import Source
+from riskdsl._syntax.tree import Node
+
+# A list goes on in a new line after about this many characters.
+_LIST_WIDTH = 90
+
+
+def _listed(items: Iterable[str]) -> str:
+    lines: list[list[str]] = []
+    for item in items:
+        if not lines or len(", ".join([*lines[-1], item])) > _LIST_WIDTH:
+            lines.append([])
+        lines[-1].append(item)
+    return ",\n".join(map(", ".join, lines))
+
+
+def _values(values: Iterable[Scalar]) -> str:
+    return _listed(map(spell, values))
+
+
+def _kind_and_lines(feature: Feature, stated: Form | None, model: Model) -> tuple[str, list[Expr]]:
+    """The kind that lists the feature's cuts or levels, and the tests of the lines that these make."""
+    if feature.groups:
+        return f"groups({_listed(f'({_values(each)})' for each in feature.groups)})", value_lines(feature)
+    if feature.levels:
+        return f"{feature.kind}({_values(feature.levels)})", value_lines(feature)
+    if feature.kind not in ("bins", "thresholds"):
+        return feature.kind, []
+    cuts: list[tuple[Comparison, float]]
+    if feature.cuts:
+        cuts = [(">=", cut) for cut in feature.cuts]
+    elif stated and not is_automatic(stated):
+        cuts = listed_thresholds(stated)
+    else:
+        chosen = (cut_of(term.expr) for term in model.block(feature) if term.role == "value")
+        cuts = from_the_lowest(chosen) or [(">=", feature.high)]  # only a listed cut lets all values share points
+    ops, option = [op for op, _ in cuts], ""
+    if set(ops) != {">="}:
+        option = f", test = ({_values(ops)})" if len(set(ops)) > 1 else f", test = {spell(ops[0])}"
+    return f"{feature.kind}({_values(cut for _, cut in cuts)}{option})", value_lines(feature, cuts)
+
+
+class _Writer:
+    def __init__(self, model: Model, spec: Spec) -> None:
+        self.model, self.spec = model, spec
+        self.used = {each.name: each for each in model.features}
+        self.shared_lines = sorted({each.line for each in sharing(model.features)} | self._with_role("shared"))
+        self.declared = {each.name.value: each.kind for each in spec.features}
+        self.inferred = self._under_all()
+        self.keeps_all = any(name not in self.used for name in self.inferred)
+
+    def _with_role(self, role: str) -> set[str]:
+        return {term.feature for term in self.model.terms if term.role == role}
+
+    def _under_all(self) -> list[str]:
+        """The columns that `features all` offered: those on the card, in its order, and then the others."""
+        if not self.spec.all_features:
+            return []
+        names = dict.fromkeys([*self.used, *self.model.columns])
+        return [name for name in names if name not in {*self.spec.kept_from_all, *self.shared_lines}]
+
+    def _block(self, head: str, feature: Feature) -> str:
+        """A variable's `feature` statement, and its points."""
+        model, name = self.model, spell_name(feature.name)
+        kind, lines = _kind_and_lines(feature, self.declared.get(feature.name), model)
+        if lines:
+            points = f"{_values(model.points_sign * line_points(model, feature, test) for test in lines)} across"
+        else:
+            own = (term.points for term in model.block(feature) if term.role == "value")
+            points = f"{model.points_sign * sum(own)} for"
+        kind = "" if kind == "binary" and not self.declared.get(feature.name) else f": {kind}"
+        return "\n".join([f"feature {head}{kind}", f"points {points} {name}", *self._other_points(feature)])
+
+    def _other_points(self, feature: Feature) -> Iterator[str]:
+        """Of its codes and its missing value. A neutral line is left to follow the others, where it will."""
+        keeps_neutral = self.spec.scaling or self.keeps_all or feature.groups or feature.shared
+        by_points = defaultdict(list)
+        for test in other_lines(feature):
+            points = self.model.points_sign * line_points(self.model, feature, test)
+            is_neutral = feature.neutral and in_line(feature, test).values(feature.neutral).true[0]
+            is_listed = test != feature.is_missing or feature.had_missing or points
+            would_be_neutral = keeps_neutral and feature.kind == "bins"
+            if not (is_neutral and keeps_neutral) and (is_listed or would_be_neutral):
+                by_points[points].append(spell_line(test, feature))
+        return (f"points {points} for {_listed(lines)}" for points, lines in by_points.items())
+
+    def _features(self, names: list[str], offer: str) -> str:
+        """`offer` is the statement for those that the card does not use."""
+        blocks = [self._block(spell_name(name), self.used[name]) for name in names if name in self.used]
+        if unused := [name for name in names if name not in self.used]:
+            blocks.append(f"{offer}\npoints 0 for {_listed(map(spell_name, unused))}")
+        return "\n\n".join(blocks)
+
+    def _counts_other_terms(self, statement: Size | PointsRelation) -> bool:
+        """Stated points give each bin or level a term, where the fit may have had steps."""
+        stepped = ("bins", "ordered", "categories") if self.spec.scaling else ("bins", "ordered")
+        names = [name.value for name in statement.features] or self.used
+        is_on_terms = isinstance(statement, PointsRelation) or statement.unit == "term"
+        return is_on_terms and any(name in self.used and self.used[name].kind in stepped for name in names)
+
+    def _constraint(self, statement: Constraint, written: str) -> str:
+        if isinstance(statement, PointsAcross):
+            return ""
+        if isinstance(statement, Points | LinePoints) and statement.features:
+            return f"# {statement.text}" if statement.values[1:] else ""
+        if isinstance(statement, Size | PointsRelation) and self._counts_other_terms(statement):
+            return f"# {statement.text}  (listed bins and levels are other terms)"
+        return written
+
+    def rewritten(self, node: Node, written: str) -> str:
+        model, spec = self.model, self.spec
+        match node.kind:
+            case "let" if node[0].value in model.overrides:
+                return f"let {spell_name(node[0].value)} = {model.overrides[node[0].value]}"
+            case "feature":
+                names = [each.value for each in node[0].parts]
+                unused = _listed(spell_name(name) for name in names if name not in self.used)
+                kind = f": {_text_of(node[1], model)}" if node.children[1] else ""
+                return self._features(names, f"feature {unused}{kind}")
+            case "defined_feature" if node[0].value in self.used:
+                return self._block(
+                    f"{spell_name(node[0].value)} = {_text_of(node[1], model)}", self.used[node[0].value]
+                )
+            case "defined_feature":
+                return self._features([node[0].value], written)
+            case "all_features":
+                return self._features(self.inferred, written)
+            case "intercept" if model.kind.only_decides:
+                return f"intercept {spell(model.intercept)}"
+            case "scale" if spec.shrink:  # fixed points leave no overfitting to find
+                intercept = f"\nintercept {spell(model.intercept)}" * (not spec.time)
+                return f"scale {spell(model.scale)}  # shrunk{intercept}"
+        stated = next((each for each in spec.constraints if each.span == node.span), None)
+        return self._constraint(stated, written) if stated else written
+
+    def ending(self) -> Iterator[str]:
+        # Several cut-offs may make as few errors, so a rule's is stated too.
+        if self.model.kind.only_decides and not any(isinstance(each, Intercept) for each in self.spec.constraints):
+            yield f"intercept {spell(self.model.intercept)}"
+        for line in self.shared_lines:
+            points = sum(term.points for term in self.model.terms if term.feature == line)
+            yield f"points {self.model.points_sign * points} for {spell_name(line)}"
+
+
+def _text_of(node: Node, model: Model) -> str:
+    source = Source(model.source)
+    return source.one_line(*source.offsets(node.span))
+
+
+def to_risk(model: Model) -> str:
+    if not model.kind.is_card:
+        raise mistake("wrong-kind", "a gam has no points to write out", hint="its text is the fit's `source`")
+    if model.result.origin:
+        message = "a recalibrated card has its points from some rows and its risks from others, which no one model says"
+        raise mistake("inexpressible", message, hint="export the fit that it came from")
+    source, writer = Source(model.source), _Writer(model, check_model(model.source, Findings(), model.overrides, False))
+    pieces, done = [], 0
+    for (start, end), node in zip(source.statements(), parse_model(model.source, Findings()).parts, strict=True):
+        written = source.text[start:end]
+        is_kept = model.result.status == "published" and node.kind != "let"
+        text = written if is_kept else writer.rewritten(node, written)
+        is_block = not is_kept and "feature" in node.kind
+        pieces += [source.text[done:start], text]
+        done = end
+        if is_block and source.text[end:].startswith("\n"):
+            pieces.append("\n")
+        elif not text and source.text[end:].startswith("\n"):
+            done += 1
+    ending = [] if model.result.status == "published" else list(writer.ending())
+    return format_model("".join([*pieces, source.text[done:], "\n\n", "\n".join(ending)]))
