@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from browser import chromium, visit  # noqa: F401
+from browser import chromium, firefox, visit, visit_in_firefox  # noqa: F401
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 

@@ -5,7 +5,7 @@ import re
 from riskdsl._analysis.metrics import NAMES
 
 _OF_METRICS = {
-    "c_index": "the chance that, of two people, the one with the higher risk has the event first, or the worse grade",
+    "c_index": "the chance that, of two people, the one with the higher risk fares worse",
     "auc": "area under the ROC curve: the chance that someone with the event ranks above someone without it",
     "cal": "calibration error: the typical gap between predicted and observed risk",
     "log_loss": "the mean of -log(the chance given to what happened); lower is better",

@@ -42,6 +42,11 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
+def total(value: float | None) -> str:
+    """A count of rows, or a sum of their weights."""
+    return number(value, 7) if value is None or abs(value) >= 1e7 else f"{value + 0.0:,.7g}"
+
+
 def metric(name: str, value: float | None) -> str:
     if value is None or name in ("rmse", "deviance"):
         return number(value)

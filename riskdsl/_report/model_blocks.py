@@ -13,7 +13,7 @@ from riskdsl._report.bands import band_lines
 from riskdsl._report.blocks import Block, Figure, Table, Text
 from riskdsl._report.card_lines import count_labels
 from riskdsl._report.generalisation import generalisation
-from riskdsl._report.layout import number
+from riskdsl._report.layout import number, total
 from riskdsl._report.model_text import interval
 from riskdsl._report.results_text import Result
 from riskdsl._report.scorecard import scorecard_rows
@@ -52,7 +52,7 @@ def bins(model: Model) -> Iterator[Block]:
         [
             labels.get(row.feature, row.feature),
             counts.get(row.feature, {}).get(row.bin, row.bin),
-            number(row.weight, 7),
+            total(row.weight),
             "-" if math.isnan(row.event_rate) else percent(row.event_rate),
             "-" if math.isnan(row.woe) else f"{row.woe:z.2f}",
             number(row.points, 7),
@@ -72,7 +72,7 @@ def constraints(verdicts: Sequence[Result], rows: str) -> Iterator[Block]:
         table.append([each["text"], "holds" if each["holds"] else "fails", each["shown"] + interval(dict(each))])
         for group in each["groups"]:
             value = f"{group['measure']} {show(group['measure'], group['value'])}"
-            table.append([each["text"], "", f"{group['name']} (n = {number(group['size'], 7)}): {value}"])
+            table.append([each["text"], "", f"{group['name']} (n = {total(group['size'])}): {value}"])
     yield from (Text(f"On {rows}, this fails: {each['text']}.", "caution") for each in verdicts if not each["holds"])
     note = glossary.explained(*(each["text"] for each in verdicts if each["on_rows"]))
     yield Table(f"The constraints{f', on {rows}' * bool(rows)}", table, 3, note, is_grouped=True)

@@ -7,7 +7,7 @@ from riskdsl._ir.model import Model, ScoreBin
 from riskdsl._report import glossary, plots, results_text, study_plots, wording
 from riskdsl._report.blocks import Block, Figure, Table
 from riskdsl._report.drawing import inline
-from riskdsl._report.layout import metric, number, span
+from riskdsl._report.layout import metric, span, total
 from riskdsl._report.results_text import Result
 
 _RATES = ("tpr", "fpr", "ppv", "npv", "positive_rate")
@@ -84,9 +84,14 @@ def tables(model: Model, result: Result, rows: str, explains: bool = True) -> It
     yield from each_risk(model, result, rows)
     calibration = results_text.calibration_rows(model, result["calibration"])
     yield Table(f"Predicted and observed, on {rows}{last}", calibration, 0)
+    yield from bands(model, result, rows)
+
+
+def bands(model: Model, result: Result, rows: str) -> Iterator[Block]:
     if "bands" in result:
-        bands = results_text.band_rows(result)
-        yield Table(f"The bands, on {rows}{last}", bands, len(bands[0]) - 3, is_grouped="groups" in result)
+        lines = results_text.band_rows(result)
+        caption = f"The bands, on {rows}{at_the_last(model)}"
+        yield Table(caption, lines, len(lines[0]) - 3, is_grouped="groups" in result)
 
 
 def each_risk(model: Model, result: Result, rows: str) -> Iterator[Block]:
@@ -134,7 +139,7 @@ def _by_group(caption: str, column: str, lines: Sequence[Result], names: list[st
     cells = (
         [
             each["group"],
-            *(number(each["weight" if size == "rows" else size], 7) for size in sizes),
+            *(total(each["weight" if size == "rows" else size]) for size in sizes),
             *(with_interval(name, each) for name in names),
         ]
         for each in lines

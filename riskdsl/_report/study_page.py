@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model
 from riskdsl._report import html, model_blocks, performance_blocks, plots, study_plots, wording
-from riskdsl._report.blocks import Block, Figure, Table, sections
+from riskdsl._report.blocks import Block, Figure, Table, Text, sections
 from riskdsl._report.card_lines import count_labels
 from riskdsl._report.drawing import inline
-from riskdsl._report.layout import number
+from riskdsl._report.layout import number, total
 from riskdsl._report.results_text import Result
 from riskdsl._report.study.checklist import checklist
 from riskdsl._report.study.data import data
@@ -37,7 +37,7 @@ def _lines(model: Model, study: Result) -> Table:
             [
                 counts.get(each["feature"], {}).get(each["label"], each["label"]) + ", a unit" * each["is_per_unit"],
                 str(each["points"]),
-                number(each["count"], 7),
+                total(each["count"]),
                 "-" if rate is None else percent(rate),
                 _ratio(each["card_ratio"]),
                 "reference" if each["is_reference"] else _ratio(each["ratio"]),
@@ -97,7 +97,7 @@ def _groups(model: Model, study: Result) -> Iterator[Block]:
         rows, times = rows_of(model, study, found["basis"]), found["at_risk_times"]
         plot = inline(plots.survival, found["times"], risks, model, plots.AtRisk(times, counts))
         yield Figure(f"{wording.estimator(model)} curves, on {rows}", plot, is_wide=True)
-        lines = ([name, *(number(count, 7) for count in each)] for name, each in reversed(counts.items()))
+        lines = ([name, *(total(count) for count in each)] for name, each in reversed(counts.items()))
         yield Table(
             f"Numbers at risk, on {rows}", [["group", *(wording.duration(model, each) for each in times)], *lines]
         )
@@ -106,6 +106,8 @@ def _groups(model: Model, study: Result) -> Iterator[Block]:
 def _decision(model: Model, study: Result) -> Iterator[Block]:
     if found := study.get("decision"):
         rows = rows_of(model, study, found["basis"])
+        if found["basis"] == "training" and "validation" in study:
+            yield Text("These figures are not corrected for optimism. A test file would give honest ones.", "note")
         yield from performance_blocks.decision(model, found, rows)
         if found["curve"]:
             plot = inline(plots.net_benefit, *study_plots.columns(found["curve"], "threshold", "model", "treat_all"))

@@ -10,7 +10,7 @@ from riskdsl._analysis.metrics import NAMES, SHARES
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
 from riskdsl._report.drawing import ACCENT, GREY, INK, LINE_HEIGHT, WIDE, Caption
-from riskdsl._report.layout import number
+from riskdsl._report.layout import total
 from riskdsl._report.plots import in_percent
 
 _Record = Mapping[str, Any]
@@ -93,7 +93,7 @@ def forest(panels: Any, groups: Sequence[_Record], names: Sequence[str]) -> Capt
     panels[0].set_yticks(places, labels)
     panels[0].tick_params(axis="y", length=0)
     has_events, sizes = groups[0]["events"] is not None, panels[-1].secondary_yaxis("right")
-    counts = [f"{number(each['events'], 7)} / " * has_events + number(each["weight"], 7) for each in groups]
+    counts = [f"{total(each['events'])} / " * has_events + total(each["weight"]) for each in groups]
     sizes.set_yticks(places, counts)
     sizes.tick_params(length=0, pad=8)
     sizes.spines["right"].set_visible(False)

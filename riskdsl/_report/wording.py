@@ -179,19 +179,11 @@ def band_table(model: Model) -> list[list[str]]:
 
 
 def _formula_of_each_risk(model: Model) -> str:
-    factor = f"{math.exp(min(1 / model.scale, EXPONENT_LIMIT)):.4g}"
-    linear = f"({'SCORE + B' if model.base_points is None else 'B - SCORE'}) / {model.scale:.7g}"
-    each_risk = (
-        f"{each.intercept + (model.base_points or 0):.7g} {'for the risk ' * bool(model.grades)}{_which(model, each)}"
-        for each in model.risk_columns
-    )
-    what, risk = (
-        ("odds of a worse grade", f"1 / (1 + exp(-{linear}))")
-        if model.grades
-        else (hazard(model), f"1 - exp(-exp({linear}))")
-    )
-    verb = "multiplies" if model.base_points is None else "divides"
-    return f"Each point {verb} the {what} by {factor}. risk = {risk}, where B is {', '.join(each_risk)}"
+    factor, linear = math.exp(min(1 / model.scale, EXPONENT_LIMIT)), f"(SCORE + B) / {model.scale:.7g}"
+    what = "odds of a worse grade" if model.grades else hazard(model)
+    risk, lead = (f"1 / (1 + exp(-{linear}))", "for the risk ") if model.grades else (f"1 - exp(-exp({linear}))", "")
+    each_risk = (f"{each.intercept:.7g} {lead}{_which(model, each)}" for each in model.risk_columns)
+    return f"Each point multiplies the {what} by {factor:.4g}. risk = {risk}, where B is {', '.join(each_risk)}"
 
 
 def formula(model: Model) -> str:

@@ -1,6 +1,5 @@
 """The report and the paper form: on a phone, in print, and in what they say of the rows."""
 
-import html
 import io
 import re
 from itertools import product
@@ -8,22 +7,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from browser import PHONE, choose, type_in
+from browser import PHONE, choose, printed, text_of, type_in
 from exported import MODELS, fitted, table
-from pypdf import PdfReader
 from support import EXAMPLES, SLEEP, errors
 
 import riskdsl
 from riskdsl._ir.model import Axis
 from riskdsl._report.shape_plots import row_shares
-
-
-def text_of(page):
-    return " ".join(html.unescape(re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", page)).split())
-
-
-def printed(page, size="Letter"):
-    return [" ".join(each.extract_text().split()) for each in PdfReader(io.BytesIO(page.pdf(format=size))).pages]
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -7,7 +7,7 @@ from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model
 from riskdsl._report import wording
 from riskdsl._report.blocks import Block, Heading, Table, Text
-from riskdsl._report.layout import number
+from riskdsl._report.layout import number, total
 from riskdsl._report.results_text import Result
 
 _COLUMNS = {"all": "all rows", "test": "test rows"}
@@ -20,7 +20,7 @@ _CRITERIA = {
 
 def _flow(model: Model, samples: Result) -> Table:
     def line(name: str, figure: Callable[[Result], float | None]) -> list[str]:
-        return [name, *(number(figure(each), 7) for each in samples.values())]
+        return [name, *(total(figure(each)) for each in samples.values())]
 
     left_out: dict[str, dict[str, int]] = {}
     for name, sample in samples.items():
@@ -33,7 +33,7 @@ def _flow(model: Model, samples: Result) -> Table:
     )
     rows = [
         line("Rows in the file", lambda each: each["rows_in_file"]),
-        *([why, *(number(counts.get(name, 0), 7) for name in samples)] for why, counts in left_out.items()),
+        *([why, *(total(counts.get(name, 0)) for name in samples)] for why, counts in left_out.items()),
         line("Rows analysed", lambda each: each["rows"]),
         line("Their total weight", lambda each: each["weight"] if weighted else None),
         line("Clusters", lambda each: each.get("clusters")),
@@ -58,7 +58,7 @@ def _variable_rows(variable: Result, sizes: Result) -> Iterator[list[str]]:
         return [variable["label"] + " *" * variable["is_used"], name, *cells]
 
     def count(weight: float, size: float) -> str:
-        return f"{number(round(weight, 1), 7)} ({percent(weight / size)})" if size else "0"
+        return f"{total(round(weight, 1))} ({percent(weight / size)})" if size else "0"
 
     def quartiles(each: Result, _: float) -> str:
         return "{1} ({0} to {2})".format(*map(number, each["quartiles"])) if each.get("quartiles") else "-"
@@ -78,7 +78,7 @@ def _variable_rows(variable: Result, sizes: Result) -> Iterator[list[str]]:
 
 def _variables(model: Model, variables: Result) -> Table:
     sizes = variables["columns"]
-    headings = [f"{_COLUMNS.get(name, name)} (n\xa0=\xa0{number(size, 7)})" for name, size in sizes.items()]
+    headings = [f"{_COLUMNS.get(name, name)} (n\xa0=\xa0{total(size)})" for name, size in sizes.items()]
     rows = (row for each in variables["rows"] for row in _variable_rows(each, sizes))
     note = "* The model uses it. Values are as they were before any fill, and a variable without a line for missing "
     note += "values has none." + " An event is one at any time of the follow-up." * bool(model.horizons)
@@ -94,12 +94,12 @@ def _sample_size(size: Result) -> Iterator[Block]:
     )
     each = size["events_per_parameter"]
     yield Text(
-        f"For {counted(size['parameters'], 'candidate parameter')}, {asked}. There are {number(size['rows'], 7)}"
+        f"For {counted(size['parameters'], 'candidate parameter')}, {asked}. There are {total(size['rows'])}"
         f"{'' if each is None else f', with {each:.1f} events for each parameter'}: "
         f"{'enough' if size['is_enough'] else 'too few'}.",
         "plain" if size["is_enough"] else "caution",
     )
-    rows = ([_CRITERIA.get(name, name), number(needed, 7)] for name, needed in size["criteria"].items())
+    rows = ([_CRITERIA.get(name, name), total(needed)] for name, needed in size["criteria"].items())
     note = (
         f"The R² is {size['r_squared']:.3f}, as far as it holds for new rows. It comes from these rows, so this is a "
         "check after the fact and no plan."

@@ -72,8 +72,8 @@ def _tile(model: Model, study: Result, name: str) -> Tile:
 
 def summary(model: Model, study: Result) -> Summary:
     proved = [wording.proof(model)]
-    if (count := len(model.result.constraints)) and all(each.holds for each in model.result.constraints):
-        proved.append(f"The finished model was checked anew, and meets its {counted(count, 'constraint')}.")
+    if model.result.constraints and all(each.holds for each in model.result.constraints):
+        proved.append("The finished model was checked anew, and meets every constraint.")
     if model.result.status in ("optimal", "feasible"):
         proved.append("No proof speaks of new rows. For those, the figures above are estimates.")
     tiles = [_tile(model, study, name) for name in leading(model, study["headline"]["metrics"])]

@@ -89,6 +89,7 @@ def _bootstrap(model: Model, study: Result) -> Iterator[Block]:
         yield Figure(caption, inline(study_plots.instability, found["spread"], model))
     yield from performance_blocks.roc(model, model.training.bins, apparent["metrics"], rows)
     yield from performance_blocks.each_risk(model, apparent, f"{rows}, not corrected")
+    yield from performance_blocks.bands(model, apparent, f"{rows}, not corrected")
     yield Heading("Stability")
     yield from _stability(model, found)
 
