@@ -100,6 +100,17 @@ def loans(random, size=5000):
     return rows | {"enquiries": enquiries, "defaulted": happens(random, effects - 3.6)}
 
 
+def relapse(random, size=800):
+    """Follow-up ends in a relapse, in death without one, or in leaving the study."""
+    rows = {"age": random.integers(35, 90, size), "nodes": random.poisson(random.gamma(0.8, 3, size))}
+    rows |= flags(random, size, high_grade=0.4)
+    relapsing = 0.04 * np.exp(0.6 * np.log1p(rows["nodes"]) + 0.7 * rows["high_grade"])
+    dying = 0.02 * np.exp(0.07 * (rows["age"] - 60))
+    times = np.array([random.exponential(1 / relapsing), random.exponential(1 / dying), random.uniform(2, 10, size)])
+    ending = np.array(["relapse", "death", "left"])[times.argmin(axis=0)]
+    return rows | {"years": times.min(axis=0).round(3), "ending": ending}
+
+
 if __name__ == "__main__":
-    for seed, table in enumerate((sleep, stroke, seizure, pneumonia, ward, loans)):
+    for seed, table in enumerate((sleep, stroke, seizure, pneumonia, ward, loans, relapse)):
         write(table.__name__, table(np.random.default_rng(seed)))
