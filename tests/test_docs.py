@@ -58,7 +58,7 @@ def test_commands_print_what_the_page_shows(clone, cli, page):
     for step in re.split(r"(?m)^\$ riskdsl ", "".join(blocks(page, "console")))[1:]:
         command, _, shown = step.partition("\n")
         arguments = shlex.split(command)
-        printed = cli(*arguments, *["--threads", 1] * (arguments[0] in ("cv", "sweep", "validate"))).stdout
+        printed = cli(*arguments, *["--threads", 1] * (arguments[0] in ("cv", "study", "sweep", "validate"))).stdout
         for excerpt in re.split(r"(?m)^\.\.\.\n", shown):
             assert excerpt in printed, command
         assert (clone / arguments[-1]).stat().st_size if "-o" in arguments else shown
