@@ -106,7 +106,8 @@ def decision(model: Model, result: Result, rows: str) -> Iterator[Block]:
     last = at_the_last(model)
     if cutoffs := results_text.cutoff_rows(model, result.get("cutoffs", [])):
         headings = [_CUTOFF_HEADINGS.get(each, each) for each in cutoffs[0]]
-        note = "Each row says yes to everyone at that cut or at a higher risk. " + glossary.explained(*headings)
+        note = f"Each row says yes ({wording.event(model)}) to everyone at that cut or at a higher risk. "
+        note += glossary.explained(*headings)
         if groups := list(result["cutoffs"][0].get("groups", ())):
             headings[-len(groups) - 2 : -2] = (f"yes, of {name}" for name in groups)
             note += " The ratio is the least of the groups' shares over the greatest."

@@ -30,11 +30,12 @@ def _ratio(value: float | None) -> str:
 def _lines(model: Model, study: Result) -> Table:
     name, lines = f"{wording.hazard(model)} ratio" if model.horizons else "odds ratio", study["lines"]
     counts = {each.name: count_labels(model, each) for each in model.features}
-    rows = [["line", "points", "rows", "event rate", "by the points", name, "95% interval"]]
+    rows = [["variable", "line", "points", "rows", "event rate", "by the points", name, "95% interval"]]
     for each in lines:
         rate, ends = each["event_rate"], each["interval"]
         rows.append(
             [
+                model.feature(each["feature"]).label,
                 counts.get(each["feature"], {}).get(each["label"], each["label"]) + ", a unit" * each["is_per_unit"],
                 str(each["points"]),
                 total(each["count"]),
@@ -46,13 +47,15 @@ def _lines(model: Model, study: Result) -> Table:
         )
     has_card_ratios = any(each["card_ratio"] is not None for each in lines)
     note = (
-        f"Each {name} is from one regression on all the lines{', and holds for every grade' * bool(model.grades)}. "
+        f"Each {name} is from one regression on all the lines. "
+        + "It is the same for every grade. " * bool(model.grades)
         + "“By the points” is the one that the card implies. " * has_card_ratios
         + "The intervals ignore that the same rows chose the lines and their cuts, so they are too narrow, and are no "
         "test of a line." * (model.result.status != "published")
     )
     caption = f"Each line of the card{performance_blocks.at_the_last(model)}"
-    return Table(caption, rows if has_card_ratios else [[*row[:4], *row[5:]] for row in rows], note=note)
+    rows = rows if has_card_ratios else [[*row[:-3], *row[-2:]] for row in rows]
+    return Table(caption, rows, 2, note, is_grouped=True)
 
 
 def _features(features: list[Result]) -> Table:

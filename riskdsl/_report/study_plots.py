@@ -99,5 +99,6 @@ def forest(panels: Any, groups: Sequence[_Record], names: Sequence[str]) -> Capt
     sizes.spines["right"].set_visible(False)
     heading = "Events / rows" if has_events else "Rows"
     panels[-1].annotate(heading, (1, 1), (8, 6), "axes fraction", "offset points", fontweight="bold")
+    panels[0].figure.get_layout_engine().set(wspace=0.08)
     panels[0].figure.set_size_inches(WIDE, _FRAME_HEIGHT + room.sum())
     return caption

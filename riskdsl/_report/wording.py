@@ -80,7 +80,7 @@ def _which(model: Model, risk: Horizon | Grade) -> str:
     """What follows the word "risk"."""
     if isinstance(risk, Horizon):
         return f"by {duration(model, risk.time)}"
-    return f"of {risk.name}{' or worse' * (risk != model.grades[-1])}"
+    return f"of {'grade ' * (not isinstance(risk.level, str))}{risk.name}{' or worse' * (risk != model.grades[-1])}"
 
 
 def risk_columns(model: Model) -> dict[str, str]:

@@ -48,10 +48,10 @@ def studied(name):
         return study, path.read_text(encoding="utf-8")
 
 
-def table_in(page, caption):
-    """The cells by their rows' first cells, without the small print."""
+def table_in(page, caption, by=0):
+    """The cells that follow each of a column's, without the small print."""
     (figure,) = html.fromstring(page).xpath("//figure[.//table][contains(figcaption, $caption)]", caption=caption)
-    return {row[0].text: [cell.text for cell in row[1:]] for row in figure.xpath(".//tbody/tr")}
+    return {row[by].text: [cell.text for cell in row[by + 1 :]] for row in figure.xpath(".//tbody/tr")}
 
 
 def test_the_summary_has_the_honest_figure_beside_the_flattering_one_and_every_warning():
@@ -79,7 +79,7 @@ def test_the_tables_have_the_studys_numbers():
     assert table_in(page, "Apparent and corrected")["calibration slope"][:3] == [
         f"{slope[key]:z.3f}" for key in ("apparent", "optimism", "corrected")
     ]
-    lines = table_in(page, "Each line of the card")
+    lines = table_in(page, "Each line of the card", by=1)
     assert [lines[each["label"]][4] for each in study["lines"]] == [f"{each['ratio']:.2f}" for each in study["lines"]]
     cuts = table_in(page, "What each cut-off would do")
     assert {score: row[1] for score, row in cuts.items()} == {
@@ -96,7 +96,7 @@ def test_the_tables_have_the_studys_numbers():
         ("score", ["Odds ratio", "Net benefit", "Beside simple baselines"], ["hazard"]),
         ("rule", ["Bounds on the error", "corrected for optimism"], ["Calibration on"]),
         ("competing", ["subdistribution hazard ratio", "Aalen-Johansen curves", "Numbers at risk"], ["odds ratio"]),
-        ("graded", ["Risk of 1 or worse", "holds for every grade"], ["hazard"]),
+        ("graded", ["Risk of grade 1 or worse", "the same for every grade"], ["hazard"]),
         ("amount", ["What matters most", "RMSE"], ["cut-off", "event rate"]),
         ("published", ["Nothing was fitted", "Cite the study that developed"], ["corrected for optimism"]),
     ],

@@ -100,8 +100,7 @@ def _as_it_is(model: Model, study: Result, sample: str, result: Result, explains
     yield from _calibration(model, study, sample, result, rows)
     if sample == "training":
         yield from performance_blocks.roc(model, model.training.bins, result["metrics"], rows)
-    overall = {key: value for key, value in result.items() if key != "groups"}
-    yield from performance_blocks.tables(model, overall, rows, explains)
+    yield from performance_blocks.tables(model, result, rows, explains)
     if sample == "test":
         yield from model_blocks.constraints([each for each in result["constraints"] if each["on_rows"]], rows)
 
@@ -115,6 +114,7 @@ def _baselines(model: Model, cv: Result) -> Iterator[Block]:
     names = results_text.given(results_text.BRIEF, *(shown(model, each["metrics"]) for each in models.values()))
     rows = ([label, *(metric(name, each["metrics"][name]) for name in names)] for label, each in models.items())
     note = "The baselines are fitted to the same folds, free of every constraint. " * ("baselines" in cv)
+    note += "The rounded ones are the regression with whole coefficients. " * ("rounded" in models)
     note += refits_text.cost_of_simplicity(**cv["reference"]) if "reference" in cv else ""
     yield Table(
         f"Means over {len(cv['folds'])} test folds", [["model", *(NAMES[name] for name in names)], *rows], 1, note
