@@ -103,7 +103,7 @@ def calibration_curve(scored: Scored, optimism: Floats | None = None) -> dict[st
         )
     ]
     if optimism is not None:
-        possible = _prediction(family, np.array([-np.inf, np.inf])) if family.link.reach else (None, None)
+        possible = _prediction(family, np.array([-reach, reach])) if (reach := family.link.reach) else (None, None)
         for point, corrected in zip(points, np.clip(observed - optimism, *possible).tolist(), strict=True):
             point["corrected"] = corrected
     errors, drawn = np.abs(curve.at(linear) - predicted), (points[0]["predicted"], points[-1]["predicted"])

@@ -23,7 +23,7 @@ from riskdsl._fitting.fit import watch_for
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import Known, LinearRow, Problem, is_proved
 from riskdsl._ir.spec import Name, Size, Use
-from riskdsl._ir.watch import COMPILING, Progress
+from riskdsl._ir.watch import COMPILING, Progress, says_stop
 
 # A card is as good as the best if it gives up no more than this share of what the best gains over an empty card.
 _AS_GOOD = 0.02
@@ -84,6 +84,7 @@ class _Fits:
         self._prepared = replace(prepared, spec=replace(prepared.spec, reference=None))
         self._lowered, self._request, self._started = lowered, request, time.monotonic()
         self._fits: dict[_Among, _Best] = {}
+        self._is_cancelled = False
         self.names = [each.feature for each in lowered.problem.blocks]
         self.done = 0
         self.floor = -math.inf
@@ -114,7 +115,7 @@ class _Fits:
         finally:
             if watch.interrupted:
                 raise KeyboardInterrupt
-            if watch.cancelled:
+            if self._is_cancelled:
                 raise mistake("cancelled", "the study was cancelled")
         return _Best(card, self.floor if bound is None else max(bound, self.floor))
 
@@ -132,10 +133,12 @@ class _Fits:
         lowered = replace(self._lowered, problem=replace(problem, primitives=tuple(rows)))
         return replace(prepared, constraints=statements), lowered
 
-    def _report(self, now: Progress) -> object:
+    def _report(self, now: Progress) -> bool:
         tell, total = self._request.progress, len(self.names)
         stage = COMPILING if now.stage == COMPILING else f"{self.done} of {total} features done"
-        return tell and tell(Progress(stage, time.monotonic() - self._started, done=self.done, total=total))
+        if tell and says_stop(tell(Progress(stage, time.monotonic() - self._started, done=self.done, total=total))):
+            self._is_cancelled = True
+        return not self._is_cancelled
 
 
 def _with(name: str) -> _Among:
