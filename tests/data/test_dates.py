@@ -114,8 +114,3 @@ def test_the_calculator_asks_for_dates(visit, wait):
     assert result(page)["score"] == "2.25"
     type_in(page, last="1961-02-29")
     assert "cannot be read" in page.inner_text("#obstacle")
-
-
-def test_pmml_refuses_dates_by_name(wait):
-    with pytest.raises(riskdsl.RiskError, match="`last` holds dates"):
-        wait.export("pmml")

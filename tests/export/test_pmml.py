@@ -1,4 +1,4 @@
-"""PMML is held to its schema, and JPMML's evaluator to `predict`. All data is simulated."""
+"""PMML is held to its schema, and JPMML's evaluator to `predict`. All data but `credit.csv` is simulated."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ import pytest
 from exported import fitted, table
 from lxml import etree
 from random_cards import SCALES, random_card
-from support import need
+from support import EXAMPLES, need
 
 import riskdsl
 from riskdsl._ir.expr import Expr, column, constant
@@ -66,8 +66,8 @@ def assert_agrees(run, fit, frame, reasons=4):
     return expected
 
 
-def card(statements, data=None):
-    return riskdsl.compile(f"risk score s\npredict y\n{statements}", data).fit()
+def card(statements, data=None, outcome="y"):
+    return riskdsl.compile(f"risk score s\npredict {outcome}\n{statements}", data).fit()
 
 
 def test_random_cards(run):
@@ -88,9 +88,9 @@ def test_fitted_cards_with_awkward_names_on_values_and_on_text(run, model):
 @pytest.mark.parametrize(
     ("outcome", "risks"),
     [
-        ("predict ending == 1\ncompeting ending == 2\ntime days\nhorizon 100, 400", ["risk_100", "risk_400"]),
-        ("predict ending == 1\ntime years\nhorizon 1, 2", ["risk_1", "risk_2"]),
-        ('predict stage: ordered("I", "II & more", "III")', ["risk_II & more", "risk_III"]),
+        ("ending == 1\ncompeting ending == 2\ntime days\nhorizon 100, 400", ["risk_100", "risk_400"]),
+        ("ending == 1\ntime years\nhorizon 1, 2", ["risk_1", "risk_2"]),
+        ('stage: ordered("I", "II & more", "III")', ["risk_II & more", "risk_III"]),
     ],
     ids=["competing", "whole years", "graded"],
 )
@@ -101,7 +101,7 @@ def test_each_horizon_and_grade_has_its_risk(run, outcome, risks):
     frame["years"] = np.ceil(frame.days / 365)
     frame["stage"] = pd.qcut(frame.days, 3, ["III", "II & more", "I"]).astype(str)
     stated = 'feature age: bins(45, 60)\npoints 0, 1, 3 across age\nscale 4\nbands "low" < 30%, "high"'
-    said = assert_agrees(run, riskdsl.compile(f"risk score s\n{outcome}\n{stated}", frame).fit(), frame[:20])
+    said = assert_agrees(run, card(stated, frame, outcome), frame[:20])
     assert said[risks].nunique().tolist() == [3, 3]
 
 
@@ -131,6 +131,33 @@ def test_a_published_table_of_risks_and_a_filled_flag(run):
     fit = card("feature old = age >= 65\nfeature ill: binary\nfill 1 for ill\npoints 1\nrisks 0: 1%, 1: 5%, 2: 20%")
     frame = pd.DataFrame(product([64, 65, None], ["yes", "No", "TRUE", "0", None]), columns=["age", "ill"])
     assert set(assert_agrees(run, fit, frame).risk) == {0.01, 0.05, 0.2}
+
+
+def test_dates_are_days_and_a_time_of_day_gets_no_score(run):
+    dates = ["1899-12-31", "1969-12-31", "1970-01-01", "2020-02-29", "2021-03-01", "9999-12-31", "NA", None]
+    frame = pd.DataFrame(product(dates, dates), columns=["opened", "applied"]).assign(y=[0, 1] * 32)
+    features = 'feature days = applied - opened: number\nfeature recent = applied >= "2020-02-29"'
+    stated = 'missing "9999-12-31" for applied\nfill "2000-01-01" for opened\npoints 1\nscale 100000'
+    fit = card(f"{features}\n{stated}", frame)
+    assert 366 + 1 in set(assert_agrees(run, fit, frame).score)
+    unread = pd.DataFrame({"opened": ["2020-01-01 13:30:00", "2020-01-01T13:30:00", "2020-02-30", "2020-01-01"]})
+    assert run(fit, unread.assign(applied="2021-01-01")).score.isna().tolist() == [True, True, True, False]
+
+
+def test_an_edited_card_has_its_groups_its_lines_names_and_its_bands_by_score(run):
+    fit = card(
+        'feature income: bins(75, 150)\nfeature home: groups(("owner", "parents"), ("rent", "other"))\n'
+        'missing "ignore", "priv" for home\n'
+        'label income < 75 "R12: Income too low"\nlabel income is missing "R13: No income"\n'
+        'label home in ("rent", "other") "R20: No home"\npoints -20 for income is missing\n'
+        'scale 600 at odds 50, double every 20\nbands "decline" score < 500, "refer" score < 530, "approve"',
+        EXAMPLES / "data" / "credit.csv",
+        outcome='status == "bad"',
+    )
+    frame = pd.DataFrame(product([74, 75, 150, None], ["parents", "other", "priv", "boat", None]))
+    said = assert_agrees(run, fit, frame.set_axis(["income", "home"], axis=1))
+    assert {"R12: Income too low", "R13: No income", "R20: No home"} <= set(said.reason_1)
+    assert set(said.band) == {"decline", "refer", "approve"}
 
 
 def test_a_cell_that_predict_refuses_gets_no_score(run):

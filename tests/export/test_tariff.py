@@ -139,6 +139,15 @@ def test_the_product_is_predicts_rate():
     assert (tariff(paired).loc["age × area"].relativity.filter(like="city") == 1).all()
 
 
+def test_a_group_of_levels_is_one_line():
+    features = 'feature area: groups(("city", "=1+1"), ("a, \\"b\\""))'
+    table = tariff(fitted("learn least_squares", features=features)).loc["area"]
+    totals = policies().groupby(policies().area == AREAS[2])[["years", "claims"]].sum()
+    rates, lines = totals.claims / totals.years, table[table.exposure > 0].sort_values("exposure", ascending=False)
+    np.testing.assert_allclose(lines[["exposure", "actual"]], totals)
+    np.testing.assert_allclose(lines.relativity, rates / rates[False], rtol=2e-4)
+
+
 def test_a_missing_value_is_listed_with_its_fill():
     fit = fitted("fill 20 for age\nlearn least_squares")
     assert_multiplies_to_predict(fit, "missing (as under 25)")

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from xml.etree.ElementTree import Element
 
-from riskdsl._diagnostics import mistake
 from riskdsl._export.caveats import expressions
 from riskdsl._export.pmml.syntax import Operand, apply, element, field, joined, operation, spelled, typed
 from riskdsl._ir.expr import CONSTANTS, Expr, Op, spell_number
@@ -20,6 +19,8 @@ from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
 _MAY_OVERFLOW = ("+", "-", "*", "/", "^", "exp", "round")
 # What a typed column adds to a level when it is turned into text, with the levels that it can happen to.
 _ENDINGS = {r"\.0+": "-?[0-9]+", " 00:00:00": "[0-9]{4}-[0-9]{2}-[0-9]{2}"}
+# A date is held as its days since the start of this year.
+_EPOCH_YEAR = element("Constant", text="1970", dataType="integer")
 # A derived field is named by its expression, up to this length.
 _LONGEST_NAME = 60
 
@@ -39,13 +40,11 @@ def _missing_codes(column: Column) -> list[str]:
 
 def data_field(name: str, column: Column) -> Element:
     """A yes/no column is text, since it may hold words."""
-    if column.type == "date":
-        hint = "make a column with the days, and fit again"
-        raise mistake("inexpressible", f"`{name}` holds dates, which engines do not read alike", hint=hint)
     valid = (element("Value", value=each) for each in _FLAGS if column.type == "flag")
     absent = [*_spellings(MISSING_WORDS), "NaN", *_missing_codes(column)]
     missing = (element("Value", value=each, property="missing") for each in absent)
-    return element("DataField", *valid, *missing, name=name, **typed(column.type != "number"))
+    types = {"optype": "ordinal", "dataType": "date"} if column.type == "date" else typed(column.type != "number")
+    return element("DataField", *valid, *missing, name=name, **types)
 
 
 def _is_finite(value: Element) -> Element:
@@ -124,6 +123,8 @@ class Fields:
         cell = field(name)
         if column.type == "flag":
             return _if_known([cell], operation("in", cell, *(word for word, value in _FLAGS.items() if value)))
+        if column.type == "date":
+            return _if_known([cell], apply("dateDaysSinceYear", cell, _EPOCH_YEAR))
         text = level = apply("trimBlanks", cell)
         for ending, start in _ENDINGS.items():
             if any(re.fullmatch(start, each) for each in self._levels):
