@@ -1,16 +1,18 @@
 """A card a variable at a time, as the terminal, the page and Markdown all show it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import compress, groupby
 
 from riskdsl._diagnostics import counted
 from riskdsl._ir.model import Feature, Model
-from riskdsl._scoring.bins import EACH_UNIT, MISSING, UNSEEN, Bin, card_bins, lists_missing, value_bins
+from riskdsl._scoring.bins import EACH_UNIT, MISSING, UNSEEN, Bin, bin_examples, card_bins, lists_missing, value_bins
 
 # Beyond this many, the levels that score nothing are not named one by one.
 _MOST_LEVELS_NAMED = 4
 # Whole numbers that start at 0 or 1, and are cut no higher than this, are taken for a count or a grade.
 _HIGHEST_CUT_OF_A_COUNT = 20
+_Scored = tuple[Bin, int]
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Line:
     label: str
     points: int
     is_per_unit: bool = False
+    reasons: tuple[str, ...] = ()  # from `label`
 
     @property
     def shown(self) -> str:
@@ -48,28 +51,42 @@ def count_labels(model: Model, feature: Feature) -> dict[str, str]:
 
 
 def _lines(model: Model, feature: Feature) -> list[Line]:
+    examples, rows = bin_examples(model, feature)
+    named = [(each.label, set(compress(examples, rows.values(each.when).true))) for each in feature.line_labels]
+
+    def line(label: str, pairs: list[_Scored]) -> Line:
+        bins = {replace(each, is_neutral=False) for each, _ in pairs}
+        reasons = tuple(dict.fromkeys(reason for reason, where in named if where & bins))
+        return Line(label, pairs[0][1], EACH_UNIT in bins, reasons)
+
+    return [line(label, pairs) for label, pairs in _gathered(model, feature)]
+
+
+def _gathered(model: Model, feature: Feature) -> Iterator[tuple[str, list[_Scored]]]:
+    """Each line's label, with its bins."""
     values = value_bins(model, feature)
     others = card_bins(model, feature)[len(values) :]
-    counts = count_labels(model, feature)
-    lines = [Line(counts.get(each.label, each.label), points) for each, points in values]
-    lines = _level_lines(feature, values) if feature.levels else lines
-    if values and values[0][0] == EACH_UNIT:
-        lines = [Line("its value", values[0][1], is_per_unit=True)]
-    lines += [
-        Line(each.label, points)
-        for each, points in others
-        if not each.is_neutral and each != UNSEEN and (each != MISSING or lists_missing(feature))
-    ]
+    labels = count_labels(model, feature) | {EACH_UNIT.label: "its value"}
+    if feature.levels:
+        yield from _gathered_levels(feature, values)
+    else:
+        yield from ((labels.get(each.label, each.label), [(each, points)]) for each, points in values)
+    for each, points in others:
+        if not each.is_neutral and each != UNSEEN and (each != MISSING or lists_missing(feature)):
+            yield each.label, [(each, points)]
     if neutral := [pair for pair in others if pair[0].is_neutral]:
-        lines.append(Line(f"{', '.join(each.label for each, _ in neutral)} (neutral)", neutral[0][1]))
-    return lines
+        yield f"{_names(neutral)} (neutral)", neutral
 
 
-def _level_lines(feature: Feature, bins: list[tuple[Bin, int]]) -> list[Line]:
+def _names(bins: list[_Scored]) -> str:
+    return ", ".join(each.label for each, _ in bins)
+
+
+def _gathered_levels(feature: Feature, bins: list[_Scored]) -> list[tuple[str, list[_Scored]]]:
     if feature.kind == "ordered":
-        runs = groupby(bins, key=lambda pair: pair[1])
-        return [Line(", ".join(each.label for each, _ in run), points) for points, run in runs]
-    scoring = [Line(each.label, points) for each, points in bins if points]
-    if feature.groups or feature.neutral or len(bins) - len(scoring) <= _MOST_LEVELS_NAMED:
-        return [Line(each.label, points) for each, points in bins]
-    return [*scoring, Line(UNSEEN.label, 0)]
+        runs = (list(run) for _, run in groupby(bins, key=lambda pair: pair[1]))
+        return [(_names(run), run) for run in runs]
+    rest = [pair for pair in bins if not pair[1]]
+    if feature.groups or feature.neutral or len(rest) <= _MOST_LEVELS_NAMED:
+        return [(pair[0].label, [pair]) for pair in bins]
+    return [*((pair[0].label, [pair]) for pair in bins if pair[1]), (UNSEEN.label, rest)]

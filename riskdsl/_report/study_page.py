@@ -28,7 +28,7 @@ def _ratio(value: float | None) -> str:
 
 
 def _lines(model: Model, study: Result) -> Table:
-    name, lines = f"{wording.hazard(model)} ratio" if model.horizons else "odds ratio", study["lines"]
+    name, lines = study["ratio_name"], study["lines"]
     counts = {each.name: count_labels(model, each) for each in model.features}
     rows = [["variable", "line", "points", "rows", "event rate", "by the points", name, "95% interval"]]
     for each in lines:

@@ -55,6 +55,17 @@ def test_a_scorecard_of_twenty_variables_prints_on_one_page(visit):
     assert sheet.count("31 points") == 20
 
 
+def test_a_lines_reason_stands_under_it_and_a_band_by_score_has_its_scores(visit):
+    text = (
+        'risk score s\npredict osa\nfeature age: bins(40, 60)\nfeature sex: groups(("M"), ("F"))\nscale auto\n'
+        'label age >= 60 "R1: <old>"\nbands "low" score < 2, "middle" score < 4, "high"'
+    )
+    page = visit(riskdsl.compile(text, SLEEP).fit().export("form"))
+    assert page.locator(".line:has-text('60 or more') + .reason").all_inner_texts() == ["R1: <old>"]
+    assert page.locator(".reason").count() == 1
+    assert page.locator(".bands span").all_inner_texts() == ["Score 1 or less", "Score 2 to 3", "Score 4 or more"]
+
+
 def test_the_form_has_no_study(cli):
     cli("fit", EXAMPLES / "sleep_apnea.risk", "-o", "fit.json")
     form = cli("export", "fit.json", "--to", "form").stdout

@@ -95,8 +95,12 @@ def test_the_tables_have_the_studys_numbers():
     [
         ("score", ["Odds ratio", "Net benefit", "Beside simple baselines"], ["hazard"]),
         ("rule", ["Bounds on the error", "corrected for optimism"], ["Calibration on"]),
-        ("competing", ["subdistribution hazard ratio", "Aalen-Johansen curves", "Numbers at risk"], ["odds ratio"]),
-        ("graded", ["Risk of grade 1 or worse", "the same for every grade"], ["hazard"]),
+        (
+            "competing",
+            ["subdistribution hazard ratio", "Aalen-Johansen curves", "Numbers at risk", "Competing events"],
+            ["odds ratio"],
+        ),
+        ("graded", ["Risk of grade 1 or worse", "the same for every grade", "Grade 2 (n"], ["hazard"]),
         ("amount", ["What matters most", "RMSE"], ["cut-off", "event rate"]),
         ("published", ["Nothing was fitted", "Cite the study that developed"], ["corrected for optimism"]),
     ],

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from riskdsl._diagnostics import counted
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model
-from riskdsl._report import wording
 from riskdsl._report.blocks import Block, Heading, Table, Text
 from riskdsl._report.layout import number, total
 from riskdsl._report.results_text import Result
@@ -31,13 +30,16 @@ def _flow(model: Model, samples: Result) -> Table:
         f" ({model.time_unit})" * bool(model.time_unit),
         any(e["weight"] != e["rows"] for e in samples.values()),
     )
+    grades = samples["training"].get("grades", ())
     rows = [
         line("Rows in the file", lambda each: each["rows_in_file"]),
         *([why, *(total(counts.get(name, 0)) for name in samples)] for why, counts in left_out.items()),
         line("Rows analysed", lambda each: each["rows"]),
         line("Their total weight", lambda each: each["weight"] if weighted else None),
         line("Clusters", lambda each: each.get("clusters")),
-        line(f"Events{f' ({wording.event(model)})' * bool(model.grades)}", lambda each: each["events"]),
+        *(line(f"Grade {name}", lambda each: each["grades"][name]) for name in grades),  # noqa: B023
+        line("Events", lambda each: None if grades else each["events"]),
+        line("Competing events", lambda each: each.get("competing_events")),
         line("Total exposure", lambda each: each.get("exposure")),
         line(f"Median follow-up{unit}", lambda each: each.get("follow_up", {}).get("median")),
         line(f"Total follow-up{unit}", lambda each: each.get("follow_up", {}).get("total")),
@@ -82,8 +84,7 @@ def _variables(model: Model, variables: Result) -> Table:
     rows = (row for each in variables["rows"] for row in _variable_rows(each, sizes))
     note = "* The model uses it. Values are as they were before any fill, and a variable without a line for missing "
     note += "values has none." + " An event is one at any time of the follow-up." * bool(model.horizons)
-    note += f" The event is that {wording.event(model)}." * bool(model.grades)
-    caption = f"The variables{', by outcome' * ('event' in sizes)}"
+    caption = f"The variables{', by outcome' * model.is_classifier}"
     return Table(caption, [["variable", "figure", *headings], *rows], 2, note, is_grouped=True)
 
 

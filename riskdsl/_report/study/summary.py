@@ -6,7 +6,7 @@ from riskdsl._analysis.metrics import NAMES
 from riskdsl._diagnostics import counted
 from riskdsl._ir.model import Model
 from riskdsl._report import glossary, wording
-from riskdsl._report.layout import metric, span
+from riskdsl._report.layout import metric, span, total
 from riskdsl._report.performance_blocks import at_the_last, leading
 from riskdsl._report.results_text import Result
 
@@ -40,6 +40,10 @@ def rows_of(model: Model, study: Result, basis: str) -> str:
 
 def _size(sample: Result) -> str:
     events = "" if sample["events"] is None else f", with {counted(sample['events'], 'event')}"
+    if "grades" in sample:
+        events = f", with {total(sample['events'])} of the worst grade"
+    if "competing_events" in sample:
+        events += f" and {counted(sample['competing_events'], 'competing event')}"
     return f"{counted(sample['rows'], 'row')} of {sample['file']}{events}"
 
 
