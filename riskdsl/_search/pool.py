@@ -18,13 +18,10 @@ from riskdsl._search.prices import may_meet_limits
 from riskdsl._search.ranking import Draft, Rank, ceiling_for, no_card, rank_of, set_points
 from riskdsl._search.rules import best_rule
 from riskdsl._search.scores import best_score
-from riskdsl._search.sets import UNLIMITED, first_rival_rule
+from riskdsl._search.sets import UNLIMITED
 from riskdsl._search.structure import Chosen, may_hold
 from riskdsl._search.table import Table, tabulate
 from riskdsl._search.task import Task, task_of
-
-# With fewer sets than this at once, a compiled loop over them saves less than it takes to compile.
-_MANY_SETS = 300
 
 
 def as_support(terms: Iterable[int]) -> Ints:
@@ -125,16 +122,6 @@ class Pool:
                 best_score(goal, choices, table, support, with_zeros, budget, card, stop)
             self.add(support, card)
         return card
-
-    def solve_each(self, supports: Ints) -> None:
-        is_looped = self.problem.is_rule and len(supports) >= _MANY_SETS
-        while len(supports) and not self.stopped:
-            if is_looped:
-                place = first_rival_rule(self.task, supports, draft := self._incumbent(supports.shape[1]))
-                self.add(supports[min(place, len(supports) - 1)], draft)
-            else:
-                self.solve(supports[place := 0])
-            supports = supports[place + 1 :]
 
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:
         """Keeps the best card with these points, if there is one. Kernels may also seek a better one near it."""

@@ -8,11 +8,9 @@ from riskdsl._ir.arrays import Array, Floats, Ints, record_type
 from riskdsl._jit import kernel
 from riskdsl._search import logistic
 from riskdsl._search.logistic import dot, relax
-from riskdsl._search.ranking import Draft
-from riskdsl._search.rules import best_rule
 from riskdsl._search.scores import FIRST_OPEN, OFFSET, box_for, columns_for
 from riskdsl._search.structure import Chosen, may_hold, open_points
-from riskdsl._search.table import Table, copy_term, counting, tabulate
+from riskdsl._search.table import Table, copy_term, counting
 from riskdsl._search.task import NEGATIVE, POSITIVE, Rows, Task
 from riskdsl._search.tolerances import ANY_SLACK, LEAST_NEW_CURVATURE, STEERING_SLACK, TINY
 
@@ -73,19 +71,6 @@ def sift_by_rows(task: Task, prefix: Ints, terms: Ints, ceiling: float, warm_sta
                 kept[found, place] = support[place]
             found += 1
     return found
-
-
-@kernel
-def first_rival_rule(task: Task, supports: Ints, incumbent: Draft) -> int:
-    """The first of these sets that gives a rule to rival the incumbent, which it becomes; or else their number."""
-    for index in range(len(supports)):
-        support = supports[index]
-        best_rule(
-            task.goal, task.choices, tabulate(task.rows, support), support, False, UNLIMITED, incumbent, task.stop
-        )
-        if incumbent.summary[0].objective < math.inf or task.stop[0]:
-            return index
-    return len(supports)
 
 
 @kernel

@@ -52,14 +52,6 @@ def test_annealing_alone_reaches_the_enumerated_optimum(options):
         assert pool.best.objective == pytest.approx(every_card(case)[0][0], abs=1e-8 if case.is_rule else 0.03)
 
 
-def test_sets_that_a_kernel_goes_through_lose_no_rule(monkeypatch):
-    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
-    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
-    monkeypatch.setattr("riskdsl._search.pool._MANY_SETS", 1)
-    for case in itertools.islice(cases_with_cards(0, features=5, widest=1, is_rule=True), 6):
-        agrees(case, "search")
-
-
 def applicants(rows=1500):
     random = np.random.default_rng(0)
     group = random.integers(0, 2, rows)
