@@ -19,12 +19,15 @@ class Proof(Protocol):
 class Crew:
     def __init__(self, on_proved: Callable[[], None]) -> None:
         self.proofs: list[Proof] = []
+        self._steps: list[Callable[[], bool]] = []
         self._on_proved = on_proved
         self._is_over = False
         self._changed = threading.Condition()
 
-    def begin(self, proof: Proof) -> None:
+    def begin(self, proof: Proof, step: Callable[[], bool]) -> None:
+        """The others call `step` until it is false."""
         with self._changed:
+            self._steps.append(step)
             self.proofs.append(proof)
             self._changed.notify_all()
 
@@ -42,8 +45,8 @@ class Crew:
             if len(self.proofs) == joined:
                 return
             joined = len(self.proofs)
-            proof = self.proofs[joined - 1]
-            while len(self.proofs) == joined and proof.step():
+            proof, step = self.proofs[joined - 1], self._steps[joined - 1]
+            while len(self.proofs) == joined and step():
                 pass
             if proof.bound == math.inf:  # the leader may be waiting for the compiler, and need not go on
                 self._on_proved()

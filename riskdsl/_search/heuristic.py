@@ -3,6 +3,7 @@
 Sets are ranked by the loss of their relaxation, and by their best card where that is known.
 """
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ _MOST_IDLE_SIZES = 4
 _WORK = 3_000_000
 # A rule is guided by a logistic fit, whose intercept may be anything within reason.
 _ANY_INTERCEPT = 1e3
+# As a share of the loss: more than rounding to whole points usually costs.
+_DEAR = 0.005
 # The largest coefficient is rounded to these shares of the most points allowed.
 _STRETCHES = np.linspace(0.2, 1.4, 13)
 
@@ -57,7 +60,7 @@ class Heuristic:
         goal = task.goal
         # Where the loss alone does not rank cards, the bounds say little and a local search helps.
         self.is_rugged = problem.is_rule or problem.limits_predictions
-        self._turn = self._chains = 0
+        self._turn, self._chains = 0, itertools.count()
         self.anneals = pool.has_kernels and anneal.suits(pool)
         any_line = goal._replace(
             least_slope=SLOPE_RANGE[0],
@@ -131,8 +134,14 @@ class Heuristic:
         return True
 
     def anneal(self, least_loss: float | None) -> None:
-        anneal.offer_a_chain(self.pool, self._chains, least_loss or 0.0)
-        self._chains += 1
+        anneal.offer_a_chain(self.pool, next(self._chains), least_loss or 0.0)
+
+    @property
+    def limits_are_dear(self) -> bool:
+        """Whether a score's best card is well above the best free fit on any set that was tried."""
+        best, penalty = self.pool.best, self.pool.problem.penalty
+        free = (each.loss + penalty * len(each.support) for each in self._known.values() if not each.excess)
+        return best is None or best.objective > (1 + _DEAR) * min(free, default=0.0)
 
     def strengths(self) -> Floats:
         """How much each term helps alone."""

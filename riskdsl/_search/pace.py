@@ -52,16 +52,24 @@ class Pace:
     def spent(self) -> float:
         return self._watch.seconds - self._started
 
+    @property
+    def _is_hopeless(self) -> bool:
+        return self._proof.searched * self._watch.left * _HOPELESS < self.spent
+
+    @property
+    def _swap_share(self) -> float:
+        return _HOPELESS_SWAP_SHARE if self._is_hopeless else _SWAP_SHARE
+
     def has_time_for_swaps(self) -> bool:
-        is_hopeless = self._proof.searched * self._watch.left * _HOPELESS < self.spent
-        share = _HOPELESS_SWAP_SHARE if is_hopeless else _SWAP_SHARE
-        return self.swapped_for < share * (self.spent - _SECONDS_BEFORE_SWAPS)
+        return self.swapped_for < self._swap_share * (self.spent - _SECONDS_BEFORE_SWAPS)
+
+    def all_should_anneal(self) -> bool:
+        return self._is_hopeless and _SECONDS_BEFORE_ANNEALING < self.spent < _ANNEALING_SECONDS
 
     def has_time_to_anneal(self) -> bool:
         is_slow = self._proof.searched * _ANNEALING_SECONDS < self.spent or self._pool.best is None
         early = min(self.spent, _ANNEALING_SECONDS) - _SECONDS_BEFORE_ANNEALING
-        is_hopeless = self._proof.searched * self._watch.left * _HOPELESS < self.spent
-        later = (_HOPELESS_SWAP_SHARE if is_hopeless else _SWAP_SHARE) * max(self.spent - _ANNEALING_SECONDS, 0)
+        later = self._swap_share * max(self.spent - _ANNEALING_SECONDS, 0)
         return is_slow and self.annealed_for < _ANNEALING_SHARE * early + later
 
     def pays_to_compile(self) -> bool:

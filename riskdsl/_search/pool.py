@@ -11,6 +11,8 @@ import numpy as np
 from riskdsl._convex.design import Design
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.problem import Card, Problem, Turn
+from riskdsl._jit import is_interpreting
+from riskdsl._search import decisions
 from riskdsl._search.general.completion import completed
 from riskdsl._search.limits import Limits
 from riskdsl._search.polish import completer, polished
@@ -22,6 +24,9 @@ from riskdsl._search.sets import UNLIMITED
 from riskdsl._search.structure import Chosen, may_hold
 from riskdsl._search.table import Table, tabulate
 from riskdsl._search.task import Task, task_of
+
+# With fewer sets than this, sifting them by their decisions saves less than it takes to compile.
+_MANY_SETS = 2_000
 
 
 def as_support(terms: Iterable[int]) -> Ints:
@@ -74,6 +79,10 @@ class Pool:
         """The numbers of terms that a card may have."""
         return range(len(self.forced), min(self.problem.most_terms, len(self.forced) + len(self.optional)) + 1)
 
+    @cached_property
+    def set_count(self) -> int:
+        return sum(math.comb(len(self.optional), size - len(self.forced)) for size in self.sizes)
+
     @property
     def chosen_count(self) -> int:
         """The best card's terms, beside those that are forced."""
@@ -122,6 +131,14 @@ class Pool:
                 best_score(goal, choices, table, support, with_zeros, budget, card, stop)
             self.add(support, card)
         return card
+
+    def solve_each(self, supports: Ints) -> None:
+        """These sets of one size, which it may overwrite."""
+        if self.set_count >= _MANY_SETS and not is_interpreting() and decisions.suits(self.problem, supports):
+            supports = supports[: decisions.sift_by_decisions(self.task, supports, self.ceiling(supports.shape[1]))]
+        for support in supports:
+            if not self.stopped:
+                self.solve(support)
 
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:
         """Keeps the best card with these points, if there is one. Kernels may also seek a better one near it."""

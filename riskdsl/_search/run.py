@@ -28,6 +28,7 @@ Rescue = Callable[[], list[int] | bool]
 
 # A walk of fewer seconds than this gets a narrow beam, and no tree.
 _SHORT_WALK = 1.0
+_MOST_IDLE_CHAINS = 16
 # Where all terms together all but separate the classes, a fit on many of them bounds nothing.
 _NEARLY_SEPARABLE = 0.25
 # What only kernels can search is first tried uncompiled, for these seconds and on up to this many rows times terms.
@@ -44,7 +45,10 @@ def _first_cards(pool: Pool, heuristic: Heuristic) -> None:
         pool.offer([min(domain, key=abs) for domain in pool.problem.domains])
         large.offer_large_cards(pool, polish=False)
         return
-    width, most_idle = (12, 4) if walk_seconds(pool) > _SHORT_WALK else (3, 1)
+    is_long = walk_seconds(pool) > _SHORT_WALK
+    # The beam ranks sets by their free loss, which says little of a score under limits on rates.
+    anneals = is_long and heuristic.anneals and not pool.problem.is_rule and not is_interpreting()
+    width, most_idle = (12, 4) if is_long and not anneals else (3, 1)
     heuristic.offer_plain_cards()
     if large.suits(pool):
         large.offer_large_cards(pool, polish=heuristic.is_rugged)
@@ -53,10 +57,17 @@ def _first_cards(pool: Pool, heuristic: Heuristic) -> None:
     for each in (1, width):  # the greedy pass gives a card of full size soon
         if not pool.stopped:
             heuristic.grow(each)
+    _while_it_gains(pool, heuristic.swap, most_idle)
+    if anneals and heuristic.limits_are_dear:
+        _while_it_gains(pool, lambda: heuristic.anneal(None), _MOST_IDLE_CHAINS)
+
+
+def _while_it_gains(pool: Pool, attempt: Callable[[], object], most_idle: int) -> None:
     idle = 0
-    while idle < most_idle:
+    while idle < most_idle and not pool.stopped:
         before = pool.cards
-        idle = idle + 1 if heuristic.swap() is False or before == pool.cards else 0
+        attempt()
+        idle = idle + 1 if before == pool.cards else 0
 
 
 def guess(pool: Pool, watch: Watch) -> None:
@@ -222,7 +233,14 @@ class _Run:
         pool, pace = self.pool, Pace(self.pool, self.effort, self.watch, proof)
         has_swaps = pool.uses_kernels and not self.effort.gap
         anneals = has_swaps and self.heuristic.anneals and not is_interpreting()
-        self.crew.begin(proof)
+
+        def help_the_lead() -> bool:
+            if not (anneals and proof.bound < math.inf and not pool.stopped and pace.all_should_anneal()):
+                return proof.step()
+            self.heuristic.anneal(self.relaxation.least_loss)
+            return True
+
+        self.crew.begin(proof, help_the_lead)
         while True:
             self._report()
             if pool.has_kernels and not pool.uses_kernels and pace.pays_to_compile():

@@ -12,7 +12,7 @@ import numpy as np
 from riskdsl._convex.root import LARGEST_DENSE_FIT
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._jit import is_interpreting
-from riskdsl._search import decisions, sets, sieve
+from riskdsl._search import sets, sieve
 from riskdsl._search.pool import Pool, as_support
 from riskdsl._search.prices import may_meet_limits, table_bound
 from riskdsl._search.scores import FIRST_OPEN
@@ -31,8 +31,6 @@ _LARGE_TABLE_DOUBLINGS = 8
 _SECONDS_A_JOB = 1e-4
 _COUNTLESS = 10**30
 _MOST_OPEN_JOBS = 500
-# With fewer sets than this, sifting them by their decisions saves less than it takes to compile.
-_MANY_SETS = 2_000
 # The sieve rounds a weight down to about this many binary digits.
 _WEIGHT_DIGITS = 10
 _LARGEST_WHOLE_WEIGHT = 1e14
@@ -82,7 +80,6 @@ class Walk:
         order = sorted(pool.optional, key=lambda t: (problem.slot[t] < 0, -demands[t], not on_card[t], -strengths[t]))
         self.order: Ints = np.array(order, dtype=np.int64)
         self._amounts = int((problem.slot[self.order] >= 0).sum())
-        self._total = sum(math.comb(len(order), size - len(pool.forced)) for size in pool.sizes)
         self._passed = 0
         self._warm_starts = np.zeros(len(problem.terms), dtype=sets.WARM_START)
         self._lock = threading.Lock()
@@ -99,7 +96,7 @@ class Walk:
 
     @property
     def searched(self) -> float:
-        return self._passed / max(self._total, 1)
+        return self._passed / max(self.pool.set_count, 1)
 
     def step(self) -> bool:
         """Runs the next job. False if there is none, or the search was stopped."""
@@ -199,12 +196,7 @@ class Walk:
         return sets.relaxed(self.task, table, support, np.zeros(FIRST_OPEN + len(support)), ceiling, STEERING_SLACK)[0]
 
     def _solve(self, supports: Ints) -> None:
-        pool, supports = self.pool, np.sort(supports, axis=1)
-        if self._total >= _MANY_SETS and not is_interpreting() and decisions.suits(pool.problem, supports):
-            supports = supports[: decisions.sift_by_decisions(self.task, supports, pool.ceiling(supports.shape[1]))]
-        for support in supports:
-            if not pool.stopped:
-                pool.solve(support)
+        self.pool.solve_each(np.sort(supports, axis=1))
 
     def _sift_rows(self, prefix: Prefix, start: int, size: int) -> None:
         rest = self.order[start:]

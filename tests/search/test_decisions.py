@@ -41,7 +41,7 @@ def test_a_set_is_kept_under_a_ceiling_just_above_its_best_card(options):
 def test_a_walk_that_sifts_finds_the_enumerated_optimum(monkeypatch, options):
     monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
     monkeypatch.setattr(Heuristic, "swap", lambda self: False)
-    monkeypatch.setattr("riskdsl._search.walk._MANY_SETS", 0)
+    monkeypatch.setattr("riskdsl._search.pool._MANY_SETS", 0)
     monkeypatch.setattr("riskdsl._search.walk.is_open", lambda pool: False)
     for case in itertools.islice(limited_cases(**options), 8):
         agrees(case, "search")

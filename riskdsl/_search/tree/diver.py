@@ -115,7 +115,7 @@ class Diver:
             )
             for runs in _emptied(dive.leaves):
                 if not pool.stopped:
-                    pool.solve(as_support(columns.layout.term_of[columns.in_runs(runs)[1:]]))
+                    pool.solve_each(as_support(columns.layout.term_of[columns.in_runs(runs)[1:]])[None])
             found = _emptied(dive.handed_back)
             if spares_one and dive.waiting.height[0] > 1:
                 found.append(self._largest_waiting())
