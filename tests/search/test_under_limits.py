@@ -10,9 +10,11 @@ from brute import every_card, random_case
 from support import need_solver
 
 import riskdsl
+from riskdsl._ir.watch import Watch
 from riskdsl._search import anneal
 from riskdsl._search.heuristic import Heuristic
 from riskdsl._search.pool import Pool
+from riskdsl._search.run import guess
 
 OUTSIDE = ["highs", "scip", "lcpa", "cbc", "glpk", "bonmin", "gurobi", "cplex", "xpress"]
 
@@ -39,6 +41,19 @@ def test_every_solver_decides_the_top_share(monkeypatch, solver):
     need_solver(solver)
     monkeypatch.setattr("riskdsl._solvers.outside.guess", lambda pool, watch: None)
     agrees(next(cases_with_cards(10 * OUTSIDE.index(solver), widest=1, is_rule=False, auto=False, top=True)), solver)
+
+
+@pytest.mark.parametrize("solver", ["search", *OUTSIDE])
+def test_every_solver_limits_the_share_told_no(monkeypatch, solver):
+    need_solver(solver)
+    monkeypatch.setattr("riskdsl._solvers.outside.guess", lambda pool, watch: None)
+    for case in cases_with_cards(0, widest=1, is_rule=solver != "lcpa", auto=False):
+        free = every_card(case)[0]
+        case.lines.append("require negative_rate >= 70% when g == 0")
+        case.on_decisions.append(lambda yes, case=case: case.rate("negative_rate", yes, case.in_first_group) >= 0.7)
+        if (cards := every_card(case)) and cards[0][0] > free[0]:
+            agrees(case, solver)
+            return
 
 
 @pytest.mark.parametrize("options", [{"is_rule": True}, {"is_rule": False, "top": True}])
@@ -72,6 +87,16 @@ def test_a_gam_decides_the_top_share(statement):
     assert scored.risk.mean() == pytest.approx(frame.y.mean(), abs=1e-6)
 
 
+def test_the_first_card_of_a_fair_score_is_near_the_proved_one(monkeypatch):
+    source = "risk score s\npredict y\nfeatures all except g: thresholds(max = 4)\nscale auto\nuse at most 4 terms\n"
+    program = riskdsl.compile(source + "decide top 30%\nfair positive_rate across g ratio 90%", applicants())
+    proved = program.fit().to_dict()
+    monkeypatch.setattr("riskdsl._search.run._SHORT_WALK", 0.0)
+    guess(pool := Pool(program._compiled.lowered.problem), Watch(600))
+    assert proved["status"] == "optimal"
+    assert pool.best.objective == pytest.approx(proved["objective"], rel=1e-3)
+
+
 def test_a_cox_card_decides_the_top_share():
     frame = applicants().assign(t=lambda each: np.random.default_rng(1).exponential(np.exp(-each.a)))
     source = "risk score s\npredict y\ntime t\nfeature a\nscale auto\nuse at most 2 terms\ndecide top 10%"
@@ -82,10 +107,10 @@ def test_a_cox_card_decides_the_top_share():
 @pytest.mark.parametrize(
     ("statements", "warning"),
     [
-        ("decide auto\nfair fpr, tpr across g within 3%", "next to no use"),
+        ("feature a: number\ndecide auto\nfair fpr, tpr across g within 3%", "next to no use"),
         ("require tpr >= 80%", "risks were moved"),
         ("decide top 15%\nuse at most 0 features of a, b\nfeature proxy: thresholds(0)", "scores tie"),
-        ("decide top 15%\nfair fpr across g within 10%", None),
+        ("feature a: number\ndecide top 15%\nfair fpr across g within 10%", None),
     ],
 )
 def test_a_limit_that_is_met_in_a_hollow_way_gets_a_warning(statements, warning):
