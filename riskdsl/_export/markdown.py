@@ -9,6 +9,7 @@ from riskdsl._ir.expr import spell_number
 from riskdsl._ir.model import Axis, Feature, Model, Shape
 from riskdsl._report import wording
 from riskdsl._report.card_lines import Line, variables
+from riskdsl._report.footnotes import footnotes
 from riskdsl._report.layout import Grid, number, paragraphs
 from riskdsl._report.risk_table import risk_table
 from riskdsl._scoring.bins import slot_bins
@@ -71,7 +72,7 @@ def to_markdown(model: Model) -> str:
         *body,
         f"The decision is yes if {decision}." if (decision := wording.decision(model)) else "",
         _table(wording.band_table(model)) if model.bands else "",
-        "\n".join(f"- {_text(note)}" for note in wording.footnotes(model)),
+        "\n".join(f"- {_text(note)}" for note in footnotes(model)),
         _table([["Constraint", "On the training rows"], *verdicts]) if verdicts else "",
         _text(f"{wording.proof(model)} {wording.training_summary(model)}"),
     ) + "\n"  # fmt: skip

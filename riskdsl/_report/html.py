@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from riskdsl._ir.model import Model, Shape
-from riskdsl._report import bands, layout, wording
+from riskdsl._report import bands, footnotes, layout, wording
 from riskdsl._report.calculator import calculator, results
 from riskdsl._report.card_lines import variables
 from riskdsl._report.questions import questions
@@ -27,6 +27,7 @@ def render(template: str, model: Model, **parts: Any) -> str:
         "wording": wording,
         "layout": layout,
         "bands": bands,
+        "footnotes": footnotes,
         "results": results(model),
         "variables": variables,
         "risk_table": risk_table,

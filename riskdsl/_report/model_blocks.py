@@ -12,6 +12,7 @@ from riskdsl._report import glossary, html, wording
 from riskdsl._report.bands import band_lines
 from riskdsl._report.blocks import Block, Figure, Table, Text
 from riskdsl._report.card_lines import count_labels
+from riskdsl._report.footnotes import footnotes
 from riskdsl._report.generalisation import generalisation
 from riskdsl._report.layout import number, total
 from riskdsl._report.model_text import interval
@@ -37,7 +38,7 @@ def shapes(model: Model) -> Iterator[Block]:
         "its bins are drawn equally wide.",
         "note",
     )
-    yield from (Text(each, "note") for each in wording.footnotes(model))
+    yield from (Text(each, "note") for each in footnotes(model))
     yield Table("The bands", [["band", "risk"], *([each.name, each.risks] for each in band_lines(model))])
     repairs = ([each.text, number(each.loss_before, 6), number(each.loss_after, 6)] for each in model.result.repairs)
     yield Table("What each repair costs", [["statement", "training loss before", "after"], *repairs])

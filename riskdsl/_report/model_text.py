@@ -14,6 +14,7 @@ from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model, Shape
 from riskdsl._report import wording
 from riskdsl._report.card_lines import Line, variables
+from riskdsl._report.footnotes import footnotes
 from riskdsl._report.layout import aligned, number, paragraphs, wrap
 from riskdsl._report.risk_table import risk_table
 from riskdsl._scoring.bins import value_bins
@@ -38,7 +39,7 @@ def describe(model: Model, seconds: float | None = None, alternatives: Sequence[
         wording.title(model),
         _card(model) if model.kind.is_card else _shapes(model),
         aligned(wording.band_table(model)),
-        "\n".join(f"  {note}" for note in wording.footnotes(model)),
+        "\n".join(f"  {note}" for note in footnotes(model)),
         _repairs(model),
         constraints(
             msgspec.to_builtins(model.result.constraints),

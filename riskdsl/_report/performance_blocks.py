@@ -98,8 +98,11 @@ def each_risk(model: Model, result: Result, rows: str) -> Iterator[Block]:
     if len(each := result.get("horizons") or result.get("grades", ())) > 1:
         names = [name for name in NAMES if any(shown(model, at["metrics"]).get(name) is not None for at in each)]
         lines = ([NAMES[name], *(with_interval(name, at) for at in each)] for name in names)
-        headings = ["metric", *wording.risk_columns(model).values()]
-        yield Table(f"Each of the risks on {rows}, with 95% intervals", [headings, *lines])
+        risks = list(wording.risk_columns(model).values())
+        yield Table(f"Each of the risks on {rows}, with 95% intervals", [["metric", *risks], *lines])
+        groups = {name: at["calibration"] for name, at in zip(risks, each, strict=True)}
+        caption = f"Calibration of each risk on {rows}. A point is a group of rows, and its area is their number."
+        yield Figure(caption, inline(study_plots.each_calibration, groups, model))
 
 
 def decision(model: Model, result: Result, rows: str) -> Iterator[Block]:

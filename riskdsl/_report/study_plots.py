@@ -1,6 +1,7 @@
 """Plots of a study's figures."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from riskdsl._analysis.metrics import NAMES, SHARES
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
+from riskdsl._report.bands import tones
 from riskdsl._report.drawing import ACCENT, GREY, INK, LINE_HEIGHT, WIDE, Caption
 from riskdsl._report.layout import total
 from riskdsl._report.plots import in_percent
@@ -22,6 +24,8 @@ _NAME_WIDTH = 24
 _ROW_GAP, _FRAME_HEIGHT = 0.1, 0.7
 # The tallest bar of a histogram fills this share of a plot.
 _BAR_ROOM = 0.15
+# In square points.
+_LARGEST_POINT = 60
 
 
 def columns(records: Sequence[_Record], *keys: str) -> list[Floats]:
@@ -55,6 +59,18 @@ def calibration_curve(axes: Any, curve: _Record, groups: Sequence[_Record], mode
     axes.plot(*points, "o", color=INK, markerfacecolor="white", label="groups of rows", clip_on=False)
     labels = ("Predicted risk", "Observed risk") if model.gives_risk else ("Prediction", "Mean outcome")
     _against_the_diagonal(axes, model, [predicted, observed, *points], *labels)
+
+
+def each_calibration(axes: Any, risks: Mapping[str, Sequence[_Record]], model: Model) -> Caption:
+    """`risks` has the groups of rows of each horizon or grade."""
+    caption = Caption()
+    for (name, groups), colour, marker in zip(risks.items(), tones(len(risks)), cycle("os^D")):
+        predicted, observed, weight = columns(groups, "predicted", "observed", "weight")
+        areas, label = _LARGEST_POINT * weight / weight.max(), caption.label(name, _NAME_WIDTH)
+        axes.scatter(predicted, observed, areas, colour, marker=marker, alpha=0.7, label=label, clip_on=False)
+    values = columns([each for groups in risks.values() for each in groups], "predicted", "observed")
+    _against_the_diagonal(axes, model, values, "Predicted risk", "Observed risk")
+    return caption
 
 
 def instability(axes: Any, spread: Sequence[_Record], model: Model) -> None:

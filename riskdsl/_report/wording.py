@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,11 @@ import numpy as np
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings, counted
 from riskdsl._families import family_of
-from riskdsl._ir.expr import CONDITIONS, Expr, percent, spell, spell_number
-from riskdsl._ir.model import SCORE_TOLERANCE, Feature, Grade, Horizon, Model
+from riskdsl._ir.expr import CONDITIONS, percent, spell_number
+from riskdsl._ir.model import SCORE_TOLERANCE, Grade, Horizon, Model
 from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit, Spec
 from riskdsl._report import layout
-from riskdsl._report.card_lines import count_labels
-from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.predict import expected
 from riskdsl._series import EXPONENT_LIMIT
 
@@ -76,7 +74,7 @@ def duration(model: Model, time: float) -> str:
     return f"{spell_number(time)} {unit.removesuffix('s') if time == 1 and unit in _PLURAL_UNITS else unit}".strip()
 
 
-def _which(model: Model, risk: Horizon | Grade) -> str:
+def which_risk(model: Model, risk: Horizon | Grade) -> str:
     """What follows the word "risk"."""
     if isinstance(risk, Horizon):
         return f"by {duration(model, risk.time)}"
@@ -85,7 +83,7 @@ def _which(model: Model, risk: Horizon | Grade) -> str:
 
 def risk_columns(model: Model) -> dict[str, str]:
     """The headings of a model's risks, by their columns in `predict`. The last is the risk that decides."""
-    return {each.column: f"Risk {_which(model, each)}" for each in model.risk_columns} or {"risk": "Risk"}
+    return {each.column: f"Risk {which_risk(model, each)}" for each in model.risk_columns} or {"risk": "Risk"}
 
 
 def estimator(model: Model) -> str:
@@ -182,7 +180,7 @@ def _formula_of_each_risk(model: Model) -> str:
     factor, linear = math.exp(min(1 / model.scale, EXPONENT_LIMIT)), f"(SCORE + B) / {model.scale:.7g}"
     what = "odds of a worse grade" if model.grades else hazard(model)
     risk, lead = (f"1 / (1 + exp(-{linear}))", "for the risk ") if model.grades else (f"1 - exp(-exp({linear}))", "")
-    each_risk = (f"{each.intercept:.7g} {lead}{_which(model, each)}" for each in model.risk_columns)
+    each_risk = (f"{each.intercept:.7g} {lead}{which_risk(model, each)}" for each in model.risk_columns)
     return f"Each point multiplies the {what} by {factor:.4g}. risk = {risk}, where B is {', '.join(each_risk)}"
 
 
@@ -203,102 +201,6 @@ def formula(model: Model) -> str:
 
 def stated_risk(risk: float) -> str:
     return f"{100 * risk:.{1 if round(risk, 3) == risk else 2}f}%" if round(risk, 4) == risk else layout.risk(risk)
-
-
-class Note(NamedTuple):
-    """A form has it beside the boxes of its `feature`, in the `brief` words if there are any."""
-
-    text: str
-    feature: Feature | None = None
-    brief: str = ""
-
-
-def footnotes(model: Model) -> list[str]:
-    return [each.text for each in notes(model)]
-
-
-def notes(model: Model) -> list[Note]:
-    """What a reader needs to score any row as `predict` does."""
-    labels = {str(feature.unfilled): feature.label for feature in model.features}
-    parts = (part for feature in model.features for part in feature.expr.walk())
-    fills = {str(part.args[0]): spell(part.args[1].value) for part in parts if part.op == "fill"}
-    found = [*map(Note, _on_the_result(model)), *(each for part in model.features for each in _on_feature(model, part))]
-    for name in model.needed_columns:
-        if codes := ", ".join(map(spell, model.columns[name].missing)):
-            found.append(Note(f"{name}: {codes} means missing.", _only_reader(model, name)))
-    for name, value in fills.items():
-        text = f"A missing {labels.get(name, name)} is taken as {value}."
-        found.append(Note(text, _only_reader(model, name), f"If missing, it is taken as {value}." * (name in labels)))
-    return [*found, *map(Note, _on_other_rows(model, bool(fills)))]
-
-
-def _only_reader(model: Model, column: str) -> Feature | None:
-    readers = [each for each in model.features if column.strip("`") in each.expr.columns()]
-    return readers[0] if len(readers) == 1 else None
-
-
-def _on_the_result(model: Model) -> Iterator[str]:
-    if model.horizons and not model.time_unit:
-        yield f"Times are in the unit of {model.time}."
-    if model.competing:
-        yield f"A risk is a cumulative incidence, which allows for the competing event: {in_words(model.competing)}."
-    for last in model.risk_columns[-1:]:
-        if decision(model):
-            yield f"The decision is for the risk {_which(model, last)}."
-        if model.bands:
-            yield f"The bands are for the risk {_which(model, last)}."
-    if not model.kind.is_card:
-        for each in model.risk_columns[:-1]:
-            yield f"For the risk {_which(model, each)}, the intercept is {each.intercept:.9g}."
-    if model.exposure:
-        yield f"The effects give the outcome for each unit of {model.exposure}, by which it is then multiplied."
-    if model.kind.has_risk_table:
-        cuts = [*((each.name, each.cut) for each in model.bands), ("yes", model.cut if decision(model) else None)]
-        rounded = ((name, cut) for name, cut in cuts if cut is not None and edge_at(model, cut).is_rounded)
-        if exact := ", ".join(f"{name} starts at {model.displayed(cut):.10g}" for name, cut in rounded):
-            yield f"Edges are rounded. To be exact, {exact}."
-
-
-def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
-    label = feature.label
-    if (defined := str(feature.expr)).strip("`") != feature.name:
-        can_fail = feature.had_missing and any(part.op in ("/", "^", "log", "sqrt") for part in feature.expr.walk())
-        tail = f"{', or missing where that is undefined' * can_fail}."
-        yield Note(f"{label} is {defined}{tail}", feature, in_words(defined, stated(model).label_of) + tail)
-    if feature.specials and not (model.terms and feature.kind == "bins"):
-        said = f"{_codes(feature.expr)}, which no other term of it counts."
-        yield Note(f"{label}: {said}", feature, said)
-    for part in dict.fromkeys(part for part in feature.raw.walk() if part.op == "unless"):
-        yield Note(f"{part}: {_codes(part)}, which {label} takes as missing.", feature)
-    if feature.kind == "number" and model.kind.is_card and feature.low < feature.high:
-        said = (
-            f"ran from {feature.low:.7g} to {feature.high:.7g} in training; risks and their limits are for that range."
-        )
-        yield Note(f"{label} {said}", feature, f"It {said}")
-    if feature.groups and not model.kind.is_card:
-        pooled = "; ".join(levels_bin(feature, group).label for group in feature.groups)
-        yield Note(f"{label} has these groups of levels: {pooled}.", feature)
-    if feature.kind == "ordered":
-        levels = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
-        yield Note(f"{label} runs {' < '.join(levels)}.", feature, f"In rising order: {', '.join(levels)}.")
-    if count_labels(model, feature):
-        yield Note(f"{label} is counted from 0, and a fraction is rounded down.", feature, "Round a fraction down.")
-
-
-def _on_other_rows(model: Model, has_fills: bool) -> Iterator[str]:
-    if any(feature.neutral for feature in model.features):
-        yield "A neutral line had too few training rows of its own to estimate, and gets its variable's mean points."
-    if model.terms and not all(each.neutral or (each.kind == "bins" and each.had_missing) for each in model.features):
-        listed = any(term.role == "missing" for term in model.terms) or any(each.neutral for each in model.features)
-        if {"and", "or", "missing"} & {part.op for each in model.features for part in each.expr.walk()}:
-            yield "A term that a missing value leaves undecided scores 0 points."
-        else:
-            yield f"{'Any other' if has_fills or listed else 'A'} missing value scores 0 points."
-
-
-def _codes(unless: Expr) -> str:
-    codes = ", ".join(map(str, unless.args[1:]))
-    return f"{codes} is a code, not an amount" if len(unless.args) == 2 else f"{codes} are codes, not amounts"
 
 
 def objective_name(model: Model) -> str:

@@ -100,7 +100,11 @@ def test_the_tables_have_the_studys_numbers():
             ["subdistribution hazard ratio", "Aalen-Johansen curves", "Numbers at risk", "Competing events"],
             ["odds ratio"],
         ),
-        ("graded", ["Risk of grade 1 or worse", "the same for every grade", "Grade 2 (n"], ["hazard"]),
+        (
+            "graded",
+            ["Risk of grade 1 or worse", "the same for every grade", "Grade 2 (n", "Calibration of each risk"],
+            ["hazard"],
+        ),
         ("amount", ["What matters most", "RMSE"], ["cut-off", "event rate"]),
         ("published", ["Nothing was fitted", "Cite the study that developed"], ["corrected for optimism"]),
     ],

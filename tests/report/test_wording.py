@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from cohorts import COHORT, DIED, HEAD, SIZE, fit_of, fitted
 
+import riskdsl
+
 
 @pytest.mark.parametrize("kind", ["thresholds(5)", "bins(5)", "bins(max = 2)"])
 def test_the_line_for_a_filled_value_has_the_points_that_predict_gives(kind):
@@ -77,3 +79,20 @@ def test_the_risk_at_the_decision_is_that_of_a_score_that_is_predicted_yes(test,
 def test_a_report_speaks_of_cals_interval_only_where_it_has_one(few_resamples, outcome, has_cal):
     page = fit_of(f"gam g\npredict {outcome}\nfeature age: number\nlearn least_squares").report(COHORT)
     assert ("Noise can only raise CAL" in page) == has_cal
+
+
+def test_a_count_reads_in_whole_numbers_and_a_measurement_does_not():
+    data = pd.DataFrame({"falls": [0, 1, 2, 3, 7, 9] * 2, "y": [0, 1] * 6})
+    text = "risk score s\npredict y\nfeature falls: bins(1, 2, 6)\npoints 0, 1, 2, 3 across falls"
+    assert re.search(r" 0 +0 points.*\n +1 +1 point\n +2 to 5 +2 points", str(fitted(text, data)))
+    assert "1 to under 2" in str(fitted(text, data.assign(falls=data.falls * 1.5)))
+
+
+def test_the_edge_of_a_band_is_rounded_and_a_footnote_has_its_digits():
+    text = 'risk score s\nfeature x: number\npoints 1\nintercept -3\nbands "low" < 35%, "high"'
+    card = str(riskdsl.compile(text).fit())
+    assert "if SCORE ≥ 2.39\n" in card and f"high starts at {3 + np.log(35 / 65):.9g}" in card
+
+
+def test_a_condition_reads_as_words():
+    assert "the risk that status is “dead”" in str(fit_of(f"{HEAD}feature age{SIZE}"))
