@@ -46,7 +46,7 @@ def require_whole(model: Model) -> None:
         model.base_points is None or (model.kind.has_risk_table and abs(model.base_points) < limits.MAGNITUDE),
         "`base_points`",
     )
-    cuts = [band.cut for band in model.bands[1:] if band.cut is not None and band.risk is not None]
+    cuts = [band.cut for band in model.bands[1:] if band.cut is not None]
     _require(
         not model.bands
         or (

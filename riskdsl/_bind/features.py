@@ -147,11 +147,8 @@ def _learn(
         raise mistake("wrong-feature-kind", message, hint="give it the kind `bins`, or `round` it")
     feature = _binned(feature, kind, evidence)
     check_stated_lines(feature, kind, spec)
-    feature = replace(
-        feature,
-        value_labels=tuple(value_labels(feature, resolver)),
-        line_labels=tuple(line_labels(feature, kind, spec)),
-    )
+    feature = replace(feature, value_labels=tuple(value_labels(feature, resolver)))
+    feature = replace(feature, line_labels=tuple(line_labels(feature, kind, spec)))
     if feature.is_missing in stated_lines(spec.constraints, feature):
         feature = replace(feature, had_missing=True)
     return Learned(feature, kind, span, layout_of(feature, kind, spec, evidence))

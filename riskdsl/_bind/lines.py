@@ -94,4 +94,7 @@ def line_labels(feature: Feature, kind: Form, spec: Spec) -> Iterator[LineLabel]
     answers = spec.value_labels.items() if kind.name == "binary" else ()
     labels = {(name, Expr("==", (column(name.value), constant(value)))): text for (name, value), text in answers}
     own = {key: text for key, text in (labels | spec.line_labels).items() if key[0].value == feature.name}
-    return map(LineLabel, _found(list(own), feature, kind), own.values())
+    yield from map(LineLabel, _found(list(own), feature, kind), own.values())
+    for each in feature.value_labels:  # a level's name is its line's, unless it is pooled
+        if (each.value,) in feature.level_groups and each.label.strip():
+            yield LineLabel(Expr("in", (feature.expr, constant(each.value))), each.label)

@@ -18,10 +18,7 @@ from riskdsl._ir.expr import percent
 from riskdsl._ir.model import SCORE_TOLERANCE, Band, Grade, Horizon, Model
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Decide, ScoreStart, Spec
-from riskdsl._scoring.predict import expected, linear_predictor
-
-# The risk at which a band starts is also a threshold for net benefit, whose odds must be finite.
-_HIGHEST_START = 0.999
+from riskdsl._scoring.predict import linear_predictor
 
 
 def with_baseline(model: Model, score: Floats, outcomes: Outcomes, times: tuple[float, ...]) -> Model:
@@ -54,10 +51,8 @@ def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:
 
 
 def _band_by_score(name: str, start: ScoreStart, model: Model) -> Band:
-    cut = _on_a_score(model.displayed(start.score) + (SCORE_TOLERANCE if start.strict else -SCORE_TOLERANCE), model)
-    listed = [each.risk for each in model.risks if each.score >= cut]
-    risk = min(listed, default=1.0) if model.risks else float(expected(model, np.array(cut)))
-    return Band(name, min(float(f"{risk:.3g}"), _HIGHEST_START), cut)
+    margin = SCORE_TOLERANCE if start.strict else -SCORE_TOLERANCE
+    return Band(name, None, _on_a_score(model.displayed(start.score) + margin, model))
 
 
 def _cut(model: Model, spec: Spec, stated: Decide | None) -> float:

@@ -217,7 +217,7 @@ class Profile(_Record, frozen=True):
 
 
 class Band(_Record, frozen=True):
-    """It starts at this risk, and at the score `cut`. The first band has neither. A stated score's risk is rounded."""
+    """It starts at this risk, and at the score `cut`. The first band has neither, and bands by score have no risk."""
 
     name: str
     risk: float | None = None

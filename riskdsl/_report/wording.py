@@ -164,16 +164,17 @@ def band_table(model: Model) -> list[list[str]]:
     rows = [
         [
             band.name,
-            f"risk from {100 * band.risk:g}%",
+            f"risk from {100 * band.risk:g}%" if band.risk else "",
             f"if {_from_score(model, band.cut)}" if model.kind.is_card else "",
         ]
         for band in reversed(model.bands)
-        if band.risk is not None and band.cut is not None
+        if band.cut is not None
     ]
     rows.append([model.bands[0].name, "any lower risk", "otherwise"])
     for row in rows[1:-1]:
         row[2] = f"else {row[2]}"
-    return [row[: 3 if model.kind.is_card else 2] for row in [["Band", "Risk", "Score"], *rows]]
+    shown = [0, *[1] * bool(model.bands[-1].risk), *[2] * model.kind.is_card]
+    return [[row[place] for place in shown] for row in [["Band", "Risk", "Score"], *rows]]
 
 
 def _formula_of_each_risk(model: Model) -> str:

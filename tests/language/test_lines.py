@@ -86,6 +86,11 @@ def test_a_lines_label_is_its_reason_in_predict_and_the_exports(head, setting):
         assert_as_predicted(model, frame, db.run(query, columns), reasons=3)
 
 
+def test_a_level_that_is_a_line_gives_its_label_as_the_reason():
+    card = fit("feature home", 'label home == "rent" "R21"', SCORECARD)
+    assert list(card.predict({"home": ["rent", "other"]}, reasons=1)["reason_1"]) == ["R21", "home"]
+
+
 @pytest.mark.parametrize("scale", [SCORECARD, "scale 3"])
 @pytest.mark.parametrize("test", ["<", "<=", ">", ">="])
 def test_bands_by_score_speak_of_the_score_that_is_told(scale, test):
@@ -95,6 +100,13 @@ def test_bands_by_score_speak_of_the_score_that_is_told(scale, test):
     said = pd.DataFrame(fit(*card, f'bands "a" score {test} {first}, "b" score {test} {second}, "c"').predict(people()))
     expected = np.select([said.eval(f"score {test} {end}") for end in (first, second)], ["a", "b"], "c")
     assert said.band.tolist() == expected.tolist()
+
+
+def test_bands_by_score_are_saved_printed_and_evaluated(tmp_path):
+    fit("feature late", SCORECARD, 'bands "decline" score < 490, "approve"').save(tmp_path / "fit.json")
+    card = riskdsl.load(tmp_path / "fit.json")
+    assert "decline  if SCORE ≤ 489" in str(card)
+    assert [each["rows"] for each in card.evaluate(people())["bands"]] == people().groupby("late").size().tolist()
 
 
 @pytest.mark.parametrize(
