@@ -13,6 +13,7 @@ import cards
 import fairness
 import gams
 import new_people
+import outcomes
 import promises
 import scale
 import scorecards
@@ -37,7 +38,8 @@ SUITES = {
         gams.learners,
         survival.survival,
         survival.cox_proofs,
-        survival.survival_scale,
+        outcomes.outcome_proofs,
+        outcomes.outcome_scale,
         promises.promises,
         promises.shrinking,
         fairness.fairness,

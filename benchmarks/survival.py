@@ -1,11 +1,11 @@
-"""Time to an event: beside scikit-survival's lasso and boosted Cox models, and at a million rows."""
+"""Time to an event: beside scikit-survival's lasso and boosted Cox models."""
 
 from pathlib import Path
 
 import datasets
 import numpy as np
 import pandas as pd
-from measure import publish, riskdsl
+from measure import publish
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis
 from sksurv.linear_model import CoxnetSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
@@ -84,22 +84,3 @@ def cox_proofs(shared: Path, work: Path) -> None:
             found.append(program.fit(time_limit=limit).to_dict())
         rows.append([label, len(program.terms), found[0]["status"], *(f"{each['seconds']:.1f}" for each in found)])
     publish("cox-proofs", rows)
-
-
-def survival_scale(shared: Path, work: Path) -> None:
-    rows: list[list[object]] = [["rows", "card, s", "card, MB", "GAM, s", "GAM, MB"]]
-    models = {"card": CARD.replace("features all", "features all: thresholds(max = 4)"), "gam": f"gam g\n{MODEL}"}
-    for size in (10_000, 100_000, 1_000_000):
-        random = np.random.default_rng(0)
-        frame = pd.DataFrame(random.normal(size=(size, 5)).round(2)).add_prefix("x")
-        event, leaving = random.exponential(np.exp(-frame @ [0.8, 0.5, -0.3, 0.1, 0])), random.uniform(0, 3, size)
-        frame.assign(t=np.minimum(event, leaving), y=1 * (event <= leaving)).to_parquet(work / "cohort.parquet")
-        rows.append([f"{size:,}"])
-        for text in models.values():
-            (work / "model.risk").write_text(text)
-            ran = riskdsl("fit", work / "model.risk", "--data", work / "cohort.parquet", "--json")
-            rows[-1] += [
-                f"{ran.seconds:.1f}" + " (unproved)" * (ran.result["status"] == "feasible"),
-                f"{ran.megabytes:.0f}",
-            ]
-    publish("survival-scale", rows)

@@ -52,6 +52,7 @@ def test_commands_print_what_the_page_shows(clone, cli, page):
     """`...` stands for lines that are left out."""
     if page == "survival.md":
         runpy.run_path(str(EXAMPLES / "recurrence.py"))
+        runpy.run_path(str(EXAMPLES / "outcomes.py"))
     for name, text in re.findall(r'(?s)```risk title="(.*?)"\n(.*?)```', PAGES[page]):
         assert riskdsl.format(text) == text
         (clone / name).write_text(text, encoding="utf-8")
