@@ -25,6 +25,13 @@ from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked, remembered
 
 # A cut-point that no row passes, or that all do, lies this far from every score.
 _OUT_OF_REACH = 40.0
+# Scores of the variance v flatten the mean risk's curve by about sqrt(1 + v times this).
+_FLATTENING = 0.35
+_MOST_FULL_STEPS = 8
+# Newton's method doubles the digits, so the step after one this short would not show in a risk.
+_SETTLED_STEP = 1e-6
+# A curvature is found as a difference, which has lost its digits below this share.
+_LEAST_CURVATURE = 1e-6
 
 
 class _Graded(Likelihood):
@@ -42,12 +49,13 @@ class _Graded(Likelihood):
         self._shares, cuts = shares[self.grades], len(self.grades) - 1
         place = np.searchsorted(self.grades, outcomes.grade)
         yes, no = (np.flatnonzero((share > 0) & (place != end)) for end in (0, cuts))
+        self._cut = np.append(place[yes] - 1, place[no])  # of each answer
         self.rows = self.answering = np.append(yes, no)
         self.tilt = share * (outcomes.y - outcomes.aim)
         self._has_target, self._weight = outcomes.target is not None, share[self.rows].sum()
         self._logistic = Logistic(Binomial(), Outcomes(np.repeat([1.0, 0.0], [len(yes), len(no)]), share[self.rows]))
         own = np.eye(cuts)
-        picked = own[:, np.append(place[yes] - 1, place[no])]
+        picked = own[:, self._cut]
         self.nuisance = np.ascontiguousarray(np.hstack([picked, own[:, :-1] - own[:, 1:], np.zeros((cuts, 1))]))
         self._answers, self._gaps = np.s_[..., : len(self.answering)], np.s_[..., len(self.answering) : -1]
         self._gap_shares = self._shares[1:-1]
@@ -69,26 +77,29 @@ class _Graded(Likelihood):
     def columns(self, values: Floats) -> Floats:
         return np.vstack([self.by_entry(values), self.nuisance])
 
-    def _gap_terms(self, linear: Floats) -> tuple[Floats, Floats, Floats]:
+    def _gap_terms(self, gaps: Floats) -> tuple[Floats, Floats, Floats]:
         """q = 1 / (exp(gap) - 1), the curvature q (1 + q), and by how much the gap is under its least."""
-        held = np.maximum(linear[self._gaps], self._least_gaps)
+        held = np.maximum(gaps, self._least_gaps)
         odds = np.exp(-held) / -np.expm1(-held)
-        return odds, odds * (1 + odds), held - linear[self._gaps]
+        return odds, odds * (1 + odds), held - gaps
 
     def value(self, linear: Floats) -> Floats:
-        odds, curvature, lack = self._gap_terms(linear)
+        odds, curvature, lack = self._gap_terms(linear[self._gaps])
         gaps = (np.log1p(odds) + lack * (odds + lack * curvature / 2)) @ self._gap_shares
         return np.asarray(self._weight * self._logistic.value(linear[self._answers]) + gaps + linear[..., -1])
 
     def gradient(self, linear: Floats) -> Floats:
-        (odds, curvature, lack), answers = self._gap_terms(linear), self._logistic.gradient(linear[self._answers])
+        (odds, curvature, lack), answers = (
+            self._gap_terms(linear[self._gaps]),
+            self._logistic.gradient(linear[self._answers]),
+        )
         gaps = -(odds + lack * curvature) * self._gap_shares
         return np.concatenate([self._weight * answers, gaps, np.ones_like(linear[..., -1:])], axis=-1)
 
     def curvature(self, linear: Floats) -> Floats:
         odds = np.exp(-np.abs(linear[self._answers]))
         answers = self._weight * self._logistic.share * odds / (1 + odds) ** 2
-        gaps = self._gap_terms(linear)[1] * self._gap_shares
+        gaps = self._gap_terms(linear[self._gaps])[1] * self._gap_shares
         return np.concatenate([answers, gaps, np.zeros_like(linear[..., -1:])], axis=-1)
 
     def hessian(self, linear: Floats, x: Floats) -> Floats:
@@ -96,7 +107,7 @@ class _Graded(Likelihood):
 
     def reach(self, linear: Floats, move: Floats) -> Floats:
         """A rise u of a gap lowers its curvature by the share (1 + 2q) u."""
-        of_gaps = ((1 + 2 * self._gap_terms(linear)[0]) * move[self._gaps]).max(axis=-1, initial=0)
+        of_gaps = ((1 + 2 * self._gap_terms(linear[self._gaps])[0]) * move[self._gaps]).max(axis=-1, initial=0)
         return np.asarray(np.maximum(self._logistic.reach(linear[self._answers], move[self._answers]), of_gaps))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
@@ -109,12 +120,35 @@ class _Graded(Likelihood):
 
     def at_best(self, score: Floats) -> tuple[Floats, Floats]:
         """The best cut-points beside these scores by row, and the entries' linear predictors there."""
-        own, start = self.by_entry(score[None])[0], self.nuisance_start - np.median(score)
-        if not len(start):
-            return start, own
-        low, high = (np.append(1.0, np.full(len(start), each)) for each in (-np.inf, np.inf))
-        *_, fit = descent(self, np.vstack([own, self.nuisance]), low, high, np.append(1.0, start))
-        return fit.at[1:], own + fit.at[1:] @ self.nuisance
+        own = self.by_entry(score[None])[0]
+        cuts = self._by_full_steps(own) if len(self.nuisance) else np.zeros(0)
+        if cuts is None:
+            start = np.append(1.0, self.nuisance_start - np.median(score))
+            low, high = (np.append(1.0, np.full(len(start) - 1, each)) for each in (-np.inf, np.inf))
+            *_, fit = descent(self, np.vstack([own, self.nuisance]), low, high, start)
+            cuts = fit.at[1:]
+        return cuts, own + cuts @ self.nuisance
+
+    @np.errstate(all="ignore")
+    def _by_full_steps(self, own: Floats) -> Floats | None:
+        """Boosting asks at every round, and ordinary scores need no line search. `None` if they do not settle."""
+        score, share, by_gap = own[self._answers], self._logistic.share, self.nuisance[self._gaps]
+        centre, count = share @ score, len(self.nuisance)
+        cuts = self.nuisance_start * np.sqrt(1 + _FLATTENING * share @ (score - centre) ** 2) - centre
+        weight, against = self._weight * share, np.exp(-score)
+        yeses = np.bincount(self._cut, weight * self._logistic.outcomes.y, count)
+        for _ in range(_MOST_FULL_STEPS):
+            risk = 1 / (1 + against * np.exp(-cuts)[self._cut])
+            odds, curvature, lack = self._gap_terms(cuts @ by_gap)
+            expected, square = (np.bincount(self._cut, each, count) for each in (weight * risk, weight * risk**2))
+            gradient = expected - yeses - by_gap @ ((odds + lack * curvature) * self._gap_shares)
+            hessian = np.diag(expected - square) + weighted_products(by_gap, curvature * self._gap_shares)
+            if not (expected - square > _LEAST_CURVATURE * expected).all():
+                break
+            cuts = cuts - (step := np.linalg.solve(hessian, gradient))
+            if np.abs(step).max() < _SETTLED_STEP:
+                return np.asarray(cuts)
+        return None
 
     def by_row(self, by_entry: Floats) -> Floats:
         return np.bincount(self.answering, by_entry[self._answers], len(self.tilt)).astype(np.float64)
