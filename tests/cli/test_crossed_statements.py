@@ -101,6 +101,7 @@ def run(*arguments, may_refuse=False):
     return result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", range(DRAWS))
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_every_command_takes_a_random_model(draw, tmp_path, monkeypatch, few_resamples):
@@ -136,16 +137,16 @@ def test_every_command_takes_a_random_model(draw, tmp_path, monkeypatch, few_res
     run("recalibrate", "fit.json", "new.csv", "-o", "again.json", may_refuse=True)
     run("export", "fit.json", "--to", "sql", "--reasons", "2")
     run("export", "fit.json", "--to", "markdown")
-    for target in ("scorecard", "form"):
+    for target in ("scorecard", "form", "pmml"):
         run("export", "fit.json", "--to", target, may_refuse=fit.kind == "gam")
+    run("export", "fit.json", "--to", "tariff", may_refuse=True)
 
     said = pd.read_csv(io.StringIO(run("predict", "fit.json", "new.csv", "--reasons", "2")))
     run("export", "fit.json", "--to", "python", "--reasons", "2", "-o", "exported.py")
     exported = pd.DataFrame(map(runpy.run_path("exported.py")["predict"], new.to_dict("records")))
     for name in exported:
         if name.startswith(("reason", "notes", "band")):
-            assert [each or "" for each in exported[name].fillna(0)] == [each or "" for each in said[name].fillna(0)], (
-                name
-            )
+            found, expected = (table[name].astype(object).fillna("").tolist() for table in (exported, said))
+            assert found == expected, name
         else:
             assert exported[name].fillna(0).to_numpy() == pytest.approx(said[name].fillna(0).to_numpy()), name
