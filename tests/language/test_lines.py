@@ -106,7 +106,7 @@ def test_bands_by_score_are_saved_printed_and_evaluated(tmp_path):
     fit("feature late", SCORECARD, 'bands "decline" score < 490, "approve"').save(tmp_path / "fit.json")
     card = riskdsl.load(tmp_path / "fit.json")
     assert "decline  if SCORE ≤ 489" in str(card)
-    assert [each["rows"] for each in card.evaluate(people())["bands"]] == people().groupby("late").size().tolist()
+    assert [each["count"] for each in card.evaluate(people())["bands"]] == people().groupby("late").size().tolist()
 
 
 @pytest.mark.parametrize(
