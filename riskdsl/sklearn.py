@@ -61,6 +61,9 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
     def _kind(self) -> str | None:
         return next((header[0].value for header in self._statements("header")), None)
 
+    def _is_graded(self) -> bool:
+        return any(len(node.parts) > 1 and node[1] is not None for node in self._statements("predict"))
+
     def _refusal(self, message: str) -> riskdsl.RiskError:
         at = self._statements("header")[0].span
         found = riskdsl.Diagnostic("error", "wrong-kind", message, at.line, at.column, at.end_line, at.end_column)
@@ -100,14 +103,17 @@ def _outcome(y: Any, estimator: _RiskEstimator) -> Array:
 
 
 class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
-    """A risk score, a decision rule or a logit GAM, for two classes. After `fit`, `fit_` is the `riskdsl.Fit`."""
+    """A risk score, a decision rule or a logit GAM, for two classes or for the grades that its source lists.
+
+    After `fit`, `fit_` is the `riskdsl.Fit`.
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """The model says yes to the class that its `predict` condition names, or else to the second."""
         columns, y = self._columns(X, reset=True), _outcome(y, self)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) > 2:
+        if len(self.classes_) > 2 and not self._is_graded():
             raise ValueError(f"Only binary classification is supported. The target has {len(self.classes_)} classes.")
         if len(np.unique(codes[_check_sample_weight(sample_weight, codes) > 0])) < 2:
             raise ValueError("The rows with a weight have only one class.")
@@ -121,17 +127,31 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
         self._yes = int(event == self.classes_[1])
         return self
 
+    def _chances_of_grades(self, X: Any) -> Floats:
+        """By class. The best grade is the one that has no column of risks."""
+        predicted, grades = self._predicted(X), self.fit_.to_dict()["grades"]
+        or_worse = np.column_stack([predicted[each["column"]] for each in grades])
+        places = {each["grade"]: place for place, each in enumerate(grades, 1)}
+        chances = -np.diff(or_worse, axis=1, prepend=1, append=0)
+        return np.asarray(chances[:, [places.get(str(each).removesuffix(".0"), 0) for each in self.classes_]])
+
     def predict(self, X: Any) -> Array:
-        """The model's own decision, which follows `decide`."""
+        """The model's own decision, which follows `decide`, or else the most likely grade."""
+        if self._is_graded():
+            likeliest = self._chances_of_grades(X).argmax(axis=1)
+            return np.asarray(self.classes_[likeliest])
         decisions = self._predicted(X)["decision"]
         return np.asarray(self.classes_[np.where(decisions, self._yes, 1 - self._yes)])
 
     @available_if(lambda self: self._kind() != "decision rule")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's risk. A decision rule has none."""
+        if self._is_graded():
+            return self._chances_of_grades(X)
         risk = self._predicted(X)["risk"]
         return np.column_stack([1 - risk, risk] if self._yes else [risk, 1 - risk])
 
+    @available_if(lambda self: not self._is_graded())  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """Moves with the score, and is positive where the model picks the second class."""
         predicted, fit = self._predicted(X), self.fit_
@@ -162,6 +182,8 @@ class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
         columns, y, kind = self._columns(X, reset=True), _outcome(y, self), self._kind()
         if kind not in (None, "gam"):
             raise self._refusal(f"a regressor needs a `gam`; a {kind} goes in `RiskClassifier`")
+        if kind and self._is_graded():
+            raise self._refusal("a regressor predicts an amount; a graded outcome goes in `RiskClassifier`")
         if kind and self._statements("time"):
             raise self._refusal("a regressor predicts an amount; fit a model with `time` through `riskdsl.compile`")
         source = self.source if self._statements("link", "family", "exposure") else f"{self.source}\nlink identity"

@@ -14,6 +14,7 @@ from riskdsl._data.read import read_table
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import LINE_BREAK, Findings, mistake
 from riskdsl._ir.arrays import Array
+from riskdsl._ir.expr import spell
 from riskdsl._ir.model import Model
 from riskdsl._ir.spec import Spec
 from riskdsl._syntax.parser import parse_model
@@ -43,7 +44,8 @@ class Given:
             # Under `features all`, the column that a replaced `predict` names is still no feature.
             left_out = [table.find(name) for name in spec.outcome.expr.columns()] if spec.outcome else []
             added[_OUTCOME], event = _as_numbers(np.asarray(outcome), spec)
-            lines.append(f"predict {_OUTCOME}")
+            grades = f": ordered({', '.join(map(spell, spec.grades.values))})" if spec.grades else ""
+            lines.append(f"predict {_OUTCOME}{grades}")
         if weight is not None:
             added[_WEIGHT] = weight
             lines.append(f"weight {_WEIGHT}")
@@ -61,7 +63,7 @@ class Given:
 
 
 def _as_numbers(outcome: Array, spec: Spec) -> tuple[Array, Any]:
-    if wants_two_values(spec) is False or len(set(outcome.tolist())) != 2:
+    if spec.grades or wants_two_values(spec) is False or len(set(outcome.tolist())) != 2:
         return outcome, None
     classes = np.unique(outcome)
     event = classes[_yes_class(spec, classes)]

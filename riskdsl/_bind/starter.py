@@ -93,6 +93,8 @@ def _outcome_expression(table: Table, outcome: str) -> Expr:
     names = outcome_names(outcome)[1:]
     if table.find(outcome) is None and (is_a_test or (names and all(map(table.find, names)))):
         expr = check_expression(outcome, Spec("", {}))
+    elif table.find(outcome) is None and len(ends := outcome.split(" - ")) == 2 and all(map(table.find, ends)):
+        expr = Expr("-", tuple(map(column, ends)))
     else:
         expr = column(table.find(outcome) or outcome)
     if not expr.columns():

@@ -15,6 +15,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from support import errors, need, need_solver
 
 import riskdsl
+from riskdsl.sklearn import RiskClassifier
 
 COMPETING = "predict status == 1\ncompeting status == 2\ntime t\nhorizon 1, 2\n"
 GRADED = 'predict stage: ordered("I", "II", "III", "IV")\n'
@@ -166,6 +167,19 @@ def test_the_exports_agree(name, kind, engine):
     else:
         with database(engine) as db:
             assert_as_predicted(fit, columns, db.run(fit.export("sql", dialect=engine, keep=["id"]), columns))
+
+
+@pytest.mark.parametrize("names", [("none", "mild", "bad", "worst"), (3, 2, 1, 0)])
+def test_the_classifier_gives_each_grade_its_chance(names):
+    frame, stated = cohort(), ", ".join(map(repr, names)).replace("'", '"')
+    y = frame.stage.map(dict(zip(("I", "II", "III", "IV"), names, strict=True)))
+    source = f"risk score s\npredict y: ordered({stated})\nfeature a, d\nuse at most 3 terms\nscale auto"
+    estimator = RiskClassifier(source).fit(frame[["a", "d"]], y)
+    chances = pd.DataFrame(estimator.predict_proba(frame[["a", "d"]]), columns=estimator.classes_)
+    assert 1 - chances[list(names)].cumsum(axis=1).to_numpy()[:, :3] == pytest.approx(
+        risks(fitted("graded", "risk score"), frame)
+    )
+    assert estimator.predict(frame[["a", "d"]]).tolist() == chances.idxmax(axis=1).tolist()
 
 
 def test_odds_that_are_not_proportional_are_reported():
