@@ -59,7 +59,8 @@ def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule"), loss="logis
     linear = (random.normal(0, 1.3, len(x)) * (random.random(len(x)) < 0.5)) @ x
     frame["y"] = 1 * (random.logistic(size=rows) < linear - linear.mean())
     other = LOSSES[loss](frame, linear, random) if loss in LOSSES else None
-    most_terms, widest = pick((2, 3), (3, 2), (4, 1)) if is_small else pick((2, 7), (3, 4), (3, 3), (4, 2), (5, 1))
+    sizes = ((2, 3), (3, 2), (4, 1)) if is_small else ((2, 7), (3, 4), (3, 3), (4, 2), (5, 1))
+    most_terms, widest = pick(*getattr(other, "sizes", sizes))
     kind = pick(*kinds)
     lines = ["decision rule r" if kind == "rule" else "risk score s", "weight w", "feature c, d"]
     lines += other.lines if other else ["predict y"]

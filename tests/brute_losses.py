@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 GOLDEN = (5**0.5 - 1) / 2
+# The most terms and points, where each card's nuisance parameters need a search of their own.
+FEWER_CARDS = ((2, 2), (2, 3), (3, 1))
 
 
 class Cox:
@@ -59,7 +61,7 @@ class FineGray(Cox):
 
 
 class GroupedTime(Cox):
-    periods = 3
+    periods, sizes = 3, FEWER_CARDS
 
     def on_cells(self, member):
         events = (self.time == self.times[:, None]) * self.event
@@ -85,6 +87,8 @@ class GroupedWithCompeting(GroupedTime, FineGray):
 
 
 class Ordinal:
+    sizes = FEWER_CARDS
+
     def __init__(self, frame, linear, random):
         count = int(random.integers(3, 5))
         hidden = linear + random.logistic(size=len(frame))
