@@ -85,11 +85,17 @@ def _corrected(apparent: dict[str, Any], validated: dict[str, Any]) -> dict[str,
 
 
 def _internal_validation(
-    prepared: Prepared, trial: Trial, design: Design, apparent: dict[str, Any]
+    prepared: Prepared, trial: Trial, design: Design, apparent: dict[str, Any], findings: Findings
 ) -> tuple[dict[str, Any], Floats | None]:
     """Also gives the optimism of the calibration curve."""
     grid = calibration.drawn_at(_in_rows(trial)) if trial.model.family else None
-    fitted = validation.refits(prepared, design.bootstrap, design.beginning("bootstrap"), design.scheduler, grid)
+    request = design.beginning("bootstrap")
+    if quick := validation.without_proofs(prepared, trial.model, request):
+        message = (
+            "each resample has the search's first card, without a proof; on the training rows that card is as good"
+        )
+        findings.note("unproved-resamples", message, hint="`--time-limit` asks for the whole search in each")
+    fitted = validation.refits(quick or prepared, design.bootstrap, request, design.scheduler, grid)
     validated = validation.validation(trial, design.bootstrap, fitted)
     found = {"validation": validated, "corrected": _corrected(apparent, validated)}
     if size := sample_size(prepared, trial, validated["metrics"]["calibration_slope"]["corrected"]):
@@ -173,7 +179,7 @@ def study(
         if design.group:
             forests.append(_forest(design.group, "training", evaluate(training, design.group)))
     else:
-        validated, optimism = _internal_validation(prepared, training, design, evaluated["training"])
+        validated, optimism = _internal_validation(prepared, training, design, evaluated["training"], findings)
         found |= validated
         warn_of_seen_rows(prepared, findings)
         found["cv"], forests = _cross_validation(prepared, training, design, None if is_tested else design.by, findings)

@@ -1,5 +1,6 @@
 """Harrell's bootstrap: the optimism is how much better a resample's model does on it than on the original rows."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -12,12 +13,17 @@ from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import mistake
 from riskdsl._fitting.compiled import Request
 from riskdsl._ir.arrays import Floats
+from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Ranked
-from riskdsl._ir.spec import Name, Spec
+from riskdsl._ir.spec import Form, Name, Spec
 from riskdsl._studies.jobs import Job, run_all, with_horizons
 
 # Whole weights that add up to more than this are not written out as rows.
 _MOST_COUNTED_ROWS = 2_000_000
+# The best of this many sets of terms is proved in under a second.
+_FEW_SETS = 2_000_000
+# A share of the objective that is far less than resamples differ by.
+_AS_GOOD = 1e-3
 _SPREAD_PARTS = 20
 _PERCENTILES = {"low": 2.5, "lower_quartile": 25, "median": 50, "upper_quartile": 75, "high": 97.5}
 
@@ -61,6 +67,23 @@ def _corrected(name: str, apparent: float | None, fitted: list[dict[str, Any]]) 
     if apparent is None or not gaps:
         return {"apparent": apparent, "optimism": None, "corrected": None}
     return {"apparent": apparent, "optimism": float(np.mean(gaps)), "corrected": apparent - float(np.mean(gaps))}
+
+
+def without_proofs(prepared: Prepared, model: Model, request: Request) -> Prepared | None:
+    """The model with a search that ends at its first card, where proofs are slow and that card is as good here.
+
+    A stated solver or time limit asks for the whole search.
+    """
+    spec, result = prepared.spec, model.result
+    if not model.kind.is_card or spec.solve or request.solver or request.time_limit is not None or not spec.header:
+        return None
+    if math.comb(len(result.domain_sizes), len(model.chosen_terms)) <= _FEW_SETS and result.status == "optimal":
+        return None
+    quick = replace(spec, solve=Form("search", spec.header, options={"gap": 1.0}))
+    first = Job(quick, prepared.table, prepared.columns, prepared.picked).run(replace(request, progress=None))
+    assert result.objective is not None
+    is_as_good = first.get("objective", math.inf) <= result.objective + _AS_GOOD * abs(result.objective)
+    return replace(prepared, spec=quick) if is_as_good else None
 
 
 def refits(

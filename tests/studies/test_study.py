@@ -254,6 +254,15 @@ def test_noise_and_drift_are_warned_of():
     assert {"few-events", "overfitted", "drifted"} <= {each["code"] for each in study["warnings"]}
 
 
+def test_resamples_go_without_slow_proofs_unless_time_is_given(monkeypatch):
+    monkeypatch.setattr("riskdsl._studies.validation._FEW_SETS", 1)
+    program = riskdsl.compile(CARD, people())
+    quick, whole = (program.study(folds=2, **QUICK, time_limit=limit) for limit in (None, 60))
+    assert ["unproved-resamples" in str(each["warnings"]) for each in (quick, whole)] == [True, False]
+    assert quick["validation"]["cards"] == whole["validation"]["cards"]
+    assert whole["validation"] == program.validate(**QUICK)
+
+
 PARTS = {"lines", "sample_size", "validation", "decision", "survival"}
 
 
