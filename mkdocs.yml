@@ -54,6 +54,7 @@ nav:
       - docs/scorecards.md
       - docs/survival.md
       - docs/validation.md
+      - docs/study.md
       - docs/exports.md
       - docs/limits.md
       - docs/errors.md

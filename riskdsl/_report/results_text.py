@@ -154,8 +154,14 @@ def cutoff_rows(model: Model, cutoffs: Sequence[Result]) -> Grid:
     return [[*starts.values(), *rates.values(), *groups, *["ratio"] * bool(groups), ""], *rows]
 
 
-def _swaps(name: str, other: Result) -> str:
-    swaps, theirs = other["swaps"], other.get("name") or other["expression"]
+def _names(model: Model, other: Result) -> tuple[str, str]:
+    """An edited card keeps the name of the one that it is set beside."""
+    theirs = other.get("name") or other["expression"]
+    return ("this one", "the other") if theirs == model.name else (model.name, theirs)
+
+
+def _swaps(model: Model, other: Result) -> str:
+    swaps, (name, theirs) = other["swaps"], _names(model, other)
     if "cut" in swaps:
         theirs += f" {'≤' if other['reversed'] else '≥'} {number(swaps['cut'], 6)}"
     sets = {"both": "both", "only_model": f"only {name}", "only_other": f"only {theirs}", "neither": "neither"}
@@ -243,7 +249,7 @@ def evaluation(model: Model, result: Result) -> str:
             ]
             for name in shown_metrics(other["differences"])
         ]
-        parts.append(aligned([["", model.name, other["name"], "difference", "95% interval"], *rows], "<>"))
+        parts.append(aligned([["", *_names(model, other), "difference", "95% interval"], *rows], "<>"))
     elif other:
         name, labels = (
             other["metric"],
@@ -259,7 +265,7 @@ def evaluation(model: Model, result: Result) -> str:
             f"{aligned([['', NAMES[name], '95% interval'], *rows], '<>')}"
         )
     if other and "swaps" in other:
-        parts.append(_swaps(model.name, other))
+        parts.append(_swaps(model, other))
     return paragraphs(*parts, constraints(result["constraints"], "Constraints on this data:"))
 
 
