@@ -6,7 +6,7 @@ from pathlib import Path
 
 import datasets
 import numpy as np
-from measure import peer_python, publish, riskdsl, run
+from measure import ROOT, outcome, peer_python, publish, riskdsl, run
 
 from riskdsl import compile_file
 
@@ -94,15 +94,8 @@ def reach(shared: Path, work: Path) -> None:
         model = _variant(shared, work, name, f"scale auto\nuse at most {size} terms\n{further}")
         ran = riskdsl("fit", model, "--time-limit", limit, "--json")
         keywords = further and f"`{further if len(further) < 30 else further.split()[0]}`"
-        rows.append([name, size, keywords, f"{ran.result['objective']:.7f}", _outcome(ran, f" at {limit} s")])
+        rows.append([name, size, keywords, f"{ran.result['objective']:.7f}", outcome(ran, f" at {limit} s")])
     publish("reach", rows)
-
-
-def _outcome(ran, when: str = "") -> str:
-    result = ran.result
-    if result["status"] == "optimal":
-        return f"{ran.seconds:.1f} s"
-    return "no bound" if result["gap"] is None else f"{result['gap']:.1%} gap{when}"
 
 
 def solvers(shared: Path, work: Path) -> None:
@@ -117,19 +110,42 @@ def solvers(shared: Path, work: Path) -> None:
             else riskdsl("fit", model, "--solver", name, "--threads", 1, "--time-limit", 15, "--json")
             for name in names
         )
-        rows.append([label, *(_outcome(each) if each else "-" for each in runs)])
+        rows.append([label, *(outcome(each) if each else "-" for each in runs)])
     publish("solvers", rows)
 
 
 def proofs(shared: Path, work: Path) -> None:
     rows: list[list[object]] = [["problem", "objective", "to a proof", "memory, MB"]]
-    first, by_tree = (
-        riskdsl("fit", shared / "problems" / f"{name}.risk", "--json", NUMBA_CACHE_DIR=str(work / name)).seconds
-        for name in ("adult", "heloc")
-    )
     for name in PROOFS:
         ran = riskdsl("fit", shared / "problems" / f"{name}.risk", "--time-limit", 300, "--json")
-        rows.append([name, f"{ran.result['objective']:.7f}", _outcome(ran), f"{ran.megabytes:.0f}"])
-    check = riskdsl("check", Path(__file__).parent.parent / "tests/good/every_card_statement.risk").seconds
-    summary = f"The very first run, which compiles, takes {first:.0f} s for adult and {by_tree:.0f} s for heloc."
-    publish("proofs", rows, f"{summary} `check` without data takes {check:.2f} s.")
+        rows.append([name, f"{ran.result['objective']:.7f}", outcome(ran), f"{ran.megabytes:.0f}"])
+    check = riskdsl("check", ROOT / "tests/good/every_card_statement.risk").seconds
+    publish("proofs", rows, f"`check` without data takes {check:.2f} s.")
+
+
+def first_runs(shared: Path, work: Path) -> None:
+    rows: list[list[object]] = [["work", "status", "seconds"]]
+    datasets.load("credit", shared).sample(1000, random_state=0).to_csv(work / "loans.csv", index=False)
+    models = {"the README's card": ROOT / "examples/biopsy.risk", "adult": shared / "problems/adult.risk"}
+    before = dict.fromkeys(models, 0.0)
+    for kind in ("score", "scorecard"):
+        label = f"`init --kind {kind}` and `fit`, on 1,000 rows of credit"
+        models[label] = work / f"{kind}.risk"
+        before[label] = riskdsl(
+            "init", work / "loans.csv", "--predict", "y", "--kind", kind, "-o", models[label]
+        ).seconds
+    for index, (label, model) in enumerate(models.items()):
+        ran = riskdsl("fit", model, "--json", NUMBA_CACHE_DIR=str(work / f"empty{index}"))
+        rows.append([label, ran.result["status"], f"{before[label] + ran.seconds:.1f}"])
+    publish("first-runs", rows)
+
+
+def reference_proofs(shared: Path, work: Path) -> None:
+    rows: list[list[object]] = [["data", "terms", "to a proof", "with `reference auto`", "ratio"]]
+    for name, size in (("heloc", 5), ("adult", 8), ("flchain", 8), ("credit", 5), ("credit", 8)):
+        plain, ours = (
+            riskdsl("fit", _variant(shared, work, name, f"scale auto\nuse at most {size} terms\n{each}"), "--json")
+            for each in ("", "reference auto")
+        )
+        rows.append([name, size, outcome(plain), outcome(ours), f"{ours.seconds / plain.seconds:.1f}"])
+    publish("reference-proofs", rows)

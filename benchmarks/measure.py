@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-MANUAL = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+ROOT = Path(__file__).parent.parent
+MANUAL = ROOT / "docs" / "benchmarks.md"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -37,6 +38,13 @@ def run(*command: object, **environment: str) -> Ran:
 
 def riskdsl(*arguments: object, **environment: str) -> Ran:
     return run(sys.executable, "-m", "riskdsl", *arguments, **environment)
+
+
+def outcome(ran: Ran, when: str = "") -> str:
+    result = ran.result
+    if result["status"] == "optimal":
+        return f"{ran.seconds:.1f} s"
+    return "no bound" if result["gap"] is None else f"{result['gap']:.1%} gap{when}"
 
 
 def peer_python(work: Path, *packages: str) -> Path:

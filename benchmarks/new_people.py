@@ -1,6 +1,7 @@
 """Cards from few rows, judged on many others: with and without a reference, and beside peers."""
 
 import json
+import time
 from pathlib import Path
 
 import datasets
@@ -17,8 +18,9 @@ import riskdsl
 
 TERMS, MOST_POINTS, DRAWS, MOST_TEST_ROWS = 6, 5, 3, 5_000
 CARD = f"risk score s\npredict y\nfeatures all\nscale auto\nuse at most {TERMS} terms\n"
-# The search has its best card long before its proof, which changes no figure here.
+# CPU seconds for the proof, after the heuristic has run to its end. A busy machine thus changes no card.
 SECONDS = 2.0
+NO_TIME_LIMIT = 86_400
 
 
 def _draws(name: str, shared: Path, rows: int, fills: bool = True):
@@ -31,7 +33,15 @@ def _draws(name: str, shared: Path, rows: int, fills: bool = True):
 
 
 def _risks(source: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
-    return riskdsl.compile(source, train).fit(time_limit=SECONDS, threads=1).predict(test).risk.to_numpy()
+    started = time.process_time()
+
+    def goes_on(now: riskdsl.Progress) -> bool:
+        nonlocal started
+        started = started if now.stage == "searching" and now.best is not None else time.process_time()
+        return time.process_time() - started < SECONDS
+
+    fit = riskdsl.compile(source, train).fit(threads=1, time_limit=NO_TIME_LIMIT, progress=goes_on)
+    return fit.predict(test).risk.to_numpy()
 
 
 def _rounded_lasso(x: np.ndarray, y: pd.Series) -> np.ndarray:
@@ -59,8 +69,12 @@ def _small_cards(name: str, shared: Path, work: Path, python: Path) -> np.ndarra
 
 
 def _by_table(measure, names, *arguments) -> dict[str, np.ndarray]:
-    found = Parallel(n_jobs=-1)(delayed(measure)(name, *arguments) for name in names)
-    return {name: each for name, each in zip(names, found, strict=True) if each is not None}
+    found, jobs = {}, (delayed(measure)(name, *arguments) for name in names)
+    for name, each in zip(names, Parallel(n_jobs=-1, return_as="generator")(jobs), strict=True):
+        print(name, each, flush=True)
+        if each is not None:
+            found[name] = each
+    return found
 
 
 def _change(found: dict[str, np.ndarray], ours: int, theirs: int) -> str:
@@ -100,10 +114,7 @@ def _first_scorecard(name: str, shared: Path, work: Path, python: Path) -> np.nd
         train.to_csv(paths["train"], index=False)
         test.to_csv(paths["test"], index=False)
         splits.append(paths | {"trends": {}})
-        fit = riskdsl.compile(riskdsl.init(paths["train"], "y", kind="scorecard"), train).fit(
-            time_limit=2 * SECONDS, threads=1
-        )
-        ours.append(log_loss(test.y, fit.predict(test).risk))
+        ours.append(log_loss(test.y, _risks(riskdsl.init(paths["train"], "y", kind="scorecard"), train, test)))
     texts = list(train.select_dtypes(exclude="number"))
     job = {"splits": splits, "texts": texts, "codes": [], "most_bins": 6, "least_share": 0.05}
     (work / f"{name}.json").write_text(json.dumps(job))
@@ -125,7 +136,7 @@ def _many_rows(name: str, shared: Path) -> np.ndarray | None:
     return np.mean(found, axis=0) if found else None
 
 
-def many_rows(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
+def many_rows(shared: Path, work: Path, names=datasets.MANY_PEOPLE) -> None:
     found = _by_table(_many_rows, names, shared)
     summary = f"Loss with a reference, against the plain card's: {_change(found, 1, 0)}."
     publish("many-rows", [["data", "plain card's loss", "with a reference"], *_rows(found)], summary)

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cards
+import fair_cards
 import fairness
 import gams
 import new_people
@@ -24,7 +25,9 @@ SUITES = {
     each.__name__: each
     for each in (
         cards.proofs,
+        cards.first_runs,
         cards.reach,
+        cards.reference_proofs,
         cards.fasterrisk,
         cards.solvers,
         new_people.small_cards,
@@ -42,6 +45,8 @@ SUITES = {
         outcomes.outcome_scale,
         promises.promises,
         promises.shrinking,
+        fair_cards.fair_cards,
+        fair_cards.fair_proofs,
         fairness.fairness,
         scale.scale,
     )
