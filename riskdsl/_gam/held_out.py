@@ -58,22 +58,19 @@ def best_factors(family: Family, outcomes: Outcomes, values: Array, prior: Prior
 
 def out_of_bag(parts: list[Part], groups: list[Bagged], sample: Sample) -> tuple[Ints, Array]:
     """The rows that some bag held out, and each shape's mean value on them over those bags."""
-    lanes = [(group, lane) for group in groups for lane in range(group.held_out.shape[1])][: sample.plan.learner.bags]
-    shares = [part.shares_of_rows(sample.weight) for part in parts]
-    values = np.zeros((len(parts), len(groups[0].held_out)), dtype=np.float32)
-    times_held_out = np.zeros(values.shape[1], dtype=np.float32)
-    for group, lane in lanes:
-        rows = np.flatnonzero(group.held_out[:, lane])
-        times_held_out[rows] += 1
-        for index, part in enumerate(parts):
-            there = replace(
-                part, cells=part.cells[:, rows], shares=part.shares[:, rows] if len(part.shares) else part.shares
-            )
-            table = group.tables[part.name][lane]
-            # A bag's constant would tell of the rows that it lacks.
-            values[index, rows] += there.at_rows(table - table @ shares[index])
-    rows = np.flatnonzero(times_held_out)
-    return rows, values[:, rows] / times_held_out[rows]
+    is_held_out = np.hstack([group.held_out > 0 for group in groups])[:, : sample.plan.learner.bags]
+    rows = np.flatnonzero(is_held_out.any(axis=1))
+    place, bag = np.nonzero(is_held_out[rows])
+    row, times_held_out = rows[place], np.bincount(place)
+    values = np.empty((len(parts), len(rows)), dtype=np.float32)
+    for part, own in zip(parts, values, strict=True):
+        tables = np.concatenate([group.tables[part.name] for group in groups])
+        # A bag's constant would tell of the rows that it lacks.
+        tables -= (tables @ part.shares_of_rows(sample.weight))[:, None]
+        cells = part.cells.take(row, axis=1) + bag * tables.shape[1]
+        in_bags = replace(part, cells=cells, shares=part.shares[:, row] if len(part.shares) else part.shares)
+        own[:] = np.bincount(place, in_bags.at_rows(tables)) / times_held_out
+    return rows, values
 
 
 def _in_the_factors(values: Array, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:

@@ -27,6 +27,8 @@ from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.watch import Watch
 
 _ROWS_AT_ONCE = 16_384
+# Up to this many numbers, X is also kept whole, which is quicker to pick rows from.
+_MOST_DENSE = 5_000_000
 _DRAWS = 200
 _MOST_IRLS_STEPS = 100
 _STEP_LENGTHS = 0.5 ** np.arange(30)
@@ -38,7 +40,7 @@ _STALE_CURVATURE = 0.05
 
 def _solve(matrix: Floats, right: Floats, order: Floats) -> Floats:
     """The least of x'Mx/2 - x'r with order @ x >= 0, through the dual."""
-    lower = linalg.cholesky(matrix, lower=True, check_finite=False)
+    lower = linalg.cholesky(matrix.T, lower=True, check_finite=False)
     reduced = linalg.solve_triangular(lower, right, lower=True, check_finite=False)
     if len(order):
         walls = linalg.solve_triangular(lower, order.T, lower=True, check_finite=False)
@@ -50,6 +52,11 @@ def _solve(matrix: Floats, right: Floats, order: Floats) -> Floats:
 def _regular(matrix: Floats) -> Floats:
     matrix[np.diag_indices_from(matrix)] *= 1 + DIAGONAL_JITTER
     return matrix
+
+
+def _upper_root(matrix: Floats) -> Floats:
+    """Cholesky's, in the symmetric matrix's own memory. Its transpose is in the order that LAPACK needs."""
+    return np.asarray(linalg.cholesky(_regular(matrix).T, overwrite_a=True, check_finite=False))
 
 
 class LeastSquares:
@@ -68,6 +75,8 @@ class LeastSquares:
         ones = sparse.csr_array(np.ones((len(offset), 1)))
         self._cells = sparse.hstack([ones, *(each.design for each in parts)], "csr")
         self._tables = sparse.block_diag([[[1.0]], *(sparse.csr_array(each.matrix) for each in self.bases)], "csr")
+        self._transposes = self._tables.T, self._cells.T
+        self._dense = (self._cells @ self._tables).toarray() if len(offset) * ends[-1] <= _MOST_DENSE else None
         self._gram, self._summed_curvature = np.zeros((0, 0)), np.zeros(len(offset))
         self._dispersion = 1.0
         self._design_effects = [np.ones(len(basis.matrix)) for basis in self.bases]  # by cell
@@ -78,7 +87,8 @@ class LeastSquares:
 
     def _summed(self, values: Floats) -> Floats:
         """X' values."""
-        return np.asarray(self._tables.T @ (self._cells.T @ values))
+        tables, cells = self._transposes
+        return np.asarray(tables @ (cells @ values))
 
     def _products(self, mixing: Any) -> Floats:
         """(MX)'(MX) for a sparse matrix M."""
@@ -90,6 +100,10 @@ class LeastSquares:
 
     def _weighted_products(self, weight: Floats) -> Floats:
         rows = np.flatnonzero(weight)
+        if self._dense is not None:
+            x = self._dense[rows]
+            x *= np.sqrt(weight[rows])[:, None]
+            return np.asarray(x.T @ x)
         picking = (np.sqrt(weight[rows]), rows, np.arange(len(rows) + 1))
         return self._products(sparse.csr_array(picking, (len(rows), len(weight))))
 
@@ -130,7 +144,7 @@ class LeastSquares:
     def _smooth(self, right: Floats, linear: Floats) -> float:
         """Updates the dispersion and the penalties. Returns about how many degrees of freedom that will move."""
         sample = self.sample
-        half = linalg.lapack.dpotri(linalg.cholesky(_regular(self._gram + self.penalties.matrix())))[0]
+        half = linalg.lapack.dpotri(_upper_root(self._gram + self.penalties.matrix()), overwrite_c=True)[0]
         inverse = half + np.triu(half, 1).T
         if sample.family.is_quadratic:
             freedom = (inverse * self._gram).sum(axis=1)
@@ -200,7 +214,7 @@ class LeastSquares:
 
     def fits(self) -> list[Fitted]:
         """With draws from the coefficients' covariance as the deviations."""
-        upper = linalg.cholesky(_regular(self._gram + self.penalties.matrix()))
+        upper = _upper_root(self._gram + self.penalties.matrix())
         random = np.random.default_rng(self.sample.plan.seed).standard_normal((len(upper), _DRAWS))
         draws, fits = linalg.solve_triangular(upper, random) * np.sqrt(self._dispersion / _DRAWS), []
         for part, basis, block, effect in zip(self.parts, self.bases, self.blocks, self._design_effects, strict=True):
