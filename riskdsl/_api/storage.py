@@ -48,7 +48,8 @@ def load_model(file: PathLike | IO[str] | IO[bytes], findings: Findings) -> Mode
             message = f"{path} has format {version}, and this riskdsl reads up to {FORMAT_VERSION}"
             raise mistake("newer-fit", message, hint="upgrade riskdsl")
         is_sealed = content.pop("seal", None) == _seal(content)
-        model = msgspec.convert(content, Model)
+        # What version 3 added has defaults.
+        model = msgspec.convert(content | {"format_version": FORMAT_VERSION}, Model)
         model = _from_version_1(model) if version == 1 else model
         soundness.require_whole(model)
         is_edited = not (soundness.agrees_with_its_figures(model) if version == 1 else is_sealed)
@@ -87,4 +88,4 @@ def _from_version_1(model: Model) -> Model:
     metrics = dict.fromkeys(_METRICS_SINCE_VERSION_1) | model.training.metrics
     training = msgspec.structs.replace(model.training, ranges=ranges, metrics=metrics)
     family = FamilyPlan(FAMILIES_OF[model.link][0]) if model.link else None
-    return msgspec.structs.replace(model, format_version=FORMAT_VERSION, training=training, family=family)
+    return msgspec.structs.replace(model, training=training, family=family)

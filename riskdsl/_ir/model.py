@@ -11,7 +11,7 @@ from riskdsl._ir.expr import Expr, Scalar, Type, constant, joined, spell_number
 from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.spec import FamilyPlan, FeatureKind, LinkName, ReadOptions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Sums of decimals are inexact in binary: a score this near a cut counts as on it.
 SCORE_TOLERANCE = 1e-9
 

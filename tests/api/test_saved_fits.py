@@ -29,7 +29,12 @@ def opened(content, folder):
 
 
 @pytest.mark.parametrize(
-    ("kind", "version"), [*product(KINDS, VERSIONS), *product(("scorecard", "survival", "published"), VERSIONS[1:])]
+    ("kind", "version"),
+    [
+        *product(KINDS, VERSIONS),
+        *product(("scorecard", "survival", "published"), VERSIONS[1:]),
+        *product(("competing", "graded", "tariff"), VERSIONS[2:]),
+    ],
 )
 def test_every_format_still_opens_whole(tmp_path, kind, version):
     fit = riskdsl.load(SAVED / f"{kind}.v{version}.json")

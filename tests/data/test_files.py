@@ -174,7 +174,7 @@ def test_predict_names_an_absent_column_and_strict_fails_on_a_note(clean, cli, t
         (lambda text: text[:200], "damaged-fit"), (lambda text: "[]", "damaged-fit"),
         (lambda text: text.replace('"scale": 1.0', '"scale": "x"'), "damaged-fit"),
         (lambda text: text.replace('"op": ">="', '"op": "import"'), "damaged-fit"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "newer-fit"),
+        (lambda text: text.replace('"format_version": ', '"format_version": 99'), "newer-fit"),
     ],
 )  # fmt: skip
 def test_a_damaged_or_newer_fit_is_refused(clean, cli, tmp_path, spoil, code):
