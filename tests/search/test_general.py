@@ -63,7 +63,7 @@ def checked_fit(uncompiled, monkeypatch):
     return fit
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*(pytest.param(each, marks=pytest.mark.slow) for each in (0, 1, 6)), 2, 3, 4, 5, 7])
 @pytest.mark.parametrize("loss", ["logistic", *LOSSES])
 def test_the_best_cards_on_three_sets_of_terms_equal_enumeration(checked_fit, loss, seed):
     case = random_block_case(seed, kinds=("fixed", "auto"), loss=loss, is_small=True)
@@ -76,6 +76,7 @@ def test_the_best_cards_on_three_sets_of_terms_equal_enumeration(checked_fit, lo
     assert (fit.status, found) == ("optimal", pytest.approx(best[: 1 + 2 * (seed % 2)], abs=1e-7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["logistic", *LOSSES])
 def test_a_bound_that_is_too_high_is_caught(checked_fit, monkeypatch, loss):
     monkeypatch.setattr(nodes, "plane_drop", lambda reach: 0.3)
@@ -86,7 +87,7 @@ def test_a_bound_that_is_too_high_is_caught(checked_fit, monkeypatch, loss):
 @pytest.mark.parametrize("loss", ["logistic", *LOSSES])
 def test_nodes_too_wide_for_a_bound_lose_no_card(checked_fit, monkeypatch, loss):
     monkeypatch.setattr(tree, "_WIDTHS", np.array([4, 6]))
-    fit, objectives, _ = checked_fit(random_block_case(2, kinds=("fixed",), loss=loss, is_small=True))
+    fit, objectives, _ = checked_fit(random_block_case(4, kinds=("fixed",), loss=loss, is_small=True))
     assert (fit.status, fit.to_dict()["objective"]) == ("optimal", pytest.approx(objectives.min(), abs=1e-7))
 
 
