@@ -57,8 +57,7 @@ def _as_model(learned: Learned, prepared: Prepared, plan: Plan) -> Model:
         learned.shapes,
         key=lambda shape: (len(shape.axes), [declared.index(axis.feature) for axis in shape.axes]),
     )
-    learner = "boosting_and_least_squares" if plan.blend else plan.learner.name
-    result = Result("fitted", learner, repairs=tuple(learned.repairs))
+    result = Result("fitted", plan.learner.name, repairs=tuple(learned.repairs))
     used = {axis.feature for shape in ordered for axis in shape.axes}
     return prepared.model(used, result, shapes=tuple(ordered), intercept=learned.intercept)
 

@@ -64,7 +64,8 @@ def test_a_blend_keeps_its_directions_curves_and_lines():
     body = "feature a, b, d\nfeature c: number\nmonotone increasing a\nshape peak b\nshape convex d"
     fit, grid = program(body, frame).fit(), np.linspace(-2, 2, 81)
     a, b, c, d = (np.diff(fit.predict(frame.iloc[[0] * 81].assign(**{name: grid})).prediction) for name in "abcd")
-    assert fit.to_dict()["solver"] == "boosting_and_least_squares"
+    assert program(body, frame).plan["blend"]
+    assert fit.to_dict()["solver"] == "boosting"
     assert a.min() > -1e-9 < 0.2 < a.sum()
     assert b[: np.flatnonzero(b > 1e-9)[-1]].min() > -1e-9 > b.min()
     assert np.ptp(c) < 1e-9
