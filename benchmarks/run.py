@@ -18,6 +18,7 @@ import outcomes
 import promises
 import scale
 import scorecards
+import studies
 import survival
 from threadpoolctl import threadpool_limits
 
@@ -48,6 +49,8 @@ SUITES = {
         fair_cards.fair_cards,
         fair_cards.fair_proofs,
         fairness.fairness,
+        studies.studies,
+        studies.worth,
         scale.scale,
     )
 }
