@@ -96,7 +96,8 @@ def bands(model: Model, result: Result, rows: str) -> Iterator[Block]:
 
 def each_risk(model: Model, result: Result, rows: str) -> Iterator[Block]:
     if len(each := result.get("horizons") or result.get("grades", ())) > 1:
-        names = [name for name in NAMES if any(shown(model, at["metrics"]).get(name) is not None for at in each)]
+        known = {name for at in each for name in results_text.shown_metrics(shown(model, at["metrics"]))}
+        names = [name for name in NAMES if name in known]
         lines = ([NAMES[name], *(with_interval(name, at) for at in each)] for name in names)
         risks = list(wording.risk_columns(model).values())
         yield Table(f"Each of the risks on {rows}, with 95% intervals", [["metric", *risks], *lines])

@@ -85,6 +85,8 @@ def test_the_tables_have_the_studys_numbers():
     assert {score: row[1] for score, row in cuts.items()} == {
         f"{each['score']:g}": f"{each['positive_rate']:.1%}" for each in study["decision"]["cutoffs"]
     }
+    chosen = table_in(page, "How often the resamples chose")
+    assert [row[0] for row in chosen.values()].count("yes") == len(study["fit"]["terms"])
     centres = table_in(page, "Performance by site")
     for each in study["forests"][-1]["groups"]:
         assert centres[each["group"]][2].startswith(f"{each['metrics']['auc']:.3f} (")
