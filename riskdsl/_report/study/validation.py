@@ -63,7 +63,7 @@ def _stability(model: Model, found: Result) -> Iterator[Block]:
     yield Text(" ".join(sentences))
     if model.kind.is_card:
         own, chosen = [each.name for each in model.terms], {each["name"] for each in found["terms"]}
-        terms = [*found["terms"], *({"name": name, "share": 0} for name in own if name not in chosen)]
+        terms: list[Result] = [*found["terms"], *({"name": name, "share": 0} for name in own if name not in chosen)]
         listed = [each for place, each in enumerate(terms) if place < _MOST_TERMS or each["name"] in own]
         label_of = wording.stated(model).label_of
         rows = (
