@@ -3,11 +3,12 @@
 The model's own text is edited in place, so that its comments stay, and its statements hold for a freed variable.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from riskdsl._checker import check_model
-from riskdsl._diagnostics import Findings, mistake
+from riskdsl._diagnostics import LINE_BREAK, Findings, mistake
 from riskdsl._ir.expr import Comparison, Expr, Scalar, spell, spell_name
 from riskdsl._ir.kinds import from_the_lowest, is_automatic, listed_thresholds
 from riskdsl._ir.lines import cut_of, other_lines, spell_line, value_lines
@@ -21,6 +22,7 @@ from riskdsl._syntax.tree import Node
 
 # A list goes on in a new line after about this many characters.
 _LIST_WIDTH = 90
+_REST_OF_LINE = re.compile(r"[^#\r\n]*(?P<comment>#[^\r\n]*)?\r?\n?")
 
 
 def _listed(items: Iterable[str]) -> str:
@@ -58,6 +60,14 @@ def _kind_and_lines(feature: Feature, stated: Form | None, model: Model) -> tupl
     return f"{feature.kind}({_values(cut for _, cut in cuts)}{option})", value_lines(feature, cuts)
 
 
+def _refuse_unlistable(feature: Feature) -> None:
+    if any(LINE_BREAK.search(str(level)) for level in feature.levels):
+        raise mistake("inexpressible", f"a level of `{feature.name}` has a line break, which a model cannot spell")
+    if feature.levels and feature.specials:  # only `features all: categories` gives both
+        hint = f"add `feature {spell_name(feature.name)}: categories`, which makes its codes levels, and fit again"
+        raise mistake("inexpressible", f"`{feature.name}` has special codes, which listed levels cannot", hint=hint)
+
+
 class _Writer:
     def __init__(self, model: Model, spec: Spec) -> None:
         self.model, self.spec = model, spec
@@ -81,11 +91,13 @@ class _Writer:
         """A variable's `feature` statement, and its points."""
         model, name = self.model, spell_name(feature.name)
         kind, lines = _kind_and_lines(feature, self.declared.get(feature.name), model)
-        if lines:
+        _refuse_unlistable(feature)
+        # Groups without a neutral line had one value stated for all, and `across` would give them such a line.
+        if lines and (feature.neutral or not feature.groups):
             points = f"{_values(model.points_sign * line_points(model, feature, test) for test in lines)} across"
         else:
             own = (term.points for term in model.block(feature) if term.role == "value")
-            points = f"{model.points_sign * sum(own)} for"
+            points = f"{model.points_sign * next(own, 0)} for"
         kind = "" if kind == "binary" and not self.declared.get(feature.name) else f": {kind}"
         return "\n".join([f"feature {head}{kind}", f"points {points} {name}", *self._other_points(feature)])
 
@@ -154,10 +166,10 @@ class _Writer:
     def ending(self) -> Iterator[str]:
         # Several cut-offs may make as few errors, so a rule's is stated too.
         if self.model.kind.only_decides and not any(isinstance(each, Intercept) for each in self.spec.constraints):
-            yield f"intercept {spell(self.model.intercept)}"
+            yield f"intercept {spell(self.model.intercept)}\n"
         for line in self.shared_lines:
             points = sum(term.points for term in self.model.terms if term.feature == line)
-            yield f"points {self.model.points_sign * points} for {spell_name(line)}"
+            yield f"points {self.model.points_sign * points} for {spell_name(line)}\n"
 
 
 def _text_of(node: Node, model: Model) -> str:
@@ -172,17 +184,15 @@ def to_risk(model: Model) -> str:
         message = "a recalibrated card has its points from some rows and its risks from others, which no one model says"
         raise mistake("inexpressible", message, hint="export the fit that it came from")
     source, writer = Source(model.source), _Writer(model, check_model(model.source, Findings(), model.overrides, False))
-    pieces, done = [], 0
+    is_published, pieces, done = model.result.status == "published", [], 0
     for (start, end), node in zip(source.statements(), parse_model(model.source, Findings()).parts, strict=True):
-        written = source.text[start:end]
-        is_kept = model.result.status == "published" and node.kind != "let"
-        text = written if is_kept else writer.rewritten(node, written)
-        is_block = not is_kept and "feature" in node.kind
-        pieces += [source.text[done:start], text]
-        done = end
-        if is_block and source.text[end:].startswith("\n"):
-            pieces.append("\n")
-        elif not text and source.text[end:].startswith("\n"):
-            done += 1
-    ending = [] if model.result.status == "published" else list(writer.ending())
-    return format_model("".join([*pieces, source.text[done:], "\n\n", "\n".join(ending)]))
+        if is_published and node.kind != "let":
+            continue
+        text, rest = writer.rewritten(node, source.text[start:end]), _REST_OF_LINE.match(source.text, end)
+        assert rest
+        comment = rest["comment"] or ""
+        # A variable's statements are a paragraph, under its comment.
+        lines = [comment, f"{text}\n"] if "feature" in node.kind else [f"{text}  {comment}".strip()]
+        pieces += [source.text[done:start], *(f"{line}\n" for line in lines if line)]
+        done = rest.end()
+    return format_model("".join([*pieces, source.text[done:], "\n\n", *([] if is_published else writer.ending())]))

@@ -31,11 +31,12 @@ MODELS = [
     ["gam m", "predict count"],
 ]
 AMOUNTS = ["", ": thresholds(max = 2)", ": thresholds(20, 30)", ": bins(20)", ": bins(max = 3)", ": number", ": spline"]
+LEVELS = ["", ": categories(max = 2)", ': ordered("u", "v", "w", "z")', ': groups(("u", "z"), "v", "w")']
 FEATURES = [
     [f"feature x{kind}" for kind in AMOUNTS],
     [f"feature a, b{kind}" for kind in AMOUNTS],
     ["feature grade: thresholds(max = 2)", "feature grade: categories", "feature grade: ordered(0, 1, 2, 3, 4)"],
-    ["feature job", "feature job: categories(max = 2)", 'feature job: ordered("u", "v", "w", "z")'],
+    [f"feature job{kind}" for kind in LEVELS],
     ["feature flag", "feature flag", "feature both = flag and x > 25", "feature ratio = x / (1 + grade)"],
 ]
 # Each is kept if the model so far can take it.
@@ -60,7 +61,8 @@ STATEMENTS = [
     *("require risk <= 95% when grade == 0", "require points(flag) >= 0", "fair tpr across sex within 25%"),
     *("fair calibration across sex within 15%", "link log", "family tweedie(power = 1.5)", "learn least_squares"),
     *("learn backfitting", "learn boosting(rounds = 30)", "pair x, flag", "pairs 1", "repair x: flatten(20, 30)"),
-    "repair flag: erase",
+    *("repair flag: erase", "points 1 for x >= 20", 'points 0..1 for job == "v"', 'label a < 20 "R1: Low"'),
+    'bands "low" score < 2, "high"',
 ]
 
 
@@ -140,6 +142,9 @@ def test_every_command_takes_a_random_model(draw, tmp_path, monkeypatch, few_res
     for target in ("scorecard", "form", "pmml"):
         run("export", "fit.json", "--to", target, may_refuse=fit.kind == "gam")
     run("export", "fit.json", "--to", "tariff", may_refuse=True)
+    if fit.kind != "gam" and "with confidence" not in source:
+        again = riskdsl.compile(run("export", "fit.json", "--to", "risk"), "train.csv").fit(threads=1)
+        assert list(again.predict(new)["score"]) == list(fit.predict(new)["score"])
 
     said = pd.read_csv(io.StringIO(run("predict", "fit.json", "new.csv", "--reasons", "2")))
     run("export", "fit.json", "--to", "python", "--reasons", "2", "-o", "exported.py")

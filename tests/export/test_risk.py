@@ -72,6 +72,28 @@ def test_pinning_the_bins_leaves_the_missing_value_its_points(loans):
     assert_alike(loans, riskdsl.compile(text.replace(line, ""), CREDIT).fit(threads=1), CREDIT)
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "feature area: categories(max = 2)\npoints 1\nintercept -2",
+        "let old = age > 40\r\nfeature old, flag  # why\r\nrequire points(old) >= points(flag)\r\npoints 0..3 for old",
+        "feature age: bins(30, 45)\nrequire risk <= 45% when age < 30",
+    ],
+)
+def test_an_unusual_card_fitted_again_is_the_same(statements):
+    _, training, new = random_model(0)
+    fit = riskdsl.compile(f"risk score s\npredict y\nuse at most 3 terms\n{statements}", training).fit(threads=1)
+    assert_alike(fit, riskdsl.compile(fit.export("risk"), training).fit(threads=1), training, new)
+
+
+@pytest.mark.parametrize(("levels", "reason"), [(["a\nb", "c"], "line break"), ([1, 2, 3, -9], "special codes")])
+def test_levels_that_cannot_be_listed_are_refused(levels, reason):
+    source = "risk score s\npredict y\nfeatures all: categories\nspecial -9 for all\npoints 1"
+    fit = riskdsl.compile(source, {"x": levels * 2, "y": [1, 0] * len(levels)}).fit()
+    with pytest.raises(riskdsl.RiskError, match=reason):
+        fit.export("risk")
+
+
 def test_a_shrunk_card_keeps_its_risks():
     _, training, new = random_model(0)
     source = "risk score s\npredict y\nfeature flag, stage\nuse at most 2 terms\nscale auto(shrink = true)"
