@@ -21,7 +21,8 @@ def init(
     **options: Any,
 ) -> str:
     """The text of a first model for a file, as `riskdsl init`. `folder` is where that text will be saved."""
-    from riskdsl._bind.starter import outcome_names, starter
+    from riskdsl._bind.starter import starter
+    from riskdsl._bind.starter.outcome import outcome_names
     from riskdsl._data.read import read_table
 
     if kind not in (None, "score", "scorecard", "rule", "gam"):

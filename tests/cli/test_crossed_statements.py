@@ -17,7 +17,7 @@ import riskdsl
 from riskdsl._cli import main
 
 SEED = int(os.environ.get("RISKDSL_SEED", "0"))
-DRAWS = 120 if "RISKDSL_SEED" in os.environ else 6
+DRAWS = 120 if "RISKDSL_SEED" in os.environ else 9
 ROWS = 240
 # A refusal is an answer, unless it is one of these.
 FAILURES = ("not-verified", "internal", "damaged-fit", "edited-fit", "solver-failed")
@@ -29,6 +29,9 @@ MODELS = [
     ["risk score m", "predict y", "time t", "use at most 3 terms"],
     ["gam m", "predict y"],
     ["gam m", "predict count"],
+    ["risk score m", "predict y", "time years", "competing not y and w == 2", "use at most 3 terms"],
+    ["risk score m", "predict min(count, 2): ordered(0, 1, 2)", "use at most 3 terms"],
+    ["gam m", "predict min(count, 2): ordered(0, 1, 2)"],
 ]
 AMOUNTS = ["", ": thresholds(max = 2)", ": thresholds(20, 30)", ": bins(20)", ": bins(max = 3)", ": number", ": spline"]
 LEVELS = ["", ": categories(max = 2)", ': ordered("u", "v", "w", "z")', ': groups(("u", "z"), "v", "w")']
@@ -62,7 +65,8 @@ STATEMENTS = [
     *("fair calibration across sex within 15%", "link log", "family tweedie(power = 1.5)", "learn least_squares"),
     *("learn backfitting", "learn boosting(rounds = 30)", "pair x, flag", "pairs 1", "repair x: flatten(20, 30)"),
     *("repair flag: erase", "points 1 for x >= 20", 'points 0..1 for job == "v"', 'label a < 20 "R1: Low"'),
-    'bands "low" score < 2, "high"',
+    *('bands "low" score < 2, "high"', "reference auto", "monotone auto all", "decide top 30%"),
+    "fair negative_rate across sex within 20%",
 ]
 
 
@@ -74,6 +78,7 @@ def simulated(random):
     linear = frame.x / 12 - frame.a / 20 + frame.flag + frame.grade / 3 + 2 * has_no_record - 2.5
     frame["y"], frame["count"] = 1 * (random.logistic(size=ROWS) < linear), random.poisson(np.exp(linear / 2))
     frame["t"], frame["w"] = (0.1 + random.exponential(6, ROWS)).round(1), random.integers(1, 3, ROWS)
+    frame["years"] = np.ceil(frame.t / random.choice([0.1, 5]))
     frame["site"], frame["sex"] = random.integers(0, 30, ROWS), random.choice(["f", "m"], ROWS)
     frame.loc[has_no_record, ["a", "b"]] = -9
     for name, value in (("x", -7), ("x", np.nan), ("flag", np.nan), ("job", None)):
@@ -122,7 +127,8 @@ def test_every_command_takes_a_random_model(draw, tmp_path, monkeypatch, few_res
     run("fmt", "--check", "m.risk")
     run("check", *model)
     run("compile", *model, may_refuse="with confidence" in source or "shrink" in source)
-    for study in (("cv", "--folds", "2"), ("validate", "--bootstrap", "2"), ("sweep", "--terms", "2..2")):
+    studies = [("cv", "--folds", "2"), ("validate", "--bootstrap", "2"), ("sweep", "--terms", "2..2"), ("worth",)]
+    for study in [*studies, ("study", "--bootstrap", "2", "--test", "new.csv", "--by", "sex", "-o", "study.html")]:
         run(*study, *model, *quickly, may_refuse=True)
     if run("fit", *model, *quickly, "-o", "fit.json", "--json", may_refuse=True) is None:
         return

@@ -1,0 +1,180 @@
+"""The statements of a first model that say what it predicts."""
+
+import re
+import shlex
+
+import numpy as np
+
+from riskdsl._bind import endings
+from riskdsl._bind.events import censoring_among, event_among, is_named_for_censoring, which_event
+from riskdsl._bind.grade_order import MOST_GRADES, in_order
+from riskdsl._bind.sample import as_grades, horizons, is_two_valued, likely_condition, require_column
+from riskdsl._bind.starter.draft import NOWHERE, Draft, commented
+from riskdsl._checker import check_expression, check_model
+from riskdsl._data.table import Table
+from riskdsl._diagnostics import Findings, RiskError, counted, listing, mistake
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.expr import CONDITIONS, Expr, column, constant, spell
+from riskdsl._ir.outcomes import Outcomes
+from riskdsl._ir.spec import Form, Located, Spec
+from riskdsl._ir.values import Values
+from riskdsl._scoring.amounts import lengths
+
+
+def with_grades(outcome: str) -> tuple[str, Form | None]:
+    """Parts `stage: ordered(1, 2, 3)` into the outcome and its grades."""
+    if not (stated := re.fullmatch(r"(?s)(.+?)\s*:\s*(ordered\s*\(.*)", outcome)):
+        return outcome, None
+    findings = Findings()
+    grades = check_model(f"gam g\nfeatures all\npredict outcome: {stated[2]}", findings).grades
+    findings.raise_if_failed()
+    return stated[1], grades
+
+
+def outcome_names(outcome: str) -> list[str]:
+    """The names that the header may be known by, before it is clear whether the outcome is a column."""
+    outcome = with_grades(outcome)[0]
+    try:
+        return [outcome, *check_expression(outcome, Spec("", {})).columns()]
+    except RiskError:
+        return [outcome]
+
+
+def typed_expression(table: Table, outcome: str) -> Expr:
+    """A column's name needs no backticks here, so it comes first."""
+    is_a_test = re.search(r"[<>=]| in | is ", outcome)
+    names = outcome_names(outcome)[1:]
+    if table.find(outcome) is None and (is_a_test or (names and all(map(table.find, names)))):
+        expr = check_expression(outcome, Spec("", {}))
+    elif table.find(outcome) is None and len(ends := outcome.split(" - ")) == 2 and all(map(table.find, ends)):
+        expr = Expr("-", tuple(map(column, ends)))
+    else:
+        expr = column(table.find(outcome) or outcome)
+    if not expr.columns():
+        raise mistake("outcome", f"`{outcome}` reads no column")
+    for name in expr.columns():
+        require_column(table, name, [expr])
+    return expr
+
+
+def _shell_word(text: str) -> str:
+    """Double quotes serve in every shell, where they can."""
+    return shlex.quote(text) if re.search(r'["`$!\\]', text) else f'"{text}"'
+
+
+def event_statements(draft: Draft, expr: Expr) -> tuple[list[str], Floats]:
+    """The outcome under `time`, which every row may have had."""
+    values = draft.values(expr)
+    found = [values.scalar(each) for each in np.unique(values.numbers[~values.missing])]
+    if set(found) <= {0}:
+        raise mistake("outcome", f"no row has the event `{expr}`", hint="there is nothing to learn from that")
+    if set(found) <= {0, 1} or set(found) == {-1, 1}:
+        condition, comment = expr, ""
+        if expr.op == "column" and is_named_for_censoring(str(expr.value)):
+            comment = (
+                f"Warning: by its name, {expr} may mark the rows that did not have the event. "
+                f"If so, every risk would run the wrong way: write `predict {expr} != 1`."
+            )
+    else:
+        event = event_among(found)
+        if event is None or (len(found) > 2 and not censoring_among(found)):
+            raise which_event(expr, found, lambda condition: f"--predict {_shell_word(str(condition))}")
+        condition = Expr("==", (expr, constant(event)))
+        comment = " ".join(f"{spell(each)} counts as censored." for each in found if each != event)
+        comment *= len(found) == 2
+        values = draft.values(condition)
+    lines = [*commented(comment), f"predict {condition}", *_competing(draft, condition, values)]
+    return lines, np.where(values.missing, np.nan, values.numbers == 1)
+
+
+def _competing(draft: Draft, condition: Expr, is_event: Values) -> list[str]:
+    """Where the status column has several values beside the event's."""
+    if len(names := condition.columns()) != 1:
+        return []
+    status = column(names[0])
+    others = draft.values(status).take(is_event.numbers == 0).distinct()
+    censored = censoring_among(others)
+    competing = [each for each in others if each not in censored]
+    if not 1 < len(others) < MOST_GRADES or not competing:
+        return []
+    named = tuple(map(constant, competing if censored else competing[-1:]))
+    statement = f"competing {Expr('in' if named[1:] else '==', (status, *named))}"
+    if not censored:
+        advice = f"{listing(map(spell, others))} count as censored. If one is a competing event, name it:"
+        return [*commented(advice), f"# {statement}"]
+    advice = (
+        f"{listing(map(spell, censored))} counts as censored. The rest is taken for a competing event, after "
+        "which this one cannot happen. If it is only a loss to follow-up, delete the next line."
+    )
+    return [*commented(advice), statement]
+
+
+def _graded(draft: Draft, expr: Expr, kind: str | None) -> tuple[list[str], Floats, str] | None:
+    """If the outcome is stated to be graded, or looks so."""
+    values, grades, advice = draft.values(expr), draft.spec.grades, ""
+    if grades is None:
+        takes_amounts = kind == "gam" and values.levels is None
+        levels = None if takes_amounts or kind in ("scorecard", "rule") else in_order(values.distinct())
+        if levels is None:
+            return None
+        grades = Form("ordered", NOWHERE, tuple(levels))
+        advice = f"{expr} looks like a graded outcome. Check that its grades run from the best to the worst."
+        advice += f" For yes or no, run `init` with `--predict {_shell_word(str(likely_condition(expr, values)))}`."
+        advice += " For a count or an amount, add `--kind gam`." * (values.levels is None)
+    y, known = np.full(len(values.numbers), np.nan), np.flatnonzero(~values.missing)
+    y[known] = endings.grades(draft.resolver, expr, grades, values.take(known), known)
+    statement = f"predict {expr}: ordered({', '.join(map(spell, grades.values))})"
+    return [*commented(advice), statement], y, kind or "score"
+
+
+def outcome_statements(draft: Draft, expr: Expr, kind: str | None) -> tuple[list[str], Floats, str]:
+    if graded := _graded(draft, expr, kind):
+        return graded
+    values = draft.values(expr)
+    numbers, y = np.unique(values.numbers[~values.missing]), values.numbers
+    found = [spell(values.scalar(each)) for each in numbers]
+    if len(numbers) < 2:
+        always = found[0] if found else "missing"
+        if found and expr.op in CONDITIONS:
+            always = "true" if numbers[0] else "false"
+        raise mistake("outcome", f"`{expr}` is {always} in every row", hint="there is nothing to learn from that")
+    condition = likely_condition(expr, values)
+    if len(numbers) == 2:
+        if values.levels is None and is_two_valued(numbers):
+            return [f"predict {expr}"], y, kind or "score"
+        rarer = str(condition.args[1])
+        (other,) = set(found) - {rarer}
+        comment = commented(f"{rarer} is the rarer value, so it counts as yes. The other is {other}.")
+        y = draft.resolver.rows.values(draft.resolver.resolve(condition)).numbers
+        return [*comment, f"predict {condition}"], y, kind or "score"
+    flag = f"--predict {_shell_word(str(condition))}"
+    if values.levels is not None or kind in ("score", "scorecard", "rule"):
+        message = f"`{expr}` has {counted(len(numbers), 'value')}: {listing(found, 6)}"
+        hint = f"a card needs yes or no, so predict a condition, such as `{flag}`"
+        if len(numbers) <= MOST_GRADES and kind not in ("scorecard", "rule"):
+            hint += f"; or list grades from best to worst: `--predict {_shell_word(as_grades(expr, values))}`"
+        raise mistake("outcome", message, hint=hint if values.levels else f"{hint}; `--kind gam` takes amounts")
+    offers_a_card = kind is None and condition.op == ">"
+    comment = commented(f"This predicts an amount. For a card, run `init` with `{flag}`.") if offers_a_card else []
+    return [*comment, f"predict {expr}"], y, "gam"
+
+
+def length_statements(draft: Draft, expr: Expr, keyword: str, y: Floats) -> tuple[list[str], Floats]:
+    """The statements for a follow-up or an exposure, and the outcome of the rows that have one."""
+    if draft.values(expr).levels is not None:
+        hint = f'of dates, write the last less the first, as in `--{keyword} "last_seen - diagnosed"`'
+        raise mistake("type", f"`{expr}` is text, so it cannot be the {keyword}", hint=hint)
+    is_sound = Expr(">=" if keyword == "time" else ">", (expr, constant(0)))
+    known, lines = ~np.isnan(y), []
+    sound = known & draft.values(is_sound).true
+    if sound.any() and (lost := int((known & ~sound).sum())):
+        flaw = "missing or negative" if keyword == "time" else "missing, 0 or negative"
+        lines = [f"# This leaves out {counted(lost, 'row')} whose {keyword} is {flaw}.", f"rows where {is_sound}"]
+        known, y = sound, np.where(sound, y, np.nan)
+    values = lengths(draft.resolver.rows, draft.resolver.resolve(expr), keyword, known)
+    if keyword == "exposure":
+        return [f"exposure {expr}", "link log", *lines], y
+    outcomes = Outcomes(y[known], np.ones(known.sum()), values[known])
+    (horizon,) = horizons(Spec("", {}, time=Located(expr, None)), outcomes, Findings())
+    advice = "# Risks are given by this time, which is near the median follow-up."
+    return [f"time {expr}", *lines, advice, f"horizon {spell(horizon)}"], y
