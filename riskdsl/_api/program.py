@@ -154,7 +154,7 @@ class Program:
             with replacing(to) as scratch:
                 scratch.write_bytes(b"".join(out_of_fold_csv(prepared, results, kept)))
         summary = summarise(results, dealt) | self._warnings_on_test_rows()
-        if group is not None and (groups := by_group(prepared, results, centres(prepared, group))):
+        if group is not None and (groups := by_group(prepared, results, centres(prepared, group), request)):
             summary["groups"] = groups
         return cast(CrossValidation, summary)
 

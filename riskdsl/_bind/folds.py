@@ -44,13 +44,14 @@ def groups_of(prepared: Prepared, group: str) -> Values:
 def assign_folds(prepared: Prepared, count: int, group: str | None, seed: int) -> Ints:
     """Each training row's fold. Outcomes are spread evenly, and a group's or a cluster's rows stay together."""
     y, random = prepared.evidence.outcomes.severity, np.random.default_rng(seed)
-    units = prepared.evidence.outcomes.cluster
-    if group is not None and units is not None:
-        raise mistake("conflicting-settings", "the model's `cluster` already says which rows stay together")
-    is_grouped = group is not None or units is not None
-    units = np.arange(len(y)) if units is None else units
+    cluster = prepared.evidence.outcomes.cluster
+    is_grouped = group is not None or cluster is not None
+    units = np.arange(len(y)) if cluster is None else cluster
     if group is not None:
         units = np.unique(groups_of(prepared, group).numbers, return_inverse=True)[1]
+        if cluster is not None and np.unique([cluster, units], axis=1).shape[1] > len(np.unique(cluster)):
+            message = f"a `cluster` must stay in one fold, and some have rows with different values of `{group}`"
+            raise mistake("conflicting-settings", message)
     sizes = np.bincount(units)
     if not 2 <= count <= len(sizes):
         raise mistake(

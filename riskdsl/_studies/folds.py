@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from riskdsl._analysis.metrics import NAMES
 from riskdsl._bind.folds import Folds, groups_of
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, mistake
+from riskdsl._fitting.compiled import Request
 from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import Spec
 from riskdsl._studies.cohort import grade_names
-from riskdsl._studies.jobs import Job, with_horizons
+from riskdsl._studies.jobs import Job, run_all, with_horizons
 from riskdsl._studies.pooling import HeldOut
 
 # More groups than this are people rather than centres, and get no figures of their own.
@@ -102,13 +104,29 @@ def centres(prepared: Prepared, group: str) -> dict[str, Mask]:
     return {str(name): place == index for index, name in enumerate(names if len(names) <= MOST_CENTRES else ())}
 
 
-def by_group(prepared: Prepared, results: list[dict[str, Any]], members: Mapping[str, Mask]) -> list[dict[str, Any]]:
+@dataclass(frozen=True, eq=False)
+class _Group:
+    name: str
+    held_out: HeldOut
+
+    def run(self, request: Request) -> dict[str, Any]:
+        return self.held_out.as_group(self.name)
+
+
+def by_group(
+    prepared: Prepared, results: list[dict[str, Any]], members: Mapping[str, Mask], request: Request
+) -> list[dict[str, Any]]:
     """The out-of-fold figures of some groups of the training rows. There are none if a fold failed."""
-    if not all(each["metrics"] for each in results):
+    if not members or not all(each["metrics"] for each in results):
         return []
-    held_out = HeldOut.pooled([each["held_out"] for each in results])
-    place, outcomes = np.argsort(held_out.rows), prepared.evidence.outcomes
-    return [held_out.take(place[rows], outcomes.take(rows)).as_group(name) for name, rows in members.items()]
+    held_out, groups = HeldOut.pooled([each["held_out"] for each in results]), []
+    place = np.argsort(held_out.rows)
+    for name, rows in members.items():
+        outcomes = prepared.evidence.outcomes.take(rows)
+        if outcomes.cluster is not None and not np.ptp(outcomes.cluster):  # its figures speak of this cluster alone
+            outcomes = replace(outcomes, cluster=None)
+        groups.append(_Group(name, held_out.take(place[rows], outcomes)))
+    return run_all(groups, request, None, "groups")
 
 
 def out_of_fold_csv(prepared: Prepared, results: list[dict[str, Any]], keep: Sequence[str]) -> Iterator[bytes]:

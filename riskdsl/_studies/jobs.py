@@ -138,13 +138,15 @@ class Work(Protocol[_Result]):
     def run(self, request: Request) -> _Result: ...
 
 
-def run_all(jobs: Sequence[Work[_Result]], request: Request, scheduler: str | None) -> list[_Result]:
+def run_all(
+    jobs: Sequence[Work[_Result]], request: Request, scheduler: str | None, what: str = "fits"
+) -> list[_Result]:
     cores, results, started = request.threads or all_cores(), list[_Result](), time.monotonic()
     each = replace(request, threads=1 if scheduler else max(cores // len(jobs), 1), progress=None)
 
     def report() -> None:
         progress = Progress(
-            f"{len(results)} of {len(jobs)} fits done", time.monotonic() - started, done=len(results), total=len(jobs)
+            f"{len(results)} of {len(jobs)} {what} done", time.monotonic() - started, done=len(results), total=len(jobs)
         )
         if request.progress and says_stop(request.progress(progress)):
             raise mistake("cancelled", "the study was cancelled")

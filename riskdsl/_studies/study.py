@@ -115,7 +115,7 @@ def _cross_validation(
         )
     jobs = folds.fold_jobs(prepared.spec, prepared, design.folds, has_baselines)
     results = run_all(jobs, design.beginning("cross-validation"), design.scheduler)
-    design.beginning("measuring the groups")
+    request = design.beginning("forests")
     summary, splits = folds.summarise(results, design.folds), list[tuple[str, str, dict[str, Mask]]]()
     if by:
         splits.append((by, "folds", trial.groups(by)))
@@ -124,9 +124,14 @@ def _cross_validation(
     elif design.group:
         message = f"`{design.group}` has more than {folds.MOST_CENTRES} values, so they get no figures of their own"
         findings.note("limit", message)
-    overall = folds.by_group(prepared, results, {"all": trial.evidence.where(None)}) if splits else []
+    overall = folds.by_group(prepared, results, {"all": trial.evidence.where(None)} if splits else {}, request)
     forests = [
-        {"column": column, "basis": basis, "groups": folds.by_group(prepared, results, members), "overall": overall[0]}
+        {
+            "column": column,
+            "basis": basis,
+            "groups": folds.by_group(prepared, results, members, request),
+            "overall": overall[0],
+        }
         for column, basis, members in splits
         if overall
     ]

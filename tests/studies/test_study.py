@@ -206,6 +206,18 @@ def test_each_centre_is_judged_by_the_model_that_did_not_see_it():
             assert (group["events"], found) == (part.y.sum(), pytest.approx(expected, rel=1e-5))
 
 
+def test_clusters_within_centres_count_once_in_a_centres_interval():
+    rows = kept(people()).assign(person=lambda frame: frame.index)
+    once, stacked = (
+        riskdsl.compile(f"{CARD}\ncluster person", frame).cv(3, group="site", threads=1)["groups"][0]
+        for frame in (rows, pd.concat([rows] * 4))
+    )
+    assert stacked["events"] == 4 * once["events"]
+    assert stacked["intervals"]["auc"] == pytest.approx(once["intervals"]["auc"], abs=0.02)
+    with pytest.raises(riskdsl.RiskError, match="different values of `site`"):
+        riskdsl.compile(f"{CARD}\ncluster sex", rows).cv(3, group="site")
+
+
 def test_cv_writes_each_rows_out_of_fold_prediction(cli, tmp_path):
     people().to_csv(tmp_path / "people.csv", index=False)
     (tmp_path / "m.risk").write_text(f'{CARD}\ndata "people.csv"')
