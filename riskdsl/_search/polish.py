@@ -16,28 +16,38 @@ from riskdsl._search.task import Task
 _LONGEST_MOVE = 10
 
 
-def completer(task: Task, table: Table, support: Ints) -> Callable[[Floats], Draft]:
-    """From points to their best card, which has an infinite objective if there is none."""
-    by_score = np.arange(table.x.shape[1])
+def completer(task: Task, table: Table, support: Ints, card: Draft) -> Callable[[Floats], bool]:
+    """Fills the draft with the best card that has the given points. False if there is none."""
+    by_score, objective = np.arange(table.x.shape[1]), card.summary["objective"]
 
-    def completed(points: Floats) -> Draft:
-        card = no_card(len(support))
-        if may_hold(task.choices, Chosen(support, points, True)):
-            if task.goal.is_rule:
-                complete_rule(task.goal, table, points, points @ table.x, by_score, card)
-            else:
-                complete_score(task.goal, table, support, points, points @ table.x, by_score, math.inf, card, task.stop)
-        return card
+    def complete(points: Floats) -> bool:
+        if not may_hold(task.choices, Chosen(support, points, True)):
+            return False
+        if task.goal.is_rule:
+            complete_rule(task.goal, table, points, points @ table.x, by_score, card)
+        else:
+            complete_score(task.goal, table, support, points, points @ table.x, by_score, math.inf, card, task.stop)
+        return bool(objective[0] < math.inf)
 
-    return completed
+    return complete
 
 
 def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Draft:
     """The best of the starting points, then improved."""
-    completed, best, choices = completer(task, table, support), no_card(len(support)), task.choices
+    card, best, choices = no_card(len(support)), no_card(len(support)), task.choices
+    complete, tried = completer(task, table, support, card), set[bytes]()
+    # Records are slow to read outside a kernel, so most cards are turned away by one field.
+    quanta, least_quanta = card.summary["quanta"], best.summary["quanta"]
+
+    def is_kept(points: Floats) -> bool:
+        if (key := points.tobytes()) in tried:
+            return False
+        tried.add(key)
+        return complete(points) and bool(quanta[0] <= least_quanta[0]) and keep_if_better(card, best)
+
     for start in np.unique(starts, axis=0):
         if not task.stop[0]:
-            keep_if_better(completed(start), best)
+            is_kept(start)
     has_improved = True
     while has_improved:
         has_improved = False
@@ -49,5 +59,5 @@ def polished(task: Task, table: Table, support: Ints, starts: Floats) -> Draft:
                     return best
                 if value != now and (abs(value - now) <= _LONGEST_MOVE or not value):
                     points[place] = value
-                    has_improved |= keep_if_better(completed(points), best)
+                    has_improved |= is_kept(points)
     return best

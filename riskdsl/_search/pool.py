@@ -149,7 +149,8 @@ class Pool:
             return self.offer_without_kernels(values)
         support = np.flatnonzero(values)
         table = tabulate(self.task.rows, support)
-        card = self.add(support, completer(self.task, table, support)(values[support]))
+        completer(self.task, table, support, draft := no_card(len(support)))(values[support])
+        card = self.add(support, draft)
         if polish:
             self.add(support, polished(self.task, table, support, values[None, support]))
         return card

@@ -8,10 +8,7 @@ A free cut is put where that is least.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.ndimage import convolve1d
-from scipy.optimize import minimize_scalar
-from scipy.special import expit
+import scipy  # which loads each of its parts at first use, so that other searches do not wait for them
 
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.problem import Problem, YesBound
@@ -107,7 +104,7 @@ class PenalisedLoss(Loss):
 
     def _yeses(self, linear: Floats, cut: float) -> Floats:
         problem = self.problem
-        yes = problem.weight * expit((linear - cut) / self.penalty.width)
+        yes = problem.weight * scipy.special.expit((linear - cut) / self.penalty.width)
         return np.bincount(problem.subgroup, yes, len(problem.positive)).astype(np.float64)
 
     def cut(self, linear: Floats) -> float:
@@ -120,10 +117,12 @@ class PenalisedLoss(Loss):
         step = max(penalty.width / 2, span / _MOST_GRID_CUTS)
         places = np.rint((linear - lowest) / step).astype(np.int64) * subgroups + problem.subgroup
         weight = np.bincount(places, problem.weight, (int(span / step) + 2) * subgroups).reshape(-1, subgroups)
-        rises = np.diff(expit(np.arange(-2 * _TAIL - 1, 2 * _TAIL + 1) * step / penalty.width))
-        yeses = convolve1d(weight[::-1], rises / rises.sum(), axis=0, mode="constant").cumsum(axis=0)[::-1]
+        rises = np.diff(scipy.special.expit(np.arange(-2 * _TAIL - 1, 2 * _TAIL + 1) * step / penalty.width))
+        yeses = scipy.ndimage.convolve1d(weight[::-1], rises / rises.sum(), axis=0, mode="constant").cumsum(axis=0)[
+            ::-1
+        ]
         near = lowest + step * penalty.value(yeses).argmin()
-        found = minimize_scalar(
+        found = scipy.optimize.minimize_scalar(
             lambda cut: penalty.value(self._yeses(linear, cut)),
             bounds=(near - 2 * step, near + 2 * step),
             options={"xatol": _CUT_PRECISION * step},
@@ -138,7 +137,7 @@ class PenalisedLoss(Loss):
     def _penalty_derivatives(self, points: Floats, chosen: Mask) -> tuple[Floats, Floats]:
         problem, penalty, linear = self.problem, self.penalty, self.linear(points * chosen)
         cut, width = self.cut(linear), penalty.width * self.scale
-        yes, prices = expit((linear - cut) / penalty.width), penalty.prices(self._yeses(linear, cut))
+        yes, prices = scipy.special.expit((linear - cut) / penalty.width), penalty.prices(self._yeses(linear, cut))
         slopes = problem.weight * yes * (1 - yes) / width
         curvatures = (prices @ penalty.factors)[problem.subgroup] * slopes * (1 - 2 * yes) / width
         by_subgroup, hessian = np.zeros((chosen.sum(), len(problem.positive))), np.zeros((chosen.sum(),) * 2)
@@ -159,6 +158,6 @@ class PenalisedLoss(Loss):
         gradient, hessian = super()._derivatives(points, chosen)
         added_gradient, added_hessian = self._penalty_derivatives(points, chosen)
         hessian = with_ridge(hessian)
-        ratios, directions = eigh(added_hessian, hessian, check_finite=False)
+        ratios, directions = scipy.linalg.eigh(added_hessian, hessian, check_finite=False)
         roots = hessian @ directions * np.sqrt(np.maximum(1 + ratios, _LEAST_CURVATURE))
         return gradient + added_gradient, roots @ roots.T
