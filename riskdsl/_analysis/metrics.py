@@ -271,10 +271,13 @@ def _interval(name: str, value: float, percentiles: Floats, middle: float, narro
     return held(name, value, ends)
 
 
+def within_range(name: str, value: float) -> float:
+    return float(np.clip(value, 0 if name in _NEVER_NEGATIVE else -np.inf, 1 if name in _WITHIN_ONE else np.inf))
+
+
 def held(name: str, value: float, ends: Floats) -> list[float]:
     """Within the metric's range, and around its estimate."""
-    ends = ends.clip(0 if name in _NEVER_NEGATIVE else -np.inf, 1 if name in _WITHIN_ONE else np.inf)
-    return [min(float(ends[0]), value), max(float(ends[1]), value)]
+    return [min(within_range(name, ends[0]), value), max(within_range(name, ends[1]), value)]
 
 
 def intervals(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, list[float] | None]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskdsl._analysis.evaluation import Trial
-from riskdsl._analysis.metrics import measure
+from riskdsl._analysis.metrics import measure, within_range
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import mistake
 from riskdsl._fitting.compiled import Request
@@ -66,7 +66,8 @@ def _corrected(name: str, apparent: float | None, fitted: list[dict[str, Any]]) 
     gaps = [own - original for own, original in pairs if own is not None and original is not None]
     if apparent is None or not gaps:
         return {"apparent": apparent, "optimism": None, "corrected": None}
-    return {"apparent": apparent, "optimism": float(np.mean(gaps)), "corrected": apparent - float(np.mean(gaps))}
+    optimism = float(np.mean(gaps))
+    return {"apparent": apparent, "optimism": optimism, "corrected": within_range(name, apparent - optimism)}
 
 
 def without_proofs(prepared: Prepared, model: Model, request: Request) -> Prepared | None:

@@ -275,6 +275,13 @@ def test_resamples_go_without_slow_proofs_unless_time_is_given(monkeypatch):
     assert whole["validation"] == program.validate(**QUICK)
 
 
+def test_a_corrected_rate_is_never_negative():
+    rows = pd.DataFrame({"x": np.arange(200) % 10, "y": np.random.default_rng(1).random(200) < 0.4})
+    text = "risk score s\npredict y\nfeature x: categories\nscale auto\nuse at most 2 terms\ndecide risk >= 65%"
+    tpr = riskdsl.compile(text, rows).validate(8, threads=1)["metrics"]["tpr"]
+    assert tpr["apparent"] - tpr["optimism"] < 0 == tpr["corrected"]
+
+
 PARTS = {"lines", "sample_size", "validation", "decision", "survival"}
 
 
