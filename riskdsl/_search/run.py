@@ -138,7 +138,7 @@ class _Run:
         followers = [relax_and_follow, *[self.crew.follow] * self.effort.threads][: self.effort.threads - 1]
         with one_blas_thread(), compile_time_excused(self.watch):
             self.watch.attend([lead, *followers], self.stop)
-        is_done = any(each.bound == math.inf for each in self.crew.proofs)
+        is_done = self._meets_the_gap or any(each.bound == math.inf for each in self.crew.proofs)
         searched = 1.0 if is_done else min(self.crew.proofs[-1].searched, _ALL_BUT_DONE) if self.crew.proofs else 0.0
         return Answer(self.pool.cards, self.bound, searched, self.heuristic.nearest.attempt)
 
@@ -150,6 +150,11 @@ class _Run:
         proved = (at_root, self.effort.known.floor, *(proof.bound for proof in self.crew.proofs))
         bounds = [each for each in proved if each is not None and each > -math.inf]
         return min(max(bounds), self._demanded, *(card.objective for card in self.pool.cards[:1])) if bounds else None
+
+    @property
+    def _meets_the_gap(self) -> bool:
+        """Whether it is proved that no card is below what the allowed gap demands."""
+        return self.bound == self._demanded < math.inf
 
     def stop(self) -> None:
         self.pool.stop()
@@ -196,6 +201,8 @@ class _Run:
             last = pool.cards[-1].objective
             self._demanded = min(self._demanded, last - self.effort.gap * abs(last))
             pool.demand(self._demanded)
+            if self._meets_the_gap:
+                return False
         if self.effort.may_end_early and pool.chosen_count > BEYOND_A_PROOF:
             self.relaxation.wait(SECONDS_WITHOUT_GAIN)
             self.stop()
