@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import riskdsl
 from riskdsl._analysis import metrics
 from riskdsl._analysis.survival import _changes_with_time
+from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._report import results_text
 
@@ -85,7 +86,7 @@ def test_copies_do_not_make_hazards_look_unproportional():
 
     def changes(x, time, cluster):
         outcomes = Outcomes(np.ones(3000), np.ones(3000), time[person], cluster=cluster)
-        return _changes_with_time(x[person], x[person], outcomes)
+        return _changes_with_time(x[person], RiskSets.of(outcomes, x[person]))
 
     cohorts = [(x := 1.0 * random.integers(0, 2, 150), random.exponential(np.exp(-x))) for _ in range(40)]
     assert sum(changes(*each, None) for each in cohorts) > 8
