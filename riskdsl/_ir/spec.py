@@ -435,7 +435,7 @@ class Spec:
     @property
     def intercept_shift(self) -> float:
         """What the intercept has beyond a whole number, at a fixed scale."""
-        return (self.scaling.even_odds if self.scaling else self.fixed_intercept or 0.0) % 1
+        return float(self.scaling.even_odds if self.scaling else self.fixed_intercept or 0) % 1
 
     @property
     def default_points(self) -> tuple[int, ...]:

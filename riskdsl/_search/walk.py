@@ -245,7 +245,8 @@ class Walk:
         factors = channels[:, FIRST_LIMIT : FIRST_LIMIT + len(prices)]
         sides = [problem.positive, ~problem.positive]
         for card in self.pool.cards[:1]:
-            table_bound(goal, tabulate(self.task.rows, np.flatnonzero(card.points)).sums, prices, self.pool.ceiling(0))
+            table = tabulate(self.task.rows, as_support(np.flatnonzero(card.points)))
+            table_bound(goal, table.sums, prices, self.pool.ceiling(0))
         # The sieve tells only the classes apart, so a bound that tells groups apart gets no price.
         prices *= np.all([np.ptp(factors[side], axis=0) == 0 for side in sides], axis=0)
         yes = np.array([(channels[side, COST] + factors[side] @ prices).min() for side in sides])

@@ -30,7 +30,7 @@ def test_a_column_named_for_censoring_is_warned_of_until_the_event_is_stated(hea
 @pytest.mark.parametrize(
     ("censored", "event", "advice"),
     [
-        ("alive", "dead", 'as in `predict status == "dead"`;'),
+        ("alive", "dead", 'as in `predict status == "dead"`'),
         (1, 2, "`predict status == 1` or `predict status == 2`"),
         (1, 2, "the event is 2"),
     ],
@@ -38,3 +38,4 @@ def test_a_column_named_for_censoring_is_warned_of_until_the_event_is_stated(hea
 def test_the_hint_names_the_event_and_not_the_rarer_value(censored, event, advice):
     (error,) = errors(model("status"), cohort("status", censored, event))
     assert advice in error.hint
+    assert '"alive"' not in error.hint

@@ -1,6 +1,7 @@
 """PMML is held to its schema, and JPMML's evaluator to `predict`. All data but `credit.csv` is simulated."""
 
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -206,7 +207,8 @@ def test_a_scorecard_has_its_printed_points_and_four_reasons_by_default():
     fit = card(stated, {"age": [20, 40] * 20, "y": [1, 0, 1, 0, 0, 0, 1, 1] * 5})
     document = etree.fromstring(fit.export("pmml").encode())
     lines = [(each[0].get("operator"), each.get("partialScore")) for each in document.iter("{*}Attribute")]
-    assert lines == [("isMissing", "0"), ("lessThan", "-20"), ("greaterOrEqual", "15")]
+    assert re.search(r"missing \(neutral\) +-3 points", str(fit))
+    assert lines == [("isMissing", "-3"), ("lessThan", "-20"), ("greaterOrEqual", "15")]
     outputs = [each.get("name") for each in document.iter("{*}OutputField")]
     assert outputs == ["score", "risk", "decision", "reason_1", "reason_2", "reason_3", "reason_4"]
 
