@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,22 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as slow the cases that `quick_every` passes over, and without it all that start a browser."""
+    # One worker then compiles the GAMs' kernels while another compiles the cards'.
+    items.sort(key=lambda item: item.path.parent.name != "gam")
+    cases = Counter()
+    for item in items:
+        if every := item.get_closest_marker("quick_every"):
+            is_slow = cases[item.function] % every.args[0]
+            cases[item.function] += 1
+        else:
+            is_slow = {"chromium", "firefox"} & set(item.fixturenames)
+        if is_slow:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

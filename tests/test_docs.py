@@ -47,6 +47,7 @@ def test_each_statement_has_a_sentence_and_an_example_that_some_kind_of_model_ta
             assert any({each.code for each in riskdsl.check(text)} <= allowed for text in texts), line
 
 
+@pytest.mark.quick_every(4)
 @pytest.mark.parametrize("page", [name for name in PAGES if blocks(name, "console")])
 def test_commands_print_what_the_page_shows(clone, cli, page):
     """`...` stands for lines that are left out."""

@@ -15,6 +15,7 @@ SCORE = "risk score s\npredict osa\nfeature age, bmi: thresholds(max = 4)\nfeatu
 FRAME = pd.read_csv(SLEEP).assign(w=lambda frame: 0.5 + frame.index % 7 / 3)
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("text", [SCORE, SCORE + "weight w", "gam g\npredict osa\nfeature age, bmi, sex\nweight w"])
 def test_metrics_equal_scikit_learns(text):
     fit, test = riskdsl.compile(text, FRAME[:900]).fit(), FRAME[900:]
@@ -109,6 +110,7 @@ def test_a_fold_that_cannot_be_fitted_is_reported():
     assert result["metrics"]["log_loss"] is None
 
 
+@pytest.mark.slow
 def test_a_cluster_and_local_processes_give_the_same_folds():
     program = riskdsl.compile(SCORE, FRAME)
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
@@ -124,6 +126,7 @@ def test_baselines_are_listed(cli, example, row):
     assert row in cli("cv", EXAMPLES / f"{example}.risk", "--folds", 2, "--baselines", "--threads", 1).stdout
 
 
+@pytest.mark.slow
 def test_sweeps_follow_size_and_show_an_infeasible_value_as_a_row(cli, tmp_path):
     sizes = riskdsl.compile(SCORE, FRAME).sweep(terms=range(1, 5), threads=1)["rows"]
     assert [len(row["terms"]) for row in sizes] == [1, 2, 3, 4]

@@ -36,6 +36,7 @@ def clopper_pearson(part, whole):
     return pytest.approx(list(stats.binomtest(part, whole).proportion_ci()))
 
 
+@pytest.mark.usefixtures("few_resamples")
 def test_rates_on_few_rows_have_exact_bounds():
     few = pd.DataFrame({"x": [1, 1, 1, 0, 0, 0, 0, 0], "y": [1, 1, 1, 0, 0, 0, 0, 0], "g": list("abaababa")})
     result = fitted("require tpr >= 50%\nfair tpr across g within 30%").evaluate(few)
@@ -46,6 +47,7 @@ def test_rates_on_few_rows_have_exact_bounds():
     assert fair["interval"] == pytest.approx([0, 0.975])  # one row of `b` had the event, so its rate may be 2.5%
 
 
+@pytest.mark.usefixtures("few_resamples")
 def test_exact_bounds_count_whole_weights_as_rows_and_a_cluster_once():
     few = pd.DataFrame({"x": [1, 1, 1, 0, 0], "y": [1, 1, 1, 0, 0], "w": [2, 1, 1, 1, 1], "id": range(5)})
     counted = riskdsl.compile(CARD + "weight w", people().assign(w=1)).fit()

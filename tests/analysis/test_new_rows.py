@@ -9,6 +9,7 @@ from cohorts import COHORT, UREA, fit_of, fitted
 from support import SLEEP
 
 
+@pytest.mark.slow
 def test_cal_compares_each_tenths_mean_risk_with_its_rate():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.normal(0, 2.5, 15_000)})

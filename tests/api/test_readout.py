@@ -37,6 +37,7 @@ def test_the_tables_bins_exclude_each_other_and_add_up_to_the_prediction(header,
     assert fit.terms + fit.shapes == fit.to_dict()["terms"]
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize(
     "header", ["decision rule r\nuse at most 3 terms\nfair tpr across sex within 20%", "gam g\npairs 1"]
 )

@@ -53,6 +53,7 @@ def more_points(content, points):
         content["shapes"][0]["values"] = [each + points for each in content["shapes"][0]["values"]]
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("points", [49, -1])
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("kind", KINDS)
@@ -102,6 +103,7 @@ def places(part):
             yield from places(part[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_damage_is_named_or_harmless(tmp_path, monkeypatch, kind):
     thorough = "RISKDSL_SEED" in os.environ

@@ -160,6 +160,7 @@ def test_pooled_levels_are_the_best_groups_and_are_listed():
     assert all(", ".join(group) in str(scorecard()) for group in jobs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statements", [SCALE, "scale 10\npoints -30..30", "points -5..5"])
 def test_a_large_card_is_no_worse_than_a_rounded_logistic_regression(statements):
     random = np.random.default_rng(3)
@@ -178,6 +179,7 @@ def test_a_large_card_is_no_worse_than_a_rounded_logistic_regression(statements)
         assert fit.to_dict()["loss"] == pytest.approx(-real.llf / len(x), rel=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bins(max = 4)", "bins(1, 2, 3)", "categories"])
 def test_a_large_card_without_negative_points_is_no_worse_than_a_shifted_regression(kind):
     random, scale = np.random.default_rng(4), 10

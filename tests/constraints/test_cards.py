@@ -28,6 +28,7 @@ def fitted(text, data=SLEEP, **request):
     return riskdsl.compile(text, data=data).fit(**request)
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("path", sorted(EXAMPLES.rglob("*.risk")), ids=lambda path: path.stem)
 def test_example_is_formatted_and_fits_with_a_proof(cli, path):
     cli("fmt", "--check", path)
@@ -197,6 +198,7 @@ def test_a_time_out_is_not_called_infeasible(cli, tmp_path):
     )
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("solver", ["search", "highs", "lcpa", "glpk"])
 def test_a_stopped_fit_keeps_its_card_and_the_relaxations_bound(solver):
     need_solver(solver)
@@ -289,6 +291,7 @@ def test_a_solver_without_an_entry_still_runs():
     assert result["objective"] == pytest.approx(every_card(case)[0][0])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="uses a shell script")
 def test_a_solver_that_overruns_is_stopped_and_the_card_kept(tmp_path):
     (tmp_path / "glpsol").write_text(

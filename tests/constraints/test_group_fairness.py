@@ -34,6 +34,7 @@ def with_calibration(seed):
     return case
 
 
+@pytest.mark.quick_every(4)
 @pytest.mark.parametrize("make", [with_predictive_values, with_calibration])
 @pytest.mark.parametrize(("solver", "seeds"), [("search", range(30)), ("highs", (6, 7))])
 def test_a_card_equals_brute_force(make, solver, seeds):
@@ -59,6 +60,7 @@ def spreads(fit):
     return {"ppv": np.ptp(ppv), "calibration": np.ptp(excess), "error": (frame.decision != frame.y).mean()}
 
 
+@pytest.mark.quick_every(11)
 @pytest.mark.parametrize("model", ["gam g", "risk score s\nscale auto\nuse at most 4 terms"])
 @pytest.mark.parametrize("measure", ["ppv", "calibration"])
 def test_the_limit_binds_is_kept_and_leaves_a_useful_model(model, measure):

@@ -14,6 +14,7 @@ import riskdsl
 from riskdsl._export.sql import DIALECTS
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("model", MODELS)

@@ -71,6 +71,7 @@ def card(statements, data=None, outcome="y"):
     return riskdsl.compile(f"risk score s\npredict {outcome}\n{statements}", data).fit()
 
 
+@pytest.mark.slow
 def test_random_cards(run):
     ties = 0
     for seed in range(ROUNDS * len(SCALES)):

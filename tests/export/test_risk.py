@@ -29,6 +29,7 @@ def assert_alike(fit, again, *tables):
         pd.testing.assert_frame_equal(*said, atol=1e-6)
 
 
+@pytest.mark.quick_every(7)
 @pytest.mark.parametrize("seed", range(30 * ROUNDS))
 def test_a_random_card_fitted_again_scores_every_row_the_same(seed):
     source, training, new = random_model(seed)
@@ -53,6 +54,7 @@ def loans():
     return riskdsl.compile(LOANS, CREDIT, constants={"widest": 4}).fit(threads=1)
 
 
+@pytest.mark.slow
 def test_comments_statements_and_set_constants_are_kept(loans):
     lines = loans.export("risk").splitlines()
     assert {"risk score loans  # kept", "let widest = 4", "monotone decreasing seniority, income"} <= set(lines)

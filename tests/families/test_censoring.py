@@ -71,6 +71,7 @@ def test_leaving_by_score_within_a_band_leaves_its_risk_true():
     assert censored["bands"][0]["observed"] == pytest.approx(1 - censored["metrics"]["npv"])
 
 
+@pytest.mark.slow
 def test_every_horizon_has_its_figures():
     fit, frame = fitted("1, 2"), cohort(leaving=LEAVING)
     result = fit.evaluate(frame.assign(half=frame.index % 2), by="half")
@@ -87,6 +88,7 @@ def test_every_horizon_has_its_figures():
     assert msgspec.convert(folds, results.CrossValidation) == folds
 
 
+@pytest.mark.slow
 def test_a_horizon_beyond_the_follow_up_has_no_figures():
     fit, frame = fitted("1, 2"), cohort(leaving=1.5)
     result = fit.evaluate(frame)

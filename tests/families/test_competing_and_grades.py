@@ -69,6 +69,7 @@ def fitted(name, kind):
     ).fit()
 
 
+@pytest.mark.slow
 def test_a_gam_of_numbers_equals_cmprsk(tmp_path):
     need(shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", "library(cmprsk)"]).returncode, "R's cmprsk")
     frame = cohort().assign(t=cohort().t.round(2))
@@ -96,6 +97,7 @@ def test_a_gam_of_numbers_equals_statsmodels(learner):
     assert fit.predict(frame).risk.tolist() == risks(fit, frame)[:, -1].tolist()
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("name", HEADS)
 @pytest.mark.parametrize("model", ["risk score s\nscale auto\nuse at most 2 terms", "gam g"])
 def test_risks_are_the_true_ones(name, model):
@@ -115,6 +117,7 @@ def test_whole_years_give_the_true_risks(model):
     assert fit.predict({"x": [0, 1]})["risk"] == pytest.approx([0.393, 0.865], abs=0.015)
 
 
+@pytest.mark.quick_every(7)
 @pytest.mark.parametrize("loss", list(LOSSES)[1:])
 @pytest.mark.parametrize("solver", ["highs", "lcpa", "bonmin"])
 def test_other_solvers_equal_enumeration(loss, solver):
@@ -142,6 +145,7 @@ def test_a_weight_counts_as_copies_of_its_row(name):
     assert risks(weighted, frame) == pytest.approx(risks(copied, frame), abs=1e-6)
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("name", HEADS)
 @pytest.mark.parametrize("kind", ["risk score", "gam"])
 def test_a_saved_model_is_recalibrated_to_new_people(name, kind, tmp_path):

@@ -40,6 +40,7 @@ def simulated(family, rows=800, unit=1.0, bend=0.0):
     return frame.assign(y=draws[family.partition("(")[0]], truth=linear)
 
 
+@pytest.mark.usefixtures("few_resamples")
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
 @pytest.mark.parametrize("family", PEERS)
 def test_straight_lines_equal_statsmodels_glm(family, unit):

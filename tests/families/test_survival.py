@@ -80,6 +80,7 @@ def random_case(seed):
     return "\n".join([*lines, *stated]), frame, least
 
 
+@pytest.mark.quick_every(4)
 @pytest.mark.parametrize(
     ("seed", "solver"), [*((seed, "search") for seed in range(16)), (33, "highs"), (31, "lcpa"), (34, "bonmin")]
 )
@@ -175,6 +176,7 @@ def test_the_metrics_equal_scikit_survivals(model, few_resamples):
     assert result["intervals"]["c_index"][0] < found["c_index"] < result["intervals"]["c_index"][1]
 
 
+@pytest.mark.slow
 def test_hazards_that_cross_are_reported(few_resamples):
     frame = cohort(rows=2000)
     crossing = frame.assign(t=np.where(frame.d == 1, frame.t**2 / 3, frame.t))

@@ -33,6 +33,7 @@ def cross_entropy(risk, target):
     return float(-np.mean(target * np.log(risk) + (1 - target) * np.log1p(-risk)))
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize(
     ("seed", "way"),
     [*itertools.product(range(4), ["walk", "tree", "general"]), (4, "highs"), (5, "highs")],

@@ -32,6 +32,7 @@ def test_the_blend_beats_both_learners_where_one_shape_jumps_and_others_are_smoo
     assert blend < 0.9 * min(steps, splines)
 
 
+@pytest.mark.slow
 def test_held_out_rows_keep_a_spline_from_blurring_jumps():
     def formula(frame):
         return np.floor(2 * frame.a.clip(-1.5, 1.5)) % 2

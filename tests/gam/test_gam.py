@@ -57,6 +57,7 @@ def linear_predictor(fit, frame):
     return predicted if link == "identity" else np.log(predicted / (1 - predicted * (link == "logit")))
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("link", ["identity", "logit", "log"])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_known_shapes_are_recovered(learner, link):
@@ -70,6 +71,7 @@ def test_known_shapes_are_recovered(learner, link):
     )
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("search", ["pairs 1", "pairs 1: greedy"])
 @pytest.mark.parametrize("learner", ["boosted trees", "boosted splines", "backfitted trees", "least squares"])
 def test_a_planted_pair_is_found_and_holds_no_single_effect(learner, search):
@@ -159,6 +161,7 @@ def test_splines_match_pygam_and_their_band_covers_the_truth():
     assert 0.3 < misses.mean() < 1.5
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("repair", ["", "repair a: flatten(-1, 0.3)\nrepair b: flatten(0, 1)"])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_monotone_holds_against_a_pair_that_pulls_the_other_way(learner, repair):
@@ -196,6 +199,7 @@ def test_repairs_change_only_what_they_name():
     assert repaired.predict(frame).risk.mean() == pytest.approx(frame.died.mean())
 
 
+@pytest.mark.quick_every(7)
 @pytest.mark.parametrize("link", ["identity", "logit", "log"])
 @pytest.mark.parametrize("learner", ["boosted trees", "boosted splines", "backfitted trees", "least squares"])
 def test_awkward_data_gives_sensible_predictions(learner, link):

@@ -22,6 +22,7 @@ def cohort(rows=1500):
     return frame
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize(
     ("statement", "rare"),

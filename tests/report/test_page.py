@@ -72,6 +72,7 @@ def test_the_form_has_no_study(cli):
     assert "Calculator" in form and not re.search("Provenance|Performance|simulated_sleep", form)
 
 
+@pytest.mark.usefixtures("few_resamples")
 def test_the_page_says_which_rows_it_is_of():
     frame = pd.read_csv(SLEEP).assign(part=["old", "old", "new"] * 500)
     text = 'risk score s\nrows where part == "old"\npredict osa\nfeature age, snores\nuse at most 2 terms'

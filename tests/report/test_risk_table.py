@@ -82,6 +82,7 @@ def assert_risks_can_be_looked_up(fit, said):
         assert [float(each.strip("<>%")) / 100 for each in shown] == pytest.approx(exact, abs=0.01)
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("seed", range(24))
 def test_the_lines_of_a_random_card_give_what_predict_gives(seed):
     fit, frame = random_card(seed)

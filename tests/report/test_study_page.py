@@ -54,6 +54,7 @@ def table_in(page, caption, by=0):
     return {row[by].text: [cell.text for cell in row[by + 1 :]] for row in figure.xpath(".//tbody/tr")}
 
 
+@pytest.mark.slow
 def test_the_summary_has_the_honest_figure_beside_the_flattering_one_and_every_warning():
     study, page = studied("score")
     tile = html.fromstring(page).xpath('//*[@data-metric="auc"]')[0]

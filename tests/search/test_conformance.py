@@ -46,6 +46,7 @@ def test_search_finds_the_optimum_and_breaks_ties_as_stated(without_heuristic, s
             assert found.to_dict()["metrics"]["error"] == pytest.approx(cards[0][1], abs=1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(SEEDS)
 def test_the_sieve_and_branch_bounds_lose_no_card(without_heuristic, monkeypatch, seed):
@@ -70,6 +71,7 @@ def test_highs_agrees_with_a_warm_start(seed):
     agrees(random_case(seed), "highs")
 
 
+@pytest.mark.quick_every(11)
 @pytest.mark.parametrize("seed", range(7 if "RISKDSL_SEED" in os.environ else 4))
 @pytest.mark.parametrize("solver", OUTSIDE)
 def test_outside_solver_agrees_unaided(monkeypatch, solver, seed):
@@ -78,6 +80,7 @@ def test_outside_solver_agrees_unaided(monkeypatch, solver, seed):
     agrees(random_case(seed + 20, is_rule=None if CATALOGUE[solver].fits_rules else False), solver)
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("solver", OUTSIDE)
 def test_outside_solver_gets_from_the_runner_up_to_the_optimum(monkeypatch, solver):
     """A start that is nearly the best rules out the most. The seed is the largest that a model may state."""
@@ -91,6 +94,7 @@ def test_outside_solver_gets_from_the_runner_up_to_the_optimum(monkeypatch, solv
     agrees(case, solver)
 
 
+@pytest.mark.slow
 def test_dual_bounds_rule_out_only_what_is_worse_than_the_known_card():
     ruled_out = {"points": 0, "terms": 0, "intercepts": 0, "sizes": 0}
     for seed in range(60):

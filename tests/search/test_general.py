@@ -63,7 +63,8 @@ def checked_fit(uncompiled, monkeypatch):
     return fit
 
 
-@pytest.mark.parametrize("seed", [*(pytest.param(each, marks=pytest.mark.slow) for each in (0, 1, 6)), 2, 3, 4, 5, 7])
+@pytest.mark.quick_every(7)
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("loss", ["logistic", *LOSSES])
 def test_the_best_cards_on_three_sets_of_terms_equal_enumeration(checked_fit, loss, seed):
     case = random_block_case(seed, kinds=("fixed", "auto"), loss=loss, is_small=True)

@@ -49,6 +49,7 @@ def reaches(program, objective):
         assert (result["status"], result["objective"]) == ("optimal", pytest.approx(objective, abs=1e-7))
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(SEEDS)
 def test_the_tree_and_the_walk_reach_the_enumerated_optimum(seed):
@@ -72,6 +73,7 @@ def test_the_tree_honours_every_statement(seed):
     assume(cards)  # an impossible model never gets to the tree
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(SEEDS)
 def test_no_bound_on_the_way_passes_the_enumerated_optimum(seed):

@@ -36,6 +36,7 @@ def test_the_top_share_is_decided_and_the_points_adapt(monkeypatch, seed):
         assert np.average(is_above, weights=case.weight) < case.top <= np.average(is_yes, weights=case.weight) + 1e-9
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("solver", OUTSIDE)
 def test_every_solver_decides_the_top_share(monkeypatch, solver):
     need_solver(solver)
@@ -43,6 +44,7 @@ def test_every_solver_decides_the_top_share(monkeypatch, solver):
     agrees(next(cases_with_cards(10 * OUTSIDE.index(solver), widest=1, is_rule=False, auto=False, top=True)), solver)
 
 
+@pytest.mark.quick_every(7)
 @pytest.mark.parametrize("solver", ["search", *OUTSIDE])
 def test_every_solver_limits_the_share_told_no(monkeypatch, solver):
     need_solver(solver)

@@ -74,6 +74,7 @@ def test_nothing_reads_standard_input_while_a_solver_loads(monkeypatch, tmp_path
     assert (tmp_path / "state").read_text().split() == ["1", "True"]
 
 
+@pytest.mark.slow
 def test_a_solvers_banner_stays_out_of_the_json():
     need_solver("gurobi")
     command = ["fit", EXAMPLES / "sleep_apnea.risk", "--solver", "appsi_gurobi", "--json"]

@@ -37,6 +37,7 @@ def test_sites_count_by_their_rows_and_their_predictions_are_pooled():
     assert all(words in refits_text.cross_validation(result) for words in ("in 2 of 3 folds", "tiny", "pooled"))
 
 
+@pytest.mark.usefixtures("few_resamples")
 def test_every_fold_has_the_default_horizon_of_all_rows():
     random = np.random.default_rng(0)
     frame = people(400).assign(site=np.repeat([1, 2], 200), t=random.exponential(np.repeat([3, 8], 200)))

@@ -91,6 +91,7 @@ def test_the_optimism_equals_a_plain_loop():
     assert result["instability"]["mean"] == pytest.approx(np.mean(moves), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_copies_in_one_cluster_are_no_more_evidence():
     once = people(rows=300).assign(person=lambda frame: frame.index.map("p{}".format))
     stacked, fit = pd.concat([once] * 5, ignore_index=True), fitted(CARD + "cluster person", once)
@@ -125,6 +126,7 @@ def test_shrinking_keeps_the_points_and_tempers_the_risks():
     assert shrunk.predict(frame).risk.mean() == pytest.approx(frame.y.mean())
 
 
+@pytest.mark.usefixtures("few_resamples")
 @pytest.mark.parametrize(
     "source", [CARD + "require fpr <= 30%", "gam g\npredict y\nfeature a, b, flag\nlearn least_squares"]
 )
@@ -145,6 +147,7 @@ def test_recalibration_is_a_logistic_regression_on_the_old_log_odds(source, inte
         assert fit.evaluate(abroad)["metrics"]["calibration_intercept"] == pytest.approx(peer.params.iloc[0])
 
 
+@pytest.mark.slow
 def test_evaluate_gives_what_a_paper_needs(cli, tmp_path):
     fit, other, test = (
         fitted(CARD + "require fpr <= 30%"),
