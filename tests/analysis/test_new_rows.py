@@ -38,6 +38,7 @@ def test_drift_counts_a_filled_value_as_missing(header):
     assert (found["training_missing"], found["missing"]) == pytest.approx((0.25, 0.5))
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("feature", ["feature bmi", "feature obese = bmi >= 30"])
 def test_a_column_in_another_unit_is_warned_of_once(cli, feature):
     frame = pd.read_csv(SLEEP)

@@ -72,6 +72,7 @@ def test_the_search_equals_brute_force(seed):
     assert loss_or_infinity(case) == pytest.approx(least_loss(case), rel=2e-6), case.source
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("seed", range(30))
 def test_groups_and_stated_lines_equal_brute_force(seed):
     case = random_bin_case(seed, edits=True)
@@ -79,6 +80,7 @@ def test_groups_and_stated_lines_equal_brute_force(seed):
     assert loss_or_infinity(case, solver=solver) == pytest.approx(least_loss(case), rel=2e-6), case.source
 
 
+@pytest.mark.quick_every(4)
 @pytest.mark.parametrize(("seed", "solver"), [(1, "highs"), (2, "highs"), (3, "lcpa"), (5, "scip")])
 def test_other_solvers_equal_brute_force(seed, solver):
     case = next(each for each in map(random_bin_case, itertools.count(10 * seed)) if each.shift)

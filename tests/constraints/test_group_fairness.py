@@ -60,7 +60,7 @@ def spreads(fit):
     return {"ppv": np.ptp(ppv), "calibration": np.ptp(excess), "error": (frame.decision != frame.y).mean()}
 
 
-@pytest.mark.quick_every(11)
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["gam g", "risk score s\nscale auto\nuse at most 4 terms"])
 @pytest.mark.parametrize("measure", ["ppv", "calibration"])
 def test_the_limit_binds_is_kept_and_leaves_a_useful_model(model, measure):

@@ -30,6 +30,7 @@ def as_moments(zone):
     return lambda column: pd.to_datetime(column).dt.tz_localize(zone) + pd.Timedelta(hours=9, minutes=10)
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("stored", [lambda column: column, pd.to_datetime, as_moments(None), as_moments("+02:00")])
 @pytest.mark.parametrize("file", ["d.csv", "d.parquet"])
 def test_the_follow_up_is_the_days_between_two_dates(tmp_path, stored, file, few_resamples):

@@ -60,6 +60,7 @@ def test_comments_statements_and_set_constants_are_kept(loans):
     assert {"risk score loans  # kept", "let widest = 4", "monotone decreasing seniority, income"} <= set(lines)
 
 
+@pytest.mark.slow
 def test_without_its_points_line_a_variable_is_fitted_again(loans):
     spoiled = re.sub(r"points .* across home", "points 0, 0 across home", loans.export("risk"))
     assert "home" not in [each["feature"] for each in riskdsl.compile(spoiled, CREDIT).fit().to_dict()["terms"]]
@@ -68,6 +69,7 @@ def test_without_its_points_line_a_variable_is_fitted_again(loans):
     assert_alike(loans, freed, CREDIT)
 
 
+@pytest.mark.slow
 def test_pinning_the_bins_leaves_the_missing_value_its_points(loans):
     text = loans.export("risk")
     (line,) = re.findall(r"points -?[1-9]\d* for income is missing", text)
@@ -104,6 +106,7 @@ def test_a_shrunk_card_keeps_its_risks():
     assert_alike(fit, riskdsl.compile(fit.export("risk"), training).fit(), training, new)
 
 
+@pytest.mark.slow
 def test_a_gam_and_a_recalibrated_card_are_refused(loans):
     gam = riskdsl.compile("gam g\npredict income\nfeature home\nlearn least_squares", CREDIT).fit()
     moved = loans.recalibrate(EXAMPLES / "data" / "credit_later.csv", intercept_only=True)

@@ -42,6 +42,7 @@ def is_true(metrics, time):
     return {name: metrics[name] for name in expected} == pytest.approx(expected, abs=0.015)
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize(
     "frame",
     [
@@ -62,6 +63,7 @@ def test_censoring_leaves_the_figures_true(frame):
     assert [1 - found["npv"], found["ppv"]] == pytest.approx([each["observed"] for each in result["bands"]])
 
 
+@pytest.mark.slow
 def test_leaving_by_score_within_a_band_leaves_its_risk_true():
     x = np.random.default_rng(1).uniform(-1.5, 2, ROWS)
     event = EVENT * 4.0 ** (X - x)

@@ -14,7 +14,7 @@ from support import EXAMPLES, ROOT
 import riskdsl
 
 
-@pytest.mark.quick_every(7)
+@pytest.mark.quick_every(8)
 @pytest.mark.parametrize("name", MODELS)
 def test_random_people_get_what_predict_gives(visit, name):
     fit, frame = fitted(name), table(3, 120, unseen=True)

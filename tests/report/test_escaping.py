@@ -14,7 +14,7 @@ def fit(request):
     return fitted(request.param)
 
 
-@pytest.mark.quick_every(11)
+@pytest.mark.quick_every(8)
 def test_users_text_stays_text_in_markdown_the_page_and_a_notebook(fit, few_resamples):
     assert "<script" not in fit.export("markdown") + fit._repr_html_()
     page = fit.report(table(1, 200, unseen=True), by="a;--")

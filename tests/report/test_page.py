@@ -72,6 +72,7 @@ def test_the_form_has_no_study(cli):
     assert "Calculator" in form and not re.search("Provenance|Performance|simulated_sleep", form)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_resamples")
 def test_the_page_says_which_rows_it_is_of():
     frame = pd.read_csv(SLEEP).assign(part=["old", "old", "new"] * 500)
@@ -86,6 +87,7 @@ def test_the_page_says_which_rows_it_is_of():
     assert "was fitted on" not in text_of(fit.report(frame[:900]))
 
 
+@pytest.mark.slow
 def test_the_page_has_the_scorecards_table_drift_and_survival_curves():
     fit, frame = fitted("scorecard"), table(2, 300)
     page = text_of(fit.report(frame))
@@ -138,6 +140,7 @@ def test_wide_characters_stay_inside_their_plots(visit):
     assert all(name in "".join(page.locator("figure").first.text_content().split()) for name in names)
 
 
+@pytest.mark.slow
 def test_a_report_on_new_rows_repeats_that_hazards_were_not_proportional(few_resamples):
     def cohort(rows, shapes):
         random = np.random.default_rng(0)
@@ -151,6 +154,7 @@ def test_a_report_on_new_rows_repeats_that_hazards_were_not_proportional(few_res
         assert page.count("Hazards are plainly not proportional") == (training is crossing or new is crossing)
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize(
     ("statement", "is_asked"),
     [

@@ -82,6 +82,7 @@ def test_a_solvers_banner_stays_out_of_the_json():
     assert json.loads(ran.stdout)["status"] == "optimal"
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("solver", ["gurobi", "cplex", "xpress"])
 def test_a_model_too_large_for_a_free_edition_says_so(monkeypatch, solver):
     need_solver(solver)

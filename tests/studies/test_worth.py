@@ -56,6 +56,7 @@ def test_a_twin_is_replaceable_and_noise_is_no_help():
     assert result["margin"] == pytest.approx(0.02 * (empty - result["best"]))
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize(
     "statements",
     [
