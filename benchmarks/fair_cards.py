@@ -16,6 +16,8 @@ SEARCHES = (
     ("heloc", True, 8, "", 10, 0.274692),
 )
 PROOF_LIMIT = 120
+# Seconds of the whole command that a time limit does not count.
+START_UP = 2
 
 
 def _model(shared: Path, work: Path, name: str, as_rule: bool, terms: int | None) -> Path:
@@ -34,7 +36,7 @@ def fair_cards(shared: Path, work: Path) -> None:
     rows: list[list[object]] = [["problem", "loss to match", "riskdsl's", "limit, s", "took, s"]]
     for name, as_rule, terms, constant, limit, aim in SEARCHES:
         # A scorecard's search ends by itself when it gains no more, unless it is given a time limit.
-        options = ("--set", constant) if constant else ("--time-limit", limit)
+        options = ("--set", constant) if constant else ("--time-limit", limit - START_UP)
         ran = riskdsl("fit", _model(shared, work, name, as_rule, terms), *options, "--json")
         label = _label(name, as_rule, terms, constant)
         rows.append([label, aim, f"{ran.result['objective']:.6f}", limit, f"{ran.seconds:.1f}"])

@@ -114,8 +114,13 @@ class Watch:
             self.cancelled = True
         return self.left > 0
 
-    def attend(self, jobs: Iterable[Callable[[], object]], stop: Callable[[], None]) -> None:
-        """Runs each job in a thread. `stop` must end them: at the limit, on Ctrl-C, or if one fails."""
+    def attend(
+        self,
+        jobs: Iterable[Callable[[], object]],
+        stop: Callable[[], None],
+        is_in_vain: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Runs each job in a thread. `stop` must end them: at the limit, on Ctrl-C, if one fails, or if in vain."""
         failures: list[BaseException] = []
 
         def guarded(job: Callable[[], object], done: threading.Event) -> None:
@@ -131,7 +136,7 @@ class Watch:
             for pair in running:
                 threading.Thread(target=guarded, args=pair, daemon=True).start()
             for _, done in running:
-                while self.goes_on() and not done.wait(_TICK):
+                while self.goes_on() and not is_in_vain() and not done.wait(_TICK):
                     pass
         except KeyboardInterrupt:
             self.cancelled = self.interrupted = True

@@ -93,4 +93,5 @@ class Pace:
         # The walk's pace says little of a small card, since it drops most of its work in a few leaps.
         is_telling = not isinstance(proof, Walk) or large.has_wide_ranges(pool)
         is_telling |= pool.chosen_count > large.SMALL_CARD and not is_open(pool)
-        return is_telling and proof.searched * self._watch.limit * _FAR_OUT_OF_REACH < self.spent
+        searched = proof.searched + 1 / max(pool.set_count, 1)  # the set in hand may be all but done
+        return is_telling and searched * self._watch.limit * _FAR_OUT_OF_REACH < self.spent

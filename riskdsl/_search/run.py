@@ -116,6 +116,7 @@ class _Run:
         self.relaxation, self.crew = RootRelaxation(pool.problem), Crew(pool.stop)
         self._is_impossible = False
         self._demanded = math.inf
+        self._pace: Pace | None = None  # of the proof that is being led
         pool.stops_at_first_card = effort.any_card
         pool.on_change = self._report
 
@@ -137,7 +138,7 @@ class _Run:
 
         followers = [relax_and_follow, *[self.crew.follow] * self.effort.threads][: self.effort.threads - 1]
         with one_blas_thread(), compile_time_excused(self.watch):
-            self.watch.attend([lead, *followers], self.stop)
+            self.watch.attend([lead, *followers], self.stop, self._is_time_to_give_up)
         is_done = self._meets_the_gap or any(each.bound == math.inf for each in self.crew.proofs)
         searched = 1.0 if is_done else min(self.crew.proofs[-1].searched, _ALL_BUT_DONE) if self.crew.proofs else 0.0
         return Answer(self.pool.cards, self.bound, searched, self.heuristic.nearest.attempt)
@@ -159,6 +160,10 @@ class _Run:
     def stop(self) -> None:
         self.pool.stop()
         self.relaxation.stop()
+
+    def _is_time_to_give_up(self) -> bool:
+        """The caller's thread asks, since one step of a proof may never end."""
+        return (pace := self._pace) is not None and pace.is_time_to_give_up()
 
     def _report(self) -> None:
         self.watch.best = next((card.objective for card in self.pool.cards), self.watch.best)
@@ -247,13 +252,13 @@ class _Run:
             self.heuristic.anneal(self.relaxation.least_loss)
             return True
 
+        self._pace = pace
         self.crew.begin(proof, help_the_lead)
         while True:
             self._report()
             if pool.has_kernels and not pool.uses_kernels and pace.pays_to_compile():
+                self._pace = None
                 return True
-            if pace.is_time_to_give_up():
-                self.stop()
             if anneals and proof.bound < math.inf and not pool.stopped and pace.has_time_to_anneal():
                 before = pace.spent
                 self.heuristic.anneal(self.relaxation.least_loss)
@@ -263,4 +268,5 @@ class _Run:
                 has_swaps = self.heuristic.swap()
                 pace.swapped_for += pace.spent - before
             elif not proof.step():
+                self._pace = None
                 return False

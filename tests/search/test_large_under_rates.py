@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import riskdsl
+from riskdsl._search.pace import Pace
 
 SCORECARD = "risk score s\npredict y\nfeatures all except g\nscale 600 at odds 50, double every 20\n"
 SHARE, ROWS = 0.3, 2000
@@ -75,3 +76,14 @@ def test_a_scorecard_that_decides_by_its_risks_stays_far_better_than_a_constant(
     assert all(gap(rows, scored.decision[rows.index]) <= 0.03 for _, rows in frame.groupby("y"))
     constant = log_loss(frame.y, np.log(frame.y.mean() / (1 - frame.y.mean())))
     assert log_loss(frame.y, np.log(scored.risk / (1 - scored.risk))) < 0.95 * constant
+
+
+def test_without_a_time_limit_a_proof_is_given_up_in_the_middle_of_an_endless_step(monkeypatch):
+    monkeypatch.setattr("riskdsl._search.pace.SECONDS_WITHOUT_GAIN", 0.2)
+    monkeypatch.setattr("riskdsl._search.pace._FAR_OUT_OF_REACH", 10)
+    answers, asked = [], Pace.is_time_to_give_up
+    monkeypatch.setattr(Pace, "is_time_to_give_up", lambda pace: answers.append(asked(pace)) or answers[-1])
+    frame = applicants(0).join(applicants(1).filter(like="x").add_prefix("other_"))
+    fit = riskdsl.compile(f"{SCORECARD}decide top {SHARE}\nfair positive_rate across g within 5%", frame).fit()
+    assert fit.status == "feasible"
+    assert answers[-1]
