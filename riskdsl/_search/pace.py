@@ -14,7 +14,7 @@ from riskdsl._search.walk import Walk, is_open
 # A card of more chosen terms than the first gains nothing from the beam. Of more than the second, none is ever proved.
 BEYOND_THE_BEAM = 20
 BEYOND_A_PROOF = 30
-# The share of the time that goes to swaps while the proof is within reach, and while it is not.
+# The share of the time that goes to swaps while the proof is within reach, and while it is not or they will soon end.
 _SWAP_SHARE = 0.05
 _HOPELESS_SWAP_SHARE = 0.3
 _SECONDS_BEFORE_SWAPS = 0.2
@@ -58,7 +58,8 @@ class Pace:
 
     @property
     def _swap_share(self) -> float:
-        return _HOPELESS_SWAP_SHARE if self._is_hopeless else _SWAP_SHARE
+        are_few = isinstance(self._proof, GeneralTree)
+        return _HOPELESS_SWAP_SHARE if are_few or self._is_hopeless else _SWAP_SHARE
 
     def has_time_for_swaps(self) -> bool:
         return self.swapped_for < self._swap_share * (self.spent - _SECONDS_BEFORE_SWAPS)

@@ -243,8 +243,9 @@ class _Run:
     def _work_on(self, proof: Proof) -> bool:
         """Leads the proof, and now and then looks for a better incumbent. True if the kernels had better take over."""
         pool, pace = self.pool, Pace(self.pool, self.effort, self.watch, proof)
-        has_swaps = pool.uses_kernels and not self.effort.gap
-        anneals = has_swaps and self.heuristic.anneals and not is_interpreting()
+        swaps = iter(self.heuristic.swap, False) if pool.uses_kernels else large.swaps(pool)
+        has_swaps = not self.effort.gap
+        anneals = has_swaps and pool.uses_kernels and self.heuristic.anneals and not is_interpreting()
 
         def help_the_lead() -> bool:
             if not (anneals and proof.bound < math.inf and not pool.stopped and pace.all_should_anneal()):
@@ -265,7 +266,7 @@ class _Run:
                 pace.annealed_for += pace.spent - before
             elif has_swaps and proof.bound < math.inf and pace.has_time_for_swaps():
                 before = pace.spent
-                has_swaps = self.heuristic.swap()
+                has_swaps = next(swaps, False)
                 pace.swapped_for += pace.spent - before
             elif not proof.step():
                 self._pace = None

@@ -16,6 +16,7 @@ from riskdsl._jit import _Kernel, is_interpreting
 from riskdsl._search import large, run
 from riskdsl._search.general import nodes, tree
 from riskdsl._search.pace import Pace
+from riskdsl._search.pool import Pool
 
 
 @pytest.fixture
@@ -36,6 +37,7 @@ def uncompiled(monkeypatch):
 def checked_fit(uncompiled, monkeypatch):
     """Fits without the heuristic. No node's bound may pass the loss of any enumerated card within its points."""
     monkeypatch.setattr(large, "offer_large_cards", lambda pool, polish: None)
+    monkeypatch.setattr(large, "swaps", lambda pool: iter(()))
     visited, known = tree.GeneralTree._visited, {}
 
     def checking(self, batch):
@@ -138,3 +140,16 @@ def test_one_far_value_gives_no_false_proof(far, solver):
     least = sum(np.logaddexp.reduce(2.0 * u[row:]) - 2 * u[row] for row in range(5)) / 6
     assert (fit.status, points(fit), fit.to_dict()["loss"]) == ("optimal", {"u": 2}, pytest.approx(least))
     assert math.isclose(least, 0.206432, abs_tol=1e-6)
+
+
+def test_swaps_lead_a_cox_card_from_stand_ins_to_the_true_terms():
+    random = np.random.default_rng(0)
+    true = random.random((1000, 2)) < 0.4
+    frame = pd.DataFrame(1 * np.c_[true, true ^ (random.random(true.shape) < 0.15)], columns=list("abcd"))
+    frame = frame.assign(y=1, t=random.exponential(np.exp(-(true @ [1.5, 0.75]))))
+    source = "risk score s\npredict y\ntime t\nfeature a, b, c, d\nscale auto\nuse at most 2 terms"
+    pool = Pool((program := riskdsl.compile(source, frame))._compiled.lowered.problem)
+    pool.offer([0, 0, 2, 1])
+    list(large.swaps(pool))
+    assert list(np.flatnonzero(pool.best.points)) == [0, 1]
+    assert pool.best.objective == pytest.approx(program.fit().to_dict()["objective"], rel=1e-4)

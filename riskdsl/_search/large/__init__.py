@@ -4,6 +4,7 @@ It proves nothing. The pool judges each card that it offers, so nothing here nee
 """
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -54,6 +55,19 @@ def offer_large_cards(pool: Pool, polish: bool) -> None:
             search.offer_cards_under_rates(polish)
 
 
+def swaps(pool: Pool) -> Iterator[bool]:
+    """Each turn fits one set of terms near the incumbent's, on the loss itself. They end when none is better."""
+    with suppress(StoppedError, np.linalg.LinAlgError):
+        search, centre = _Search(pool), None
+        while (best := pool.best) and best is not centre:
+            centre = best
+            for chosen in search.rivals_of(centre):
+                search.offer_cards_on(chosen, centre.objective)
+                yield True
+                if pool.best is not centre:
+                    break
+
+
 class _Search:
     """Holds real points on the chosen terms, at the scale of `_loss`."""
 
@@ -100,12 +114,29 @@ class _Search:
             if reached >= least:
                 return
             least, self._points, self._chosen = reached, points, chosen
-            for scaled in map(self._loss_at, self._scales(points, _STRETCHES if round_ else _STRETCHES[:1])):
-                for whole in whole_points(scaled, self._limits, chosen, self._at_scale(scaled, points, chosen)):
-                    self._offer(whole, polish and round_ > 0)
-                    if problem.each(YesBound):
-                        objective = scaled.value(whole) + problem.penalty * np.count_nonzero(whole[:-1])
-                        self._least_rounded = min(self._least_rounded, objective)
+            self._offer_rounded(points, chosen, _STRETCHES if round_ else _STRETCHES[:1], polish and round_ > 0)
+
+    def _offer_rounded(self, points: Floats, chosen: Mask, stretches: tuple[float, ...], polish: bool) -> None:
+        for scaled in map(self._loss_at, self._scales(points, stretches)):
+            for whole in whole_points(scaled, self._limits, chosen, self._at_scale(scaled, points, chosen)):
+                self._offer(whole, polish)
+                if self._problem.each(YesBound):
+                    objective = scaled.value(whole) + self._problem.penalty * np.count_nonzero(whole[:-1])
+                    self._least_rounded = min(self._least_rounded, objective)
+
+    def rivals_of(self, card: Card) -> Iterator[Mask]:
+        loss, limits = self._loss, self._pool.limits
+        chosen = limits.with_companions(limits.forced | np.append(card.points, 0).astype(bool))
+        self._points, _ = loss.fitted(loss.without_terms(), chosen, limits)
+        selection = Selection(loss.expanded(self._points), limits, self._problem, chosen, self._points)
+        self._limits = selection.with_turns_settled()
+        return selection.rivals()
+
+    def offer_cards_on(self, chosen: Mask, objective: float) -> None:
+        """Only if their real points do better than this."""
+        points, reached = self._loss.fitted(np.where(chosen, self._points, 0.0), chosen, self._limits)
+        if reached + self._problem.penalty * chosen[:-1].sum() < objective:
+            self._offer_rounded(points, chosen, _STRETCHES, polish=False)
 
     def offer_cards_under_rates(self, polish: bool) -> None:
         """Chooses the terms anew as the prices of the limits settle. Then sharpens the rates, rounds and repairs."""

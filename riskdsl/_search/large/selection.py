@@ -9,6 +9,7 @@ A limit that binds is first taken to go on binding. That hides the moves that le
 that has the least points allowed, so the moves are then ranked again as if every limit might go slack.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -21,6 +22,9 @@ from riskdsl._search.limits import Limits
 
 # The moves that are fitted, in a row and in vain, before a selection counts as settled.
 _MOST_TRIALS = 12
+# What a quadratic misjudges is the cost of dropping a term, so each term gets its own rivals, from this many moves.
+_RIVALS_A_TERM = 2
+_MOST_RANKED = 1_000
 # The unused features that are tried in the place of another.
 _MOST_NEWCOMERS = 4
 # Less than this gain in the loss is lost in rounding.
@@ -55,6 +59,14 @@ class Selection:
         while limits.by_feature.any() and (better := next(self._feature_swaps(now), None)):
             now = better
         return now.chosen
+
+    def rivals(self) -> Iterator[Mask]:
+        """For each term, the best few sets with another in its place, even if they seem to lose."""
+        now, given = self._refitted(self._now, self._now.chosen), Counter[bytes]()
+        for moved in islice(self._moves(now, self._limits, None, False, least_gain=-np.inf), _MOST_RANKED):
+            given[kept := (now.chosen & moved).tobytes()] += 1
+            if given[kept] <= _RIVALS_A_TERM and not np.array_equal(moved, now.chosen):
+                yield moved
 
     def _refitted(self, near: Solution, chosen: Mask) -> Solution:
         return self._quadratic.least(self._limits, self._limits.with_companions(chosen), near.points)
@@ -98,7 +110,9 @@ class Selection:
             now = self._refitted(now, now.chosen | (np.arange(len(excesses)) == term))
         return now
 
-    def _moves(self, now: Solution, limits: Limits, among: Mask | None, may_slacken: bool) -> Iterator[Mask]:
+    def _moves(
+        self, now: Solution, limits: Limits, among: Mask | None, may_slacken: bool, least_gain: float = _LEAST_GAIN
+    ) -> Iterator[Mask]:
         """The sets one move away that meet the limits, the most promising first. Additions come before swaps."""
         chosen, terms = now.chosen, np.flatnonzero(now.chosen)
         gains, excess = self._gains(now, may_slacken), limits.excess(chosen)
@@ -108,7 +122,7 @@ class Selection:
         gains[np.vstack([~relieves.T, np.ones(len(relieves))]) @ is_passed > 0] = -np.inf
         if among is not None:
             gains[:, ~among] = -np.inf
-        drops, adds = np.nonzero(gains > _LEAST_GAIN)
+        drops, adds = np.nonzero(gains > least_gain)
         for move in np.lexsort((-gains[drops, adds], drops < len(terms))):
             moved = chosen.copy()
             moved[terms[drops[move] : drops[move] + 1]] = False
