@@ -20,8 +20,8 @@ from riskdsl._studies.jobs import Job, run_all, with_horizons
 
 # Whole weights that add up to more than this are not written out as rows.
 _MOST_COUNTED_ROWS = 2_000_000
-# The best of this many sets of terms is proved in under a second.
-_FEW_SETS = 2_000_000
+# The best of this many sets of terms is proved in a fraction of a second: by the kernels, and for other losses.
+_FEW_SETS, _FEW_SETS_WITHOUT_KERNELS = 2_000_000, 100_000
 # A share of the objective that is far less than resamples differ by.
 _AS_GOOD = 1e-3
 _SPREAD_PARTS = 20
@@ -78,7 +78,8 @@ def without_proofs(prepared: Prepared, model: Model, request: Request) -> Prepar
     spec, result = prepared.spec, model.result
     if not model.kind.is_card or spec.solve or request.solver or request.time_limit is not None or not spec.header:
         return None
-    if math.comb(len(result.domain_sizes), len(model.chosen_terms)) <= _FEW_SETS and result.status == "optimal":
+    few = _FEW_SETS if model.family is None or model.family.name == "binomial" else _FEW_SETS_WITHOUT_KERNELS
+    if math.comb(len(result.domain_sizes), len(model.chosen_terms)) <= few and result.status == "optimal":
         return None
     quick = replace(spec, solve=Form("search", spec.header, options={"gap": 1.0}))
     first = Job(quick, prepared.table, prepared.columns, prepared.picked).run(replace(request, progress=None))
