@@ -119,6 +119,7 @@ def test_a_cluster_and_local_processes_give_the_same_folds():
     assert remote == program.cv(4, threads=2) == program.cv(4, threads=1)
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize(
     ("example", "row"), [("sleep_apnea", "rescaled and rounded"), ("concrete", "ridge regression")]
 )

@@ -22,6 +22,7 @@ def test_cal_compares_each_tenths_mean_risk_with_its_rate():
     assert result["against"]["intervals"]["model"] == result["intervals"]["auc"]
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("rows", [40, 200])
 def test_every_interval_holds_its_estimate(rows):
     frame = pd.read_csv(SLEEP)

@@ -106,6 +106,7 @@ def test_a_classifier_says_yes_to_the_class_that_predict_names():
         RiskClassifier(SIZED + "predict osa == 0").fit(x, FRAME.osa)
 
 
+@pytest.mark.quick_every(7)
 @parametrize_with_checks(
     [
         RiskClassifier("risk score s\nfeatures all: thresholds(max = 4)\nuse at most 2 terms\nscale auto"),

@@ -28,6 +28,7 @@ def opened(content, folder):
     return riskdsl.load(folder / "fit.json")
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize(
     ("kind", "version"),
     [

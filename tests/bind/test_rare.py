@@ -186,6 +186,7 @@ def test_a_shared_code_in_one_column_is_neutral_and_noted(name):
     assert set(before.notes) == set(fit.predict(bureau()[:200]).notes) == {""}
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("header", ["gam", "with its line", "without its line"])
 def test_a_shared_code_is_one_reason_in_predict_and_in_the_exports(header):
     features = 'feature a, b, c: bins(20)\nspecial -9 for all\nlabel b == -9 "No record"'

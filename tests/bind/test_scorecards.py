@@ -66,6 +66,7 @@ def loss_or_infinity(case, **settings):
     return fit.to_dict()["objective"]
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("seed", range(40))
 def test_the_search_equals_brute_force(seed):
     case = random_bin_case(seed)
@@ -236,6 +237,7 @@ def test_drift_is_the_stability_index_over_the_cards_bins(cli, tmp_path):
     assert "large" in cli("drift", "fit.json", "now.csv").stdout
 
 
+@pytest.mark.slow
 def test_a_saved_scorecard_opens_whole(tmp_path, few_resamples):
     scorecard().save(tmp_path / "fit.json")
     opened = riskdsl.load(tmp_path / "fit.json")
@@ -299,6 +301,7 @@ def test_a_gam_takes_bins_pooled_levels_and_bands():
     assert fit.drift(frame)["features"]["job"]["psi"] == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_init_writes_a_scorecard_that_fits(cli, tmp_path):
     applicants().to_csv(tmp_path / "loans.csv", index=False)
     cli("init", "loans.csv", "--predict", "y", "--kind", "scorecard", "-o", "card.risk")

@@ -285,6 +285,7 @@ def test_data_reduction_drops_indicators_and_keeps_the_optimum():
     assert program.fit("highs").to_dict()["errors"] == best.to_dict()["errors"]
 
 
+@pytest.mark.slow
 def test_a_solver_without_an_entry_still_runs():
     case = random_case(2, is_rule=True)
     result = riskdsl.compile(case.source, case.frame).fit("appsi_highs").to_dict()

@@ -89,6 +89,7 @@ FLAGS = st.sampled_from(["yes", "NO", "True", "false", "1", "0.0", "1.00", "2"])
 ROWS = st.tuples(padded(TEXTS) | st.none(), padded(FLAGS), padded(NUMERALS), NUMBERS | st.none())
 
 
+@pytest.mark.quick_every(3)
 @settings(max_examples=6)
 @given(st.lists(ROWS, min_size=30, max_size=30))
 def test_exports_equal_predict_on_awkward_text_and_numbers(run, rows):
@@ -227,6 +228,7 @@ WRAPS = {
 }
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("operator", WRAPS)
 def test_sql_grows_in_step_with_the_expression(operator):
     sizes = [len(with_amounts(nested(WRAPS[operator], depth)).export("sql")) for depth in (0, 15, 30)]

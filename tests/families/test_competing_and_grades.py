@@ -107,6 +107,7 @@ def test_risks_are_the_true_ones(name, model):
     assert not fit.diagnostics
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("model", ["risk score s\nscale auto\nuse at most 1 term", "gam g"])
 def test_whole_years_give_the_true_risks(model):
     random = np.random.default_rng(0)
@@ -127,6 +128,7 @@ def test_other_solvers_equal_enumeration(loss, solver):
     assert (fit.status, fit.to_dict()["objective"]) == ("optimal", pytest.approx(best_card(case)[0], rel=2e-6))
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("name", HEADS)
 def test_a_reference_bins_and_directions_lead_to_the_truth(name):
     statements = "feature a, b: bins(0)\nfeature d\nmonotone auto a\nuse at most 2 features\nscale auto\nreference auto"
@@ -136,6 +138,7 @@ def test_a_reference_bins_and_directions_lead_to_the_truth(name):
     assert risks(fit, frame[:50]) == pytest.approx(truth(name, frame[:50]), abs=0.04)
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("name", HEADS)
 def test_a_weight_counts_as_copies_of_its_row(name):
     frame = cohort().assign(w=np.resize([1, 2, 3], 500))
@@ -161,6 +164,7 @@ def test_a_saved_model_is_recalibrated_to_new_people(name, kind, tmp_path):
     assert abs(risks(fitted(name, kind), frame).mean(axis=0)[len(observed) - 1] - observed[-1]) > 0.03
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("engine", ["python", *ENGINES])
 @pytest.mark.parametrize("kind", ["risk score", "gam"])
 @pytest.mark.parametrize("name", ["competing", "graded"])

@@ -148,6 +148,7 @@ def test_every_learner_finds_the_hazard_with_pairs_and_directions(learner):
     assert fit.predict(train).risk.mean() == pytest.approx(observed, abs=0.015)
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize(
     "model", [f"gam g\n{NUMBERS}learn least_squares", "risk score s\nfeature a, d\nuse at most 3 terms"]
 )

@@ -31,6 +31,7 @@ def curb(data=None):
     return riskdsl.compile_file(EXAMPLES / "curb65.risk", data).fit()
 
 
+@pytest.mark.slow
 def test_curb65_needs_no_data_and_gives_its_published_risks(cli, tmp_path):
     frame, score = patients()
     frame.to_csv("ward.csv", index=False)

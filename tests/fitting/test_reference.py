@@ -68,6 +68,7 @@ def test_a_cox_card_is_nearest_to_the_references_expected_events(solver):
     assert (result["status"], result["objective"]) == ("optimal", pytest.approx(losses.min() / cox.weight.sum()))
 
 
+@pytest.mark.slow
 def test_the_objective_is_the_references_and_all_else_the_outcomes(tmp_path):
     frame = people(0, 400)
     source = CARD.replace(" except truth", "").replace("5 terms", "2 terms")

@@ -220,6 +220,7 @@ def test_awkward_data_gives_sensible_predictions(learner, link):
     np.testing.assert_allclose(fit.predict(cases).prediction, [0, 1, 0, 1], atol=0.45)
 
 
+@pytest.mark.slow
 def test_threads_row_order_and_repeated_rows_do_not_change_the_fit():
     frame = simulated(additive, 9000, "logit").assign(w=np.arange(9000) % 2 + 1)
     repeated = frame.loc[frame.index.repeat(frame.w)].sample(frac=1, random_state=0).drop(columns="w")

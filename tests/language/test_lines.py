@@ -91,6 +91,7 @@ def test_a_level_that_is_a_line_gives_its_label_as_the_reason():
     assert list(card.predict({"home": ["rent", "other"]}, reasons=1)["reason_1"]) == ["R21", "home"]
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("scale", [SCORECARD, "scale 3"])
 @pytest.mark.parametrize("test", ["<", "<=", ">", ">="])
 def test_bands_by_score_speak_of_the_score_that_is_told(scale, test):

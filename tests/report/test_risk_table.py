@@ -101,6 +101,7 @@ def test_the_lines_of_a_random_card_give_what_predict_gives(seed):
         assert_risks_can_be_looked_up(fit, said)
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("seed", range(6))
 def test_the_terminal_the_form_and_a_notebook_have_the_lines_and_risks_of_markdown(seed):
     fit = random_card(seed)[0]
@@ -132,6 +133,7 @@ def test_a_whole_amount_can_be_looked_up_beyond_its_training_range():
     assert_risks_can_be_looked_up(fit, fit.predict(pd.DataFrame({"visits": [*range(30), np.nan]})))
 
 
+@pytest.mark.slow
 def test_the_form_of_a_scorecard_gives_the_risk_at_its_decision_and_no_range_crosses_it():
     cuts, points = "bins(1, 2, 3, 4, 5, 6, 7, 8, 9)", lambda step: ", ".join(str(step * each) for each in range(10))
     random = np.random.default_rng(0)

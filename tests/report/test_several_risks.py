@@ -45,6 +45,7 @@ def test_the_calculator_gives_what_predict_gives(visit, name):
     assert_as_predicted(visit(fitted(name).export("form")), fitted(name), people, as_answers(people))
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("name", [name for name in MODELS if "gam" not in name])
 def test_the_printed_formula_and_table_give_each_risk(name):
     said, text = fitted(name).predict(cohort(1, 40)), " ".join(str(fitted(name)).split())
@@ -68,6 +69,7 @@ def test_each_grade_is_named_and_the_decision_is_of_the_worst():
     assert "Calibration, for the risk of III" in page
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize("name", ["competing", "grouped"])
 def test_competing_risks_are_not_passed_off_as_kaplan_meiers(few_resamples, name):
     page = text_of(fitted(name).report(cohort(1, 200)))

@@ -71,6 +71,7 @@ def test_the_summary_has_the_honest_figure_beside_the_flattering_one_and_every_w
     ]
 
 
+@pytest.mark.slow
 def test_the_tables_have_the_studys_numbers():
     study, page = studied("score")
     left_out = [str((cohort(seed).x <= -2).sum()) for seed in (0, 1)]

@@ -54,6 +54,7 @@ def test_the_sieve_and_branch_bounds_lose_no_card(without_heuristic, monkeypatch
     agrees(random_case(seed, features=7, widest=1, auto=False), "search")
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(SEEDS)
 def test_alternatives_are_the_best_cards_on_other_terms(seed):
@@ -65,6 +66,7 @@ def test_alternatives_are_the_best_cards_on_other_terms(seed):
         assert objectives == pytest.approx(sorted(best_by_terms.values())[:4], abs=1e-8)
 
 
+@pytest.mark.slow
 @settings(max_examples=4)
 @given(SEEDS)
 def test_highs_agrees_with_a_warm_start(seed):

@@ -87,6 +87,7 @@ def test_a_bound_that_is_too_high_is_caught(checked_fit, monkeypatch, loss):
         checked_fit(random_block_case(1, kinds=("auto",), loss=loss, is_small=True))
 
 
+@pytest.mark.quick_every(5)
 @pytest.mark.parametrize("loss", ["logistic", *LOSSES])
 def test_nodes_too_wide_for_a_bound_lose_no_card(checked_fit, monkeypatch, loss):
     monkeypatch.setattr(tree, "_WIDTHS", np.array([4, 6]))

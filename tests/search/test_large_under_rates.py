@@ -52,6 +52,7 @@ def first_card(statements, frame):
     return program.fit(time_limit=600, threads=1, progress=lambda now: now.stage != "searching").predict(frame)
 
 
+@pytest.mark.quick_every(2)
 @pytest.mark.parametrize(
     ("seed", "limit", "decision"),
     [

@@ -98,6 +98,7 @@ def test_a_competing_event_is_a_known_non_case():
         assert each["model"] == pytest.approx((gain * (said.risk >= each["threshold"])).mean(), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_study_of_competing_risks_finds_the_true_model():
     rows = people(rows=3000)
     study = riskdsl.compile(COMPETING, rows).study(bootstrap=2, folds=2, threads=1)
@@ -116,6 +117,7 @@ def test_a_study_of_competing_risks_finds_the_true_model():
     assert ends == pytest.approx(np.unique(rows.incidence), abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_study_of_grades_has_the_ratios_of_proportional_odds(tmp_path):
     rows = people(rows=1500)
     program = riskdsl.compile(GRADED, rows)

@@ -20,6 +20,7 @@ def people(rows, seed=0):
     return frame.assign(y=1 * (random.random(rows) < expit(0.5 * frame.a + frame.b - 2)))
 
 
+@pytest.mark.slow
 def test_sites_count_by_their_rows_and_their_predictions_are_pooled():
     frame = people(616).assign(site=np.repeat(["north", "south", "tiny"], [413, 200, 3]))
     frame.loc[frame.site == "tiny", "y"] = 0

@@ -285,6 +285,7 @@ def test_a_corrected_rate_is_never_negative():
 PARTS = {"lines", "sample_size", "validation", "decision", "survival"}
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize(
     ("text", "absent"),
     [

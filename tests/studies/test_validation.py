@@ -126,6 +126,7 @@ def test_shrinking_keeps_the_points_and_tempers_the_risks():
     assert shrunk.predict(frame).risk.mean() == pytest.approx(frame.y.mean())
 
 
+@pytest.mark.quick_every(4)
 @pytest.mark.usefixtures("few_resamples")
 @pytest.mark.parametrize(
     "source", [CARD + "require fpr <= 30%", "gam g\npredict y\nfeature a, b, flag\nlearn least_squares"]

@@ -12,6 +12,7 @@ from support import EXAMPLES, SLEEP
 import riskdsl
 
 
+@pytest.mark.quick_every(3)
 @pytest.mark.parametrize("seed", range(16))
 def test_both_sides_equal_enumeration(seed):
     case = random_case(seed, features=4, widest=1, auto=False)

@@ -52,6 +52,7 @@ def test_any_text_ends_in_diagnostics_that_point_into_it(tail, keyword):
         assert each.line is None or 1 <= each.line <= len(re.split("\r\n|\r|\n", text))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.sampled_from(["risk score s", "decision rule r", "gam g"]),
@@ -65,6 +66,7 @@ def test_any_mix_of_statements_compiles_or_is_refused(header, lines):
         assert any(each.severity == "error" and each.line for each in error.diagnostics)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.sampled_from(MODELS), st.randoms(use_true_random=False))
 def test_formatting_keeps_the_tree_and_the_comments_and_is_idempotent(text, random):
