@@ -89,8 +89,6 @@ class Pace:
         is_stale = pool.best is not None and min(stood, worked) > SECONDS_WITHOUT_GAIN and stood > self.spent / 2
         if not is_stale or not self._effort.may_end_early:
             return False
-        if pool.chosen_count > large.SMALL_CARD and large.has_wide_ranges(pool):
-            return True  # its points are too many to prove, whatever the pace over its sets of terms
         if isinstance(proof, GeneralTree):
             return pool.chosen_count > (BEYOND_THE_BEAM if pool.has_kernels else large.SMALL_CARD)
         # The walk's pace says little of a small card, since it drops most of its work in a few leaps.
