@@ -29,8 +29,8 @@ _FAR_OUT_OF_REACH = 1_000
 SECONDS_WITHOUT_GAIN = 3.0
 # Compiling takes about half a minute, once. A process spends up to this long on searches that would gain from it.
 _MOST_UNCOMPILED_SECONDS = 12.0
-# After this long, a proof's pace says whether it will end within them.
-_TELLING_SECONDS = 2.0
+# After this long, a proof's pace says whether it will end within them. A small proof starts slowly.
+_TELLING_SECONDS = 5.0
 
 
 class Pace:

@@ -244,7 +244,8 @@ class _Run:
         """Leads the proof, and now and then looks for a better incumbent. True if the kernels had better take over."""
         pool, pace = self.pool, Pace(self.pool, self.effort, self.watch, proof)
         swaps = iter(self.heuristic.swap, False) if pool.uses_kernels else large.swaps(pool)
-        has_swaps = not self.effort.gap
+        # Before the kernels are compiled, all the time goes to a proof that may spare the wait for them.
+        has_swaps = not self.effort.gap and (pool.uses_kernels or not pool.has_kernels)
         anneals = has_swaps and pool.uses_kernels and self.heuristic.anneals and not is_interpreting()
 
         def help_the_lead() -> bool:
