@@ -54,17 +54,15 @@ def outcome_proofs(shared: Path, work: Path) -> None:
 
 
 def outcome_scale(shared: Path, work: Path) -> None:
-    sizes, features = (100_000, 1_000_000), "feature x0, x1, x2, x3, x4"
-    rows: list[list[object]] = [["outcome", "model", *(f"{size:,} rows" for size in sizes)]]
+    sizes, features = (100_000, 1_000_000), "feature x0, x1, x2, x3, x4: thresholds(max = 4)"
+    rows: list[list[object]] = [["outcome", *(f"{size:,} rows" for size in sizes)]]
     for size in sizes:
         _simulated(size, 5).to_parquet(work / f"{size}.parquet")
-    kinds = {"card": f"risk score s\n{features}: thresholds(max = 4)\n{CARD}", "GAM": f"gam g\n{features}\n"}
     for name, outcome in OUTCOMES.items():
-        for kind, text in kinds.items():
-            (work / "model.risk").write_text(text + outcome)
-            rows.append([name, kind])
-            for size in sizes:
-                ran = riskdsl("fit", work / "model.risk", "--data", work / f"{size}.parquet", "--json")
-                unproved = ", unproved" * (ran.result["status"] == "feasible")
-                rows[-1].append(f"{ran.seconds:.1f} s, {ran.megabytes:.0f} MB{unproved}")
-    publish("outcome-scale", rows)
+        (work / "model.risk").write_text(f"risk score s\n{features}\n{CARD}{outcome}")
+        rows.append([name])
+        for size in sizes:
+            ran = riskdsl("fit", work / "model.risk", "--data", work / f"{size}.parquet", "--json")
+            unproved = ", unproved" * (ran.result["status"] == "feasible")
+            rows[-1].append(f"{ran.seconds:.1f} s, {ran.megabytes:.0f} MB{unproved}")
+        publish("outcome-scale", rows)  # a row takes over a minute
