@@ -4,6 +4,7 @@ The `y` given to `fit` is the outcome, so the source needs no `predict` or `data
 array without names are `x0`, `x1` and so on.
 """
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -93,7 +94,11 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _predicted(self, X: Any) -> dict[str, Array]:
         check_is_fitted(self)
-        return dict(self.fit_.predict(self._columns(X, reset=False)))
+        found: list[riskdsl.Diagnostic] = []
+        predicted = dict(self.fit_.predict(self._columns(X, reset=False), on_warning=found.append))
+        for each in found:
+            warnings.warn(each.message, stacklevel=3)
+        return predicted
 
 
 def _outcome(y: Any, estimator: _RiskEstimator) -> Array:
@@ -109,8 +114,8 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The model says yes to the class that its `predict` condition names, or else to the second."""
-        columns, y = self._columns(X, reset=True), _outcome(y, self)
+        """The model says yes to the class that its `predict` condition names, or else to the one that `init` would."""
+        columns, given, y = self._columns(X, reset=True), y, _outcome(y, self)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) > 2 and not self._is_graded():
@@ -123,7 +128,7 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
             raise self._refusal("a classifier needs `link logit`")
         if self._kind() and self._statements("exposure"):
             raise self._refusal("a model with `exposure` predicts a count, so it goes in `RiskRegressor`")
-        event = self._fit(self.source, columns, y, sample_weight).event
+        event = self._fit(self.source, columns, given if hasattr(given, "name") else y, sample_weight).event
         self._yes = int(event == self.classes_[1])
         return self
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -25,6 +26,7 @@ class Case:
     intercepts: range = range(-45, 46)
     decide: float | None = 0.5
     top: float | None = None
+    cut: int | None = None  # a stated score
     goal: object = None
     on_points: list = field(default_factory=list)
     on_decisions: list = field(default_factory=list)
@@ -128,6 +130,8 @@ def random_case(seed, features=3, widest=2, is_rule=None, auto=True, top=False):
     _add_rates(case, chance, pick)
     if top:
         _decide_by_the_top(case, pick)
+    elif not is_rule:
+        _state_the_decision_otherwise(case, chance, pick)
     return case
 
 
@@ -210,9 +214,23 @@ def _add_rates(case, chance, pick):
 
         def four_fifths(yes):
             rates = [case.rate("positive_rate", yes, rows) for rows in (first, ~first)]
-            return np.minimum(*rates) >= 0.8 * np.maximum(*rates) - TINY
+            return (np.minimum(*rates) >= 0.8 * np.maximum(*rates) - TINY) & (np.maximum(*rates) > 0)
 
         state("fair positive_rate across g ratio 80%", four_fifths)
+
+
+def _state_the_decision_otherwise(case, chance, pick):
+    """By bands, by a score, or not at all."""
+    others = [each for each in case.lines if not each.startswith("decide")]
+    if chance(0.15) and case.decide:
+        case.lines = [*others, f'bands "low" < {case.decide}, "high"']
+    elif chance(0.15):
+        case.decide, case.cut = None, pick(0, 1, 2)
+        case.lines = [*others, pick(f"decide score >= {case.cut}", f'bands "low" score < {case.cut}, "high"')]
+    elif chance(0.2):
+        case.lines, case.decide = others, None
+        if case.on_decisions and not re.search("require (fpr|tpr|ppv)", case.source):
+            case.top = np.average(case.y, weights=case.weight)
 
 
 def _decide_by_the_top(case, pick):
@@ -222,7 +240,7 @@ def _decide_by_the_top(case, pick):
 
     def is_fair(yes):
         rates = [case.rate("negative_rate", yes, rows) for rows in (case.in_first_group, ~case.in_first_group)]
-        return np.minimum(*rates) >= ratio * np.maximum(*rates) - TINY
+        return (np.minimum(*rates) >= ratio * np.maximum(*rates) - TINY) & (np.maximum(*rates) > 0)
 
     case.on_decisions.append(is_fair)
 
@@ -236,7 +254,7 @@ def _logit(risk):
 
 
 def _best_line(case, score, limits):
-    """The least loss of slope * score + height, where each (side, at, logit) has side * (line(at) - logit) >= 0."""
+    """The best of slope * score + height, where each (side, at, logit) has side * (line(at) - logit) >= 0."""
     y, weight = case.y, case.weight / case.weight.sum()
     walls = np.array([(side * at, side, side * logit + 1e-7) for side, at, logit in limits]).reshape(-1, 3)
 
@@ -263,7 +281,7 @@ def _best_line(case, score, limits):
         options={"maxiter": 300},
     )
     is_inside = (walls[:, :2] @ found.x - walls[:, 2] >= -1e-9).all()
-    return found.fun if is_inside and case.is_calibrated(found.x[0] * score + found.x[1]) else math.inf
+    return found.x[0] * score + found.x[1] if is_inside else None
 
 
 def _best_with(case, points, x):
@@ -279,26 +297,23 @@ def _best_with(case, points, x):
     cuts = np.append(np.unique(score.round(10)), math.inf)
     works = case.allowed(score >= cuts[:, None] - TINY)
     if case.top:
-        works = works[case.rate("positive_rate", score >= cuts[:, None] - TINY) >= case.top - TINY][-1:]
+        shares = case.rate("positive_rate", score >= cuts[:, None] - TINY)
+        works = (works & (shares <= 1.5 * case.top + TINY))[shares >= case.top - TINY][-1:]
+    if case.cut is not None:
+        works = case.allowed(score[None] >= case.cut - TINY)
     if case.decide is None and not works.any():
         return math.inf, 0
     worst = points[0] + sum(min(each * x[:, at].min(), each * x[:, at].max()) for at, each in enumerate(points) if at)
     if case.scale is None:
-        floor = [(1, worst, _logit(case.risk_floor))] if case.risk_floor else []
-        if case.decide is None or not case.on_decisions:
-            return _best_line(case, score, floor), 0
-        sides = (
-            [(1, above), (-1, below)]
-            for above, below, fine in zip(cuts, [-math.inf, *cuts], works, strict=False)
-            if fine
-        )
-        options = (
-            floor + [(side, at, _logit(case.decide)) for side, at in pair if math.isfinite(at)] for pair in sides
-        )
-        return min((_best_line(case, score, each) for each in options), default=math.inf), 0
-    if case.risk_floor:
-        intercepts = intercepts[(worst + intercepts) / case.scale >= _logit(case.risk_floor) - TINY]
-    linear = (score + intercepts[:, None]) / case.scale
+        line = _best_line(case, score, [(1, worst, _logit(case.risk_floor))] if case.risk_floor else [])
+        linear = np.zeros((0, len(score))) if line is None else line[None]
+    else:
+        if case.risk_floor:
+            intercepts = intercepts[(worst + intercepts) / case.scale >= _logit(case.risk_floor) - TINY]
+        linear = (score + intercepts[:, None]) / case.scale
+        if not any(each.startswith("intercept") for each in case.lines):  # no limit on a rate may move it
+            losses = _log_loss(case, linear)
+            linear = linear[losses <= losses.min(initial=math.inf) + 1e-12]
     linear = linear if case.decide is None else linear[case.allowed(linear >= _logit(case.decide) - TINY)]
     return _log_loss(case, linear[case.is_calibrated(linear)]).min(initial=math.inf), 0
 

@@ -130,6 +130,7 @@ def random_bin_case(seed, edits=False):
             lambda yes: np.ptp(yes @ mixes.T / mixes.sum(axis=1), axis=-1) <= 0.15 + 1e-9,
         ),
     )
+    lines += ["decide risk >= 50%"] * (kind != "rule")
     return BinCase(frame, [*lines, text], [of_x, of_stage], kind == "rule", scale, shift, on_decisions)
 
 
@@ -140,5 +141,6 @@ def least_loss(case):
         totals = sum(parts) + (np.arange(-16, 17) + case.shift)[:, None]
         yes = totals > 0 if case.is_rule else totals >= 0
         losses = (yes != y) @ share if case.is_rule else np.logaddexp(0, totals / case.scale * (1 - 2 * y)) @ share
-        least = min(least, np.where(case.on_decisions(yes), losses, math.inf).min())
+        is_allowed = case.on_decisions(yes) & (case.is_rule | (losses <= losses.min() + 1e-12))
+        least = min(least, np.where(is_allowed, losses, math.inf).min())
     return least

@@ -50,7 +50,9 @@ def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule"), loss="logis
             "w": pick(np.ones(rows), random.integers(1, 4, rows), random.uniform(0.2, 3, rows)),
         }
     )
-    terms = {f"a >= {cut}": ("a", frame.a >= cut) for cut in (1, 2, 3, 4)}
+    known = frame.dropna().sort_values("a")
+    typical = known.a[2 * known.w.cumsum() >= known.w.sum()].iloc[0]  # a missing value has the median's line
+    terms = {f"a >= {cut}": ("a", frame.a.fillna(typical) >= cut) for cut in (1, 2, 3, 4)}
     terms |= {"a is missing": ("a", frame.a.isna())} if frame.a.isna().any() else {}
     terms |= {f"b >= {cut}": ("b", frame.b >= cut) for cut in (1, 2)}
     terms |= {f'c == "{level}"': ("c", frame.c == level) for level in "pqr"}
@@ -94,7 +96,7 @@ def random_block_case(seed, kinds=("fixed", "auto", "auto", "rule"), loss="logis
         lines.append("penalty 0.01")
     if kind != "auto" and random.random() < 0.25 and not is_small:
         case.most_fpr = 0.15
-        lines.append("require fpr <= 15%")
+        lines += ["require fpr <= 15%", "decide risk >= 50%" * (kind != "rule")]
     return case
 
 
@@ -130,7 +132,8 @@ def _least_losses(case, scores, positive, negative):
         if case.kind == "rule"
         else _log_losses(totals / case.scale, positive, negative)
     )
-    return np.where(yes @ negative <= case.most_fpr * negative.sum() + 1e-12, losses, np.inf).min(axis=1)
+    is_best = (case.kind == "rule") | (losses <= losses.min(axis=1, keepdims=True) + 1e-12)
+    return np.where(is_best & (yes @ negative <= case.most_fpr * negative.sum() + 1e-12), losses, np.inf).min(axis=1)
 
 
 def every_block_card(case):

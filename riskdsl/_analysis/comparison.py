@@ -69,8 +69,10 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
         intervals["model"] = own_intervals[name]
     elif ends := intervals["model"]:
         intervals["model"] = np.clip(ends, 0, 1 if model.is_classifier else None).tolist()
+    if _is_flattered(trial, model, trial.score):
+        intervals["difference"] = None
     swaps = {}
-    if model.cut is not None:
+    if model.has_decision:
         cut = matching_cut(theirs, weight, trial.yes[known])
         swaps["swaps"] = swap_sets(model, ours, outcomes, theirs >= cut) | {"cut": -cut if is_reversed else cut}
     return {
@@ -86,14 +88,16 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
 
 def against_model(trial: Trial, other: Model) -> dict[str, Any]:
     """Each difference is this model's figure less the other's. Both are judged by this model's outcome."""
-    model, outcomes = trial.model, trial.evidence.outcomes.weighted(trial.evidence.counts)
+    model = trial.model
     if _subject(model) != _subject(other):
         raise mistake("wrong-kind", f"`{other.name}` predicts {_subject(other)}, and `{model.name}` {_subject(model)}")
     if model.horizons:  # so that both slopes treat ties and competing events alike
         other = msgspec.structs.replace(other, family=model.family)
     rows = TableRows(trial.resolver.table.take(trial.picked), other.columns)
     rows.require(other.needed_columns)
-    scores = (trial.score, predict.scores(other, rows))
+    theirs = predict.scores(other, rows)
+    trial = trial.without(np.isnan(theirs), other.name)
+    scores, outcomes = (trial.score, theirs[~np.isnan(theirs)]), trial.evidence.outcomes.weighted(trial.evidence.counts)
 
     def judge(fitted: Model, score: Floats, some: Array) -> Callable[[Floats], Metrics]:
         scored, order = (
@@ -113,7 +117,9 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
         hint = f"it predicts `{other.outcome}`, and is judged by `{model.outcome}`"
         trial.resolver.findings.warn("reversed-score", message, hint=hint)
     differences = {name.removeprefix(_OF): value for name, value in statistic(everything)(outcomes.weight).items()}
-    intervals = {name.removeprefix(_OF): ends for name, ends in metrics.resampled(statistic, outcomes).items()}
+    intervals: dict[str, list[float] | None] = dict.fromkeys(differences)
+    if not any(_is_flattered(trial, *pair) for pair in zip((model, other), scores, strict=True)):
+        intervals = {name.removeprefix(_OF): ends for name, ends in metrics.resampled(statistic, outcomes).items()}
     return {
         "name": other.name,
         "rows": len(outcomes),
@@ -122,9 +128,17 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
         "intervals": intervals,
     } | (
         {}
-        if other.cut is None
+        if other.cut is None or not (model.has_decision and other.has_decision)
         else {"swaps": swap_sets(model, trial.score, trial.evidence.outcomes, scores[1] >= other.cut)}
     )
+
+
+def _is_flattered(trial: Trial, model: Model, score: Floats) -> bool:
+    if seen := trial.training_rows_of(model, score):
+        message = f"{seen:,} of these are training rows of `{model.name}`, which flatter it"
+        hint = "so the difference has no interval; compare on other rows"
+        trial.resolver.findings.warn("training-rows", message, hint=hint)
+    return bool(seen)
 
 
 def _subject(model: Model) -> str:

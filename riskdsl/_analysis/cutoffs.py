@@ -21,7 +21,7 @@ def _cuts(model: Model, rows: Ranked) -> list[float]:
     """Rising, each with rows on both sides. The model's own stand for any other that parts the same rows."""
     parts = rows.level if rows.level[-1] < _MOST_SCORES else rows.quantiles(_PARTS)
     firsts = rows.score[1:][np.diff(parts) > 0].tolist()
-    own = [each for each in (*(band.cut for band in model.bands), model.cut) if each is not None]
+    own = [each for each in (*(band.cut for band in model.bands), model.reported_cut) if each is not None]
     by_rows_below = {int(np.searchsorted(rows.score, cut)): cut for cut in (*firsts, *own)}
     return [cut for below, cut in sorted(by_rows_below.items()) if 0 < below < len(rows.score)]
 
@@ -46,7 +46,7 @@ def cutoffs(model: Model, score: Floats, outcomes: Outcomes, groups: Mapping[str
         row: dict[str, Any] = {
             "risk": float(predict.expected(model, np.array(cut))) if model.gives_risk else None,
             "score": model.displayed(cut) if model.kind.is_card else None,
-            "is_decision": cut == model.cut,
+            "is_decision": cut == model.reported_cut,
             "positive_rate": rates["positive_rate"],
             "event_rate_positive": rates["ppv"],
             "event_rate_negative": None if rates["npv"] is None else 1 - rates["npv"],

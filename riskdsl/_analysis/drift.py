@@ -54,8 +54,9 @@ def drift(model: Model, table: Table, where: str | None) -> dict[str, Any]:
         feature = model.feature(profile.axis.feature)
         now = np.bincount(predict.locate(profile.axis, feature, rows)[0], weight, profile.axis.size).astype(np.float64)
         features[feature.name] = _of_feature(profile, now, filled_weight(feature, rows, weight))
-    slot = np.searchsorted(scores.axis.edges, predict.scores(model, rows), "right")
-    psi = _stability_index(np.array(scores.weight), np.bincount(slot, weight, scores.axis.size).astype(np.float64))
+    slot, scored = np.searchsorted(scores.axis.edges, predict.scores(model, rows), "right"), ~rows.where(model.unscored)
+    now = np.bincount(slot, weight * scored, scores.axis.size).astype(np.float64)
+    psi = _stability_index(np.array(scores.weight), now)
     return {"data": table.label, "rows": int(np.count_nonzero(weight)), "psi": psi, "features": features}
 
 

@@ -16,6 +16,7 @@ from riskdsl._ir.model import Feature
 from riskdsl._ir.outcomes import Metrics, Outcomes
 from riskdsl._scoring import predict
 from riskdsl._scoring.bins import card_axis, card_bins
+from riskdsl._scoring.neutral import regressors
 
 # A log ratio with a larger standard error is on its way to infinity. One from a single event has about 1.
 _ENDLESS_ERROR = 20.0
@@ -27,10 +28,10 @@ _ADDED_ROWS = 0.5
 class _Line:
     feature: str
     label: str
-    points: int
+    points: float
     rows: Mask
     amounts: Floats | None = None  # of a line with points a unit
-    reference_points: int = 0
+    reference_points: float = 0
     is_reference: bool = False
 
     @property
@@ -41,12 +42,12 @@ class _Line:
 def _lines_of(feature: Feature, trial: Trial) -> Iterator[_Line]:
     model, rows = trial.model, trial.evidence.rows
     if feature.kind == "number" or (feature.kind != "bins" and model.base_points is None):
-        for term in (each for each in model.block(feature) if each.role != "unseen"):
-            values = rows.values(term.expr)
+        terms = [term for term in model.block(feature) if term.role != "unseen"]
+        for term, values in zip(terms, regressors(terms, {feature.name: feature}, rows), strict=True):
             if model.is_amount(term):
-                yield _Line(feature.name, term.label, term.points, ~values.missing, rows.amounts(term.expr))
+                yield _Line(feature.name, term.label, term.points, ~rows.values(term.expr).missing, values)
             else:
-                yield _Line(feature.name, term.label, term.points, values.true)
+                yield _Line(feature.name, term.label, term.points, values == 1)
         return
     bins, slot = card_bins(model, feature), predict.locate(card_axis(model, feature), feature, rows)[0]
     commonest = int(np.bincount(slot, trial.evidence.weight).argmax())

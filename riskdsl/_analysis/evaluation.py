@@ -43,6 +43,7 @@ class Trial:
     evidence: Evidence
     score: Floats
     picked: Ints  # where the rows are in the table
+    unscored: int = 0  # the rows that were left out for want of a score
 
     @staticmethod
     def of(model: Model, table: Table, findings: Findings, where: str | None = None) -> "Trial":
@@ -77,7 +78,40 @@ class Trial:
         ranges = RangeCheck(model)
         ranges.add(evidence.rows)
         ranges.warn(findings)
-        return Trial(model, resolver, evidence, predict.scores(model, evidence.rows), picked)
+        trial = Trial(model, resolver, evidence, predict.scores(model, evidence.rows), picked)
+        return trial.without(np.isnan(trial.score), model.name)
+
+    def without(self, is_unscored: Mask, name: str) -> "Trial":
+        """Without the rows to which the model of this name gives no score."""
+        if not (count := int(is_unscored.sum())):
+            return self
+        hint = "a card without training rows knows no typical value; state a `fill`, or the `points` of a missing value"
+        if is_unscored.all():
+            raise mistake("no-rows", f"`{name}` gives no row of {self.resolver.table.label} a score", hint=hint)
+        message = f"left out {counted(count, 'row')} to which `{name}` gives no score"
+        self.resolver.findings.warn("no-score", message, hint=hint)
+        kept = np.flatnonzero(~is_unscored)
+        evidence = Evidence(self.resolver.rows.take(self.picked[kept]), self.evidence.outcomes.take(kept))
+        return Trial(self.model, self.resolver, evidence, self.score[kept], self.picked[kept], self.unscored + count)
+
+    def training_rows_of(self, model: Model, score: Floats) -> int:
+        """How many of these rows helped to fit or choose a model that gives them these scores."""
+        spec, table, training = (
+            check_model(model.source, Findings(), model.overrides),
+            self.resolver.table,
+            model.training,
+        )
+        is_fitted, origin = model.result.status != "published", model.result.origin
+        fitted_on = [training.sha256] * is_fitted + ([origin.sha256] if origin and origin.rows else [])
+        if table.sha256() in fitted_on or spec.was_chosen_on(table.sha256()):
+            resolver = Resolver(spec, table, Findings(), model.columns)
+            kept = resolver.rows.where(resolver.condition(spec.rows.expr)) if spec.rows else np.ones(table.size, bool)
+            return int(kept[self.picked].sum())
+        if is_fitted and len(score) == training.rows and training.metrics:  # the same rows, saved in another way
+            found = metrics.measure(Scored.of(model, score, self.evidence.outcomes))
+            pairs = [(found.get(name), value) for name, value in training.metrics.items() if value is not None]
+            return len(score) * all(new is None or math.isclose(new, old, abs_tol=1e-9) for new, old in pairs)
+        return 0
 
     def scored(self, rows: Array | slice = slice(None)) -> Scored:
         return Scored.of(self.model, self.score[rows], self.evidence.outcomes.take(rows))
@@ -261,6 +295,10 @@ def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = 
         **_by_risk(trial, figures),
         "constraints": _with_intervals(trial),
     }
+    if seen := trial.training_rows_of(trial.model, trial.score):
+        result["training_rows"] = seen
+    if trial.unscored:
+        result["unscored_rows"] = trial.unscored
     if by is not None:
         result["groups"] = [
             {"group": name, **_by_risk(trial, partial(_measured, rows=rows))} for name, rows in members.items()

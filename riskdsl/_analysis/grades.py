@@ -6,14 +6,14 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from riskdsl._analysis.reasons import effects
+from riskdsl._analysis.regression import refitted_effects
 from riskdsl._analysis.survival import PLAIN_CHANCE, PLAIN_CHANGE, is_plainly_not_zero
 from riskdsl._constraints.context import Evidence
+from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import FamilyPlan
-from riskdsl._scoring import predict
 
 # A cut is tested where an effect rests on as much information as this many rarer outcomes give.
 _FEWEST_OUTCOMES = 5
@@ -54,12 +54,12 @@ def nonproportional(model: Model, evidence: Evidence) -> list[str]:
     """The features whose effect plainly differs between the cuts."""
     if not model.grades:
         return []
-    outcomes, score = evidence.outcomes.weighted(evidence.counts), predict.scores(model, evidence.rows)
-    by_grade = ((predict.expected(each, score), at.y) for each, at in at_each_grade(model, outcomes))
-    risks, answers = map(np.array, zip(*by_grade, strict=True))
+    from scipy.special import expit
+
+    outcomes, effects = evidence.outcomes.weighted(evidence.counts), refitted_effects(model, evidence)
+    family, places = family_of(model), np.arange(1.0, len(model.grades) + 1)
+    linear = sum((effect for _, effect in effects), np.zeros(len(outcomes)))
+    risks = expit(linear + family.baselines(outcomes, linear, places)[:, None])
+    answers = (outcomes.severity >= places[:, None]).astype(np.float64)
     varies = np.ptp(answers, axis=1) > 0
-    return [
-        label
-        for label, effect in effects(model, evidence.rows)
-        if _changes_with_grade(effect, risks[varies], answers[varies], outcomes)
-    ]
+    return [label for label, effect in effects if _changes_with_grade(effect, risks[varies], answers[varies], outcomes)]

@@ -15,7 +15,6 @@ from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.model import Model, ScoreBin
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._ir.spec import FamilyPlan
-from riskdsl._ir.weights import as_row_counts
 from riskdsl._scoring.predict import expected, linear_predictor
 
 NAMES = {
@@ -55,12 +54,13 @@ _MOST_BINS = 100
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """A model's scores on some rows. A rule has no family, and only a model that says yes or no has a cut."""
+    """A model's scores on some rows. A rule has no family, and only a model with a decision has a cut."""
 
     rows: Ranked
     family: Family | None
     cut: float | None
     whole: bool
+    is_classifier: bool
 
     @staticmethod
     def of(model: Model, score: Floats, outcomes: Outcomes, merges: bool = True) -> "Scored":
@@ -73,12 +73,12 @@ class Scored:
         rows = Ranked.of(
             outcomes, score, linear_predictor(model, score), expected(model, score) * np.exp(outcomes.offset)
         )
-        return Scored(rows, family_of(model) if model.family else None, model.cut, whole)
+        return Scored(rows, family_of(model) if model.family else None, model.reported_cut, whole, model.is_classifier)
 
     @staticmethod
     def in_rows(model: Model, score: Floats, outcomes: Outcomes) -> "Scored":
         """With weights that can be resampled."""
-        counts = as_row_counts(outcomes.weight)
+        counts = outcomes.counts
         return Scored.of(model, score, outcomes.weighted(counts), merges=bool((counts == np.round(counts)).all()))
 
 
@@ -176,8 +176,10 @@ def measure(scored: Scored, yes: Mask | None = None) -> Metrics:
     if scored.family:
         found |= scored.family.measure(rows)
     if (yes := yes if scored.cut is None else rows.score >= scored.cut) is not None:
+        found |= decision_rates(scored, yes)
+    if scored.is_classifier:
         known = _at_horizon(scored)
-        found |= decision_rates(scored, yes) | _separation(rows.level, known.y, known.weight)
+        found |= _separation(rows.level, known.y, known.weight)
     return found
 
 
@@ -293,14 +295,16 @@ def intervals_of(scored: Scored, yes: Mask | None = None) -> dict[str, list[floa
         return lambda weight: measure(replace(scored, rows=part.weighted(weight)), said)
 
     found = resampled(statistic, scored.rows.outcomes)
-    return found if yes is None else found | _where_scarce(scored, yes, found)
+    return found | _where_scarce(scored, yes, found) if scored.is_classifier else found
 
 
-def _where_scarce(scored: Scored, yes: Mask, found: dict[str, list[float] | None]) -> dict[str, list[float] | None]:
+def _where_scarce(
+    scored: Scored, yes: Mask | None, found: dict[str, list[float] | None]
+) -> dict[str, list[float] | None]:
     """The intervals that resamples get wrong: of rates on few rows, and of a ranking without a fault."""
     values, outcomes, known = measure(scored, yes), scored.rows.outcomes, _at_horizon(scored)
     mended: dict[str, list[float] | None] = {}
-    for name, (_, whole) in exact.parts_of_rates(yes, known.positive).items():
+    for name, (_, whole) in () if yes is None else exact.parts_of_rates(yes, known.positive).items():
         if (value := values.get(name)) is not None:
             rate = exact.rate(value, outcomes, (outcomes if name == "positive_rate" else known).weight * whole)
             if rate.is_scarce:

@@ -62,7 +62,7 @@ def _columns(model: Model, rows: TableRows, keep: Sequence[str], reasons: int) -
     score = predict.scores(model, rows)
     columns: Columns = dict(predict.outputs(model, score, exposures(model, rows)))
     if model.bands:
-        columns["band"] = Texts(predict.band_of(model, score), pa.array([band.name for band in model.bands]))
+        columns["band"] = Texts(predict.band_of(model, score), pa.array([*(band.name for band in model.bands), None]))
     if reasons:
         places, labels, lost = ranked_reasons(model, rows, reasons)
         found = [*(Texts(codes, pa.array(labels)) for codes in places), *lost]
@@ -98,6 +98,11 @@ def _csv_cells(distinct: Any) -> Any:
     return pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
 
 
+def _number_cells(column: Array) -> Any:
+    numbers = from_numpy(column + 0)
+    return (pc.if_else(pc.is_nan(numbers), None, numbers) if np.isnan(column).any() else numbers).cast(pa.string())
+
+
 def decoded(columns: Columns) -> dict[str, Array]:
     return {name: each.decoded() if isinstance(each, Texts) else each for name, each in columns.items()}
 
@@ -121,10 +126,8 @@ def as_csv(pieces: Iterable[Columns]) -> Iterator[bytes]:
 
 def _csv_rows(columns: Columns) -> bytes:
     cells = [
-        _csv_cells(each.distinct).take(from_numpy(each.codes))
-        if isinstance(each, Texts)
-        else from_numpy(each + 0).cast(pa.string())
+        _csv_cells(each.distinct).take(from_numpy(each.codes)) if isinstance(each, Texts) else _number_cells(each)
         for each in columns.values()
     ]
-    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ","), "", "\n")
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ",", null_handling="replace"), "", "\n")
     return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]) if len(lines) else b""

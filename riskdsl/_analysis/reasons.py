@@ -1,6 +1,5 @@
 """Why a row scores as it does."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.expr import Expr, joined, spell
+from riskdsl._ir.expr import Expr, Scalar, joined, spell
 from riskdsl._ir.model import Feature, LineLabel, Model, Shape, sharing
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import exposures
@@ -49,14 +48,6 @@ def possible_reasons(model: Model) -> list[Reason]:
         lowest = 0.0 if is_code else float(feature_scores(model, feature, ordinary_only=True).min())
         found.append(Reason([feature], places, lowest))
     return found
-
-
-def effects(model: Model, rows: Rows) -> Iterator[tuple[str, Floats]]:
-    """Each possible reason's label, and what it adds to each row's linear predictor."""
-    added = list(predict.contributions(model, rows))
-    for each in possible_reasons(model):
-        label = JOINED.join(feature.label for feature in each.features)
-        yield label, np.sum([added[part] for part in each.parts], axis=0) / model.scale
 
 
 def told_reasons(model: Model) -> list[Reason]:
@@ -103,13 +94,18 @@ def reason_columns(count: int) -> list[str]:
     return [f"{name}_{place + 1}" for name in ("reason", "points_lost") for place in range(count)]
 
 
+def no_reasons(count: int) -> dict[str, Scalar]:
+    return {name: "" if name.startswith("reason") else 0.0 for name in reason_columns(count)}
+
+
 def ranked_reasons(model: Model, rows: Rows, count: int) -> tuple[Ints, list[str], Floats]:
     """For each place and row, an index into the labels, and the points lost. The first label is empty: no reason."""
     labels, added = [""], list(predict.contributions(model, rows))
     excesses, label_of = [np.zeros(rows.size)] * count, [np.zeros(rows.size, dtype=np.int64)] * count
+    is_scored = ~rows.where(model.unscored)
     for reason in told_reasons(model):
         excess = np.sum([added[part] for part in reason.parts], axis=0) - reason.lowest
-        applies = rows.values(reason.when).true if reason.when else True
+        applies = is_scored & (rows.where(reason.when) if reason.when else True)
         excesses.append(np.where(applies & (excess > NO_LOSS), excess, 0))
         places, names = zip(*(_names(each, rows) for each in reason.features), strict=True)
         label_of.append(len(labels) + np.ravel_multi_index(places, list(map(len, names))))
@@ -140,7 +136,7 @@ def explain(model: Model, row: TableRows) -> dict[str, Any]:
     ]
     codes, texts = predict.notes(model, row)
     outputs = {
-        name: values.tolist()[0]
+        name: None if row.where(model.unscored)[0] else values.tolist()[0]
         for name, values in predict.outputs(model, predict.scores(model, row), exposures(model, row)).items()
     }
     terms.sort(key=lambda each: -model.points_sign * each["contribution"])

@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskdsl._families import Family
+from riskdsl._constraints.context import Evidence
+from riskdsl._families import Family, family_of
 from riskdsl._families.newton import descent
 from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.model import Model, Shape, Term
 from riskdsl._ir.outcomes import Outcomes
+from riskdsl._scoring.neutral import regressors
+from riskdsl._scoring.predict import contributions
 
 # A column follows from those before it if they leave less than this share of its variance.
 _COLLINEAR = 1e-9
@@ -61,3 +65,21 @@ class Regression:
         linear = self.coefficients @ x
         gradient = self.family.derivatives(outcomes, linear + self.family.intercept(outcomes, linear)).gradient
         return np.asarray(self.coefficients - self.inverse_hessian @ (x @ gradient) / outcomes.weight.sum())
+
+
+def refitted_effects(model: Model, evidence: Evidence) -> list[tuple[str, Floats]]:
+    """What each feature or pair adds to the linear predictor, had each term or shape its best real coefficient.
+
+    Rounded or stated points leave residuals that would pass for a lack of proportionality.
+    """
+    parts, rows = list[Term | Shape]((*model.chosen_terms, *model.shapes)), evidence.rows
+    if not parts:
+        return []
+    features = {each.name: each for each in model.features}
+    x = np.array(list(regressors(model.chosen_terms, features, rows) if model.terms else contributions(model, rows)))
+    fit = Regression.of(family_of(model), evidence.outcomes.weighted(evidence.counts), x)
+    effects: dict[str, Floats] = {}
+    for part, coefficient, values in zip(parts, fit.coefficients, x, strict=True):
+        label = features[part.feature].label if isinstance(part, Term) else model.label(part)
+        effects[label] = effects.get(label, 0.0) + coefficient * values
+    return sorted(effects.items(), key=lambda pair: pair[0])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from riskdsl._analysis.reasons import effects
+from riskdsl._analysis.regression import refitted_effects
 from riskdsl._constraints.context import Evidence
 from riskdsl._families import family_of
 from riskdsl._families.cox import Cox, kaplan_meier
@@ -76,8 +76,9 @@ def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None
     times = np.linspace(0, min(model.horizons[-1].time, outcomes.follow_up.times[-1]), _CURVE_POINTS)
     parts = ((name, outcomes.take(rows)) for name, rows in _groups(model, score, outcomes).items() if rows.any())
     risks = {name: tuple(kaplan_meier(part, times[times <= part.follow_up.times[-1]]).tolist()) for name, part in parts}
-    sets = family.risk_sets(outcomes, predict.linear_predictor(model, score))
-    changing = (label for label, effect in effects(model, evidence.rows) if _changes_with_time(effect, sets))
+    effects = refitted_effects(model, evidence)
+    sets = family.risk_sets(outcomes, sum((effect for _, effect in effects), np.zeros(len(score))))
+    changing = (label for label, effect in effects if _changes_with_time(effect, sets))
     # New rows may be too few to show again what the training rows showed.
     known = model.training.survival.nonproportional if model.training.survival else ()
     return Survival(tuple(times.tolist()), risks, tuple(dict.fromkeys([*known, *changing])))

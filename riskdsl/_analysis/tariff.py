@@ -96,7 +96,7 @@ def _cluster_products(x: Any, gradient: Floats, cluster: Ints) -> Floats:
 
 def _errors(family: LogLinkFamily, x: Any, linear: Floats, evidence: Evidence) -> Floats:
     """NaN for a coefficient that the rows cannot tell from others. Under `cluster`, the sandwich."""
-    outcomes = evidence.outcomes.weighted(evidence.counts)
+    outcomes = family.in_rows(evidence.outcomes)
     curvature = outcomes.weight * np.exp((2 - family.power) * (linear + outcomes.offset))
     sizes, directions = np.linalg.eigh((x.T @ x.multiply(curvature[:, None])).toarray())
     is_known = sizes > _ROUNDING * sizes[-1]

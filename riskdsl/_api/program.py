@@ -318,7 +318,7 @@ def compile(
     or a list of dicts. `constants` overrides `let` constants, as `--set` does.
 
     `outcome` and `weight` are arrays that stand for the `predict` and `weight` statements. Of two classes, the
-    model says yes to the one that its `predict` condition is true of, or else to the second in order.
+    model says yes to the one that its `predict` condition is true of, or else to the one that `init` would take.
     """
     source = Source(source_text(text))
     if outcome is None and weight is None:

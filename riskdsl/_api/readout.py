@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from itertools import product
 
 from riskdsl._analysis.evaluation import plain
+from riskdsl._ir.expr import whole_if_it_is
 from riskdsl._ir.model import Model
 from riskdsl._scoring.bins import UNSEEN, Bin, card_bins, slot_bins
 from riskdsl.results import BinRow, FitResult, ShapeResult, TermResult
-
-
-def whole_if_it_is(number: float) -> float:
-    return int(number) if float(number).is_integer() else number
 
 
 def terms(model: Model) -> list[TermResult]:
@@ -105,7 +102,9 @@ def table(model: Model) -> Iterator[BinRow]:
     for feature in model.features if model.terms else ():
         for each, points in card_bins(model, feature):
             if each != UNSEEN:
-                yield _row(feature.name, each) | {"points": model.points_sign * points}
+                row = _row(feature.name, each)
+                row["points"] = None if each.is_unscored else model.points_sign * points
+                yield row
     for shape in model.shapes:
         cells = product(*(slot_bins(axis, model.feature(axis.feature)) for axis in shape.axes))
         for bins, effect, spread in zip(cells, shape.values, shape.spread, strict=True):

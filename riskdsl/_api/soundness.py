@@ -15,7 +15,7 @@ from riskdsl._ir.spec import Spec
 from riskdsl._ir.types import type_of
 from riskdsl._report import model_text
 from riskdsl._scoring import predict
-from riskdsl._scoring.evaluate import Rows
+from riskdsl._scoring.evaluate import LARGEST_AMOUNT, Rows
 from riskdsl._scoring.ranges import feature_scores, listed_scores
 
 # A shape's density is stored to four digits.
@@ -97,7 +97,7 @@ def _require_endings(model: Model, spec: Spec) -> None:
 def _require_expressions(model: Model) -> None:
     types = {name: model.columns[name].type for name in model.needed_columns}
     exprs = [each.expr for each in model.features] + [each.expr for each in model.terms]
-    exprs += [each.neutral for each in model.features if each.neutral]
+    exprs += [test for each in model.features for test in (each.neutral, each.unscored) if test]
     exprs += [label.when for each in model.features for label in each.line_labels]
     exprs += filter(None, [model.exposure])
     exprs += [note.when for note in model.notes]
@@ -128,7 +128,7 @@ def _require_feature(feature: Feature, model: Model) -> None:
 def _require_term(term: Term, feature: Feature) -> None:
     is_cut = term.role == "value" and feature.kind in ("thresholds", "bins") and not feature.cuts
     _require(
-        abs(term.points) <= limits.INTERCEPT
+        abs(term.points) <= (LARGEST_AMOUNT if term.role == "unseen" else limits.INTERCEPT)
         and feature.raw in term.expr.walk()
         and (not is_cut or (term.expr.op in COMPARISONS and term.expr.args[1].op == "number")),
         f"the term `{term.name}`",

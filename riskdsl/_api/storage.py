@@ -10,6 +10,7 @@ import msgspec
 
 from riskdsl._api import soundness
 from riskdsl._api.sources import PathLike
+from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings, RiskError, mistake
 from riskdsl._files import read_text, text_of, write_text
 from riskdsl._ir import limits
@@ -48,9 +49,10 @@ def load_model(file: PathLike | IO[str] | IO[bytes], findings: Findings) -> Mode
             message = f"{path} has format {version}, and this riskdsl reads up to {FORMAT_VERSION}"
             raise mistake("newer-fit", message, hint="upgrade riskdsl")
         is_sealed = content.pop("seal", None) == _seal(content)
-        # What version 3 added has defaults.
+        # What later versions added has defaults.
         model = msgspec.convert(content | {"format_version": FORMAT_VERSION}, Model)
         model = _from_version_1(model) if version == 1 else model
+        model = _from_version_3(model) if version <= 3 else model
         soundness.require_whole(model)
         is_edited = not (soundness.agrees_with_its_figures(model) if version == 1 else is_sealed)
         model = soundness.without_claims(model) if is_edited else model
@@ -89,3 +91,10 @@ def _from_version_1(model: Model) -> Model:
     training = msgspec.structs.replace(model.training, ranges=ranges, metrics=metrics)
     family = FamilyPlan(FAMILIES_OF[model.link][0]) if model.link else None
     return msgspec.structs.replace(model, training=training, family=family)
+
+
+def _from_version_3(model: Model) -> Model:
+    """Up to that version, the cut of a model with `bands` alone was at a risk of 50%, and no decision."""
+    spec = check_model(model.source, Findings(), model.overrides)
+    is_asked = spec.kind.only_decides or spec.rate_limits or (spec.decide and not spec.decide.is_implied)
+    return msgspec.structs.replace(model, has_decision=bool(is_asked))

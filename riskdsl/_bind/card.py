@@ -17,7 +17,7 @@ from riskdsl._constraints.affine import affine
 from riskdsl._constraints.context import Evidence, Expansion, Offer
 from riskdsl._constraints.fairness import groups
 from riskdsl._constraints.points import domain_for
-from riskdsl._constraints.rates import top_share
+from riskdsl._constraints.rates import top_bounds
 from riskdsl._data.table import factorize
 from riskdsl._diagnostics import Findings, listing, mistake
 from riskdsl._ir import limits
@@ -25,13 +25,13 @@ from riskdsl._ir.arrays import Array, Floats, Ints
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.lines import stated_lines, stated_value_lines
-from riskdsl._ir.model import Term
-from riskdsl._ir.problem import Block, Primitive, Problem, YesBound
+from riskdsl._ir.model import Feature, Term
+from riskdsl._ir.problem import Block, Primitive, Problem
 from riskdsl._ir.spec import Fair, Points, PointsAcross, RateLimit, RiskLimit
-from riskdsl._ir.stated_points import scores_only_its_values
 from riskdsl._ir.values import Values
 from riskdsl._scoring.cases import Observed, observe, quantities
 from riskdsl._scoring.evaluate import Rows
+from riskdsl._scoring.neutral import regressors
 
 _LARGEST_AMOUNT = 1e12
 
@@ -90,13 +90,11 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
 
     offer = offer_of(prepared, terms, list(conditions))
     expansion = Expansion(offer, subgroups, float(evidence.weight.min()), findings)
-    primitives: list[Primitive] = list(bins.built_in_rows(offer))
+    primitives: list[Primitive] = [*top_bounds(spec, subgroups), *bins.built_in_rows(offer)]
     for statement in prepared.constraints:
         with findings.catching(statement.span):
             primitives += _constraints.expand(statement, expansion)
     findings.raise_if_failed()
-    if spec.decide and spec.decide.top and any(isinstance(each, YesBound) for each in primitives):
-        primitives.insert(0, top_share(spec.decide, spec.decide.top, subgroups))  # else the cut cannot matter
 
     flags = np.zeros((len(terms), len(examples)), dtype=np.uint8)
     amounts, slot = list[Array](), np.full(len(terms), -1, dtype=np.int64)
@@ -127,6 +125,8 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
         scale=spec.scale,
         intercept_shift=spec.intercept_shift,
         free_cut=decision.is_free,
+        stated_cut=decision.stated_cut,
+        moves_intercept=spec.moves_intercept,
         decision_logit=decision.logit,
         decision_margin=decision.margin,
         is_scorecard=spec.scaling is not None,
@@ -164,11 +164,12 @@ def _subgroups(evidence: Evidence, conditions: dict[Expr, Values], merger: _Merg
 
 def limits_on_rows(prepared: Prepared, findings: Findings) -> tuple[Ints, list[Primitive]]:
     """For a model without terms: each row's subgroup, and what the limits on rates and counts ask of them."""
-    merger, found = _Merger(prepared.evidence.rows.size), list[Primitive]()
+    merger = _Merger(prepared.evidence.rows.size)
     subgroup, subgroups = _subgroups(prepared.evidence, _split_by_conditions(prepared, merger, findings), merger)
     expansion = Expansion(
         Offer((), {}, prepared.constraints, dict), subgroups, float(prepared.evidence.weight.min()), findings
     )
+    found = list[Primitive](top_bounds(prepared.spec, subgroups)[1:])  # a GAM's cut is put at the share itself
     for statement in (each for each in prepared.constraints if isinstance(each, RateLimit | Fair)):
         with findings.catching(statement.span):
             found += _constraints.expand(statement, expansion)
@@ -218,13 +219,7 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
     pinned |= {each.feature.name for each in prepared.learned if stated_value_lines(prepared.constraints, each.feature)}
     stated = {each.feature.name: stated_lines(prepared.constraints, each.feature) for each in prepared.learned}
     offered = {
-        each: [
-            term
-            for term in offered_terms(each, prepared.evidence)
-            if term.role in ("value", "rare", "shared")
-            or term.expr in stated[term.feature]
-            or not scores_only_its_values(prepared.spec, term.feature, bool(each.feature.groups))
-        ]
+        each: list(offered_terms(each, prepared.evidence))
         for each in sorted(prepared.learned, key=lambda each: each.feature.name)
     }
     if (count := sum(len(terms) + len(each.rare_levels) for each, terms in offered.items())) > limits.TERMS:
@@ -232,14 +227,16 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
         raise mistake("limit", message, prepared.spec.header, "leave features out, or lower `thresholds(max = ...)`")
     kept: dict[str, tuple[Term, Array]] = {}
     for learned, terms in offered.items():
-        feature, dropped = learned.feature, [] if terms or learned.unestimated else [learned.feature.name]
+        feature, dropped = learned.feature, [] if terms or learned.rare_levels else [learned.feature.name]
         rows = prepared.evidence.rows
-        known = Rows(rows.size, {expr: rows.values(expr) for expr in {feature.raw, feature.expr}})
-        for term, values in _term_values(terms, known):
+        known = Rows(
+            rows.size,
+            {expr: rows.values(expr) for expr in {feature.raw, feature.expr, *filter(None, [feature.neutral])}},
+        )
+        for term, values in _term_values(terms, feature, known):
             is_needed = term.role == "base" or (feature.name in pinned and term.role == "value")
             if values.min() == values.max() and not (is_needed or term.expr in stated[feature.name]):
-                if term.role != "special" or term.expr.args[1].value not in prepared.spec.general_specials:
-                    dropped.append(term.name)
+                dropped.append(term.name)
             elif term.name in kept:
                 findings.error("stated-twice", f"two features offer a term called `{term.name}`", learned.span)
             elif values.dtype != np.bool_ and np.abs(values).max() > _LARGEST_AMOUNT:
@@ -256,17 +253,17 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
             message = f"dropped as constant in the training rows: {listing(f'`{each}`' for each in dropped)}"
             findings.note("constant-term", message, learned.span)
     if not kept:
-        enough = " enough" * any(each.unestimated for each in prepared.learned)
+        enough = " enough" * any(each.rare_levels for each in prepared.learned)
         findings.error("incomplete", f"no feature varies{enough} in the training rows", prepared.spec.header)
     findings.raise_if_failed()
     return [term for term, _ in kept.values()], [values for _, values in kept.values()]
 
 
-def _term_values(terms: list[Term], rows: Rows) -> Iterator[tuple[Term, Array]]:
-    for term in terms:
-        values = rows.values(term.expr)
-        is_flag = term.name != term.feature or (values.true | values.missing | (values.numbers == 0)).all()
-        yield term, values.true if is_flag else np.where(values.missing, 0.0, values.numbers)
+def _term_values(terms: list[Term], feature: Feature, rows: Rows) -> Iterator[tuple[Term, Array]]:
+    """Those of a yes/no term as booleans."""
+    for term, values in zip(terms, regressors(terms, {feature.name: feature}, rows), strict=True):
+        is_flag = term.name != term.feature or ((values == 0) | (values == 1)).all()
+        yield term, values.astype(np.bool_) if is_flag else values
 
 
 def _objective(prepared: Prepared, subgroups: Evidence) -> tuple[Floats, float]:

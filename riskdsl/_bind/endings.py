@@ -9,7 +9,6 @@ from riskdsl._ir.expr import Expr, spell
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import FamilyPlan, Form, Located, Spec
 from riskdsl._ir.values import Values
-from riskdsl._ir.weights import as_row_counts
 
 # Where this share of those at risk have their event at one time, Breslow's method puts risks about a point too low.
 _HEAVY_TIES = 0.025
@@ -65,6 +64,6 @@ def tied_share(outcomes: Outcomes) -> float:
 
 
 def family_in_time(plan: FamilyPlan, outcomes: Outcomes, horizon: float) -> FamilyPlan:
-    periods, events = np.count_nonzero(outcomes.events_by_time), as_row_counts(outcomes.weight) @ outcomes.y
+    periods, events = np.count_nonzero(outcomes.events_by_time), outcomes.counts @ outcomes.y
     is_grouped = events >= _EVENTS_A_PERIOD * periods and tied_share(outcomes) >= _HEAVY_TIES
     return FamilyPlan("grouped_time" if is_grouped else plan.name, {"horizon": horizon})

@@ -1,4 +1,4 @@
-"""Tells which value of a status column is the event, where its words say so. How common a value is says nothing."""
+"""Tells which value of an outcome is the event, where its words say so."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,9 +10,14 @@ from riskdsl._ir.expr import Expr, Scalar, constant, spell
 # These are matched against all the words of a level, so "alive with relapse" is neither.
 _EVENT = re.compile(
     r"dead|died|death|deceased|event|fail(ed|ure)|relapsed?|recurr(ed|ence)|progress(ed|ion)|default(ed)?|churned"
-    r"|(un|not )censored"
+    r"|(un|not )censored|bad|malignant|pos(itive)?|present|case|sick|diseased?|abnormal|fraud(ulent)?|charged off"
 )
-_NO_EVENT = re.compile(r"alive|living|surviv(ed|or)|(right )?censor(ed)?|none|(no|not) \w+|\w+ ?free")
+_NO_EVENT = re.compile(
+    r"alive|living|surviv(ed|or)|(right )?censor(ed)?|none|(no|not|non) .+|\w+ ?free"
+    r"|good|benign|neg(ative)?|absent|control|healthy|normal"
+)
+_NEGATIONS = ("no", "not", "non")
+_DEATH = re.compile(r"\b(dead|died|deaths?|deceased)\b")
 _LEFT = re.compile(r"lost( to follow ?up)?|ltfu|withdr(awn|ew)|drop(ped)? ?out|moved|emigrated")
 _NAMES_NO_EVENT = re.compile(r"\b(cnsr|cens|censor(ed|ing)?|alive|living|surviv(ed|or))\d*\b")
 
@@ -27,7 +32,8 @@ def event_among(values: Sequence[Scalar]) -> Scalar | None:
     words = {each: _words(each) for each in values if isinstance(each, str)}
     events = [each for each in words if _EVENT.fullmatch(words[each])]
     if not events and len(words) == 2:
-        events = [each for each in words if not _NO_EVENT.fullmatch(words[each])]
+        negated = {f"{prefix}{each}" for prefix in _NEGATIONS for each in words.values()}
+        events = [each for each, said in words.items() if not _NO_EVENT.fullmatch(said) and said not in negated]
     return events[0] if len(events) == 1 else None
 
 
@@ -35,6 +41,16 @@ def censoring_among(values: Sequence[Scalar]) -> list[Scalar]:
     """Of the ways in which follow-up ends without the event. Among three codes or more, 0 is the field's."""
     words = {each: _words(str(each)) for each in values}
     return [each for each in values if each == 0 or _NO_EVENT.fullmatch(words[each]) or _LEFT.fullmatch(words[each])]
+
+
+def may_compete(others: Sequence[Scalar]) -> list[Scalar]:
+    """Of the values beside the event's. One alone is censoring, unless it speaks of a death."""
+    doubtful = [each for each in others if each not in censoring_among(others)]
+    return doubtful if len(others) > 1 else [each for each in doubtful if _DEATH.search(_words(str(each)))]
+
+
+def competing_statement(status: Expr, values: Sequence[Scalar]) -> str:
+    return f"competing {Expr('in' if values[1:] else '==', (status, *map(constant, values)))}"
 
 
 def which_event(expr: Expr, found: list[Scalar], as_typed: Callable[[Expr], str]) -> RiskError:

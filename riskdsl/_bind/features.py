@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from riskdsl._bind.binning import pooled_levels
 from riskdsl._bind.identifiers import unfit_reason
 from riskdsl._bind.lines import check_stated_lines, layout_of, line_labels, value_labels
+from riskdsl._bind.neutral import with_neutral_lines
 from riskdsl._bind.preparations import Preparations, refuse_unfit_fills
-from riskdsl._bind.rare import unestimated
 from riskdsl._bind.resolve import Resolver, as_condition
 from riskdsl._bind.shared_codes import shared_lines, with_shared_codes
 from riskdsl._constraints.context import Evidence
@@ -22,7 +22,7 @@ from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
 from riskdsl._ir.lines import stated_lines
 from riskdsl._ir.model import Feature, Layout
 from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, Name, Points, Shaped, Spec
-from riskdsl._ir.stated_points import may_name_a_shared_line
+from riskdsl._ir.stated_points import may_name_a_shared_line, must_score
 from riskdsl._ir.values import Values
 
 
@@ -57,9 +57,7 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
             learned.append(_learn(each, each.name.value in inferred, preparations, resolver, evidence))
     refuse_misfits(spec, {each.feature.name: each.kind for each in learned}, findings)
     features = with_shared_codes([each.feature for each in learned], spec, evidence)
-    learned = [
-        _with_rare_values(each, feature, spec, evidence) for each, feature in zip(learned, features, strict=True)
-    ]
+    learned = [_with_neutral(each, feature, spec, evidence) for each, feature in zip(learned, features, strict=True)]
     for line in shared_lines(features) if spec.kind.is_card else ():
         span = next(each.span for each in learned if any(code.line == line.name for code in each.feature.shared))
         learned.append(Learned(line, Form("binary", span), span, is_shared_code=True))
@@ -71,9 +69,9 @@ def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
     return learned
 
 
-def _with_rare_values(learned: Learned, feature: Feature, spec: Spec, evidence: Evidence) -> Learned:
-    tests, neutral = unestimated(feature, spec, evidence)
-    return Learned(replace(feature, neutral=neutral), learned.kind, learned.span, learned.layout, tests)
+def _with_neutral(learned: Learned, feature: Feature, spec: Spec, evidence: Evidence) -> Learned:
+    feature, termless = with_neutral_lines(feature, spec, evidence) if spec.kind.is_card else (feature, ())
+    return Learned(feature, learned.kind, learned.span, learned.layout, termless)
 
 
 def _remaining_columns(resolver: Resolver) -> dict[str, DeclaredFeature]:
@@ -137,6 +135,9 @@ def _learn(
     elif kind.name == "ordered":
         levels = _listed_levels(name, expr, kind, values, resolver)
     refuse_unfit_fills(expr)
+    if evidence.rows.size and not len(known) and not specials and must_score(spec.constraints, name):
+        hint = f"write `fill VALUE for {spell_name(name)}`, or take the feature out"
+        raise mistake("no-rows", f"`{name}` has points, and is missing in every training row", hint=hint)
     label = name if (stated := spec.label_of(name)) is None else stated
     had_missing = bool(evidence.rows.occurring(expr.args[0] if specials else expr).missing.any())
     whole = bool((known == np.round(known)).all()) and bool(evidence.rows.size)

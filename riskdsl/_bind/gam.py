@@ -35,8 +35,9 @@ _ROWS_A_TREE = 30_000
 def build_plan(prepared: Prepared, findings: Findings) -> Plan:
     spec, family = prepared.spec, prepared.family
     on_decisions = [each for each in spec.constraints if isinstance(each, RateLimit | Fair)]
+    stated_decision = None if spec.decide and spec.decide.is_implied else spec.decide
     for statement, use in (
-        *((each, "to decide by") for each in (spec.decide, *on_decisions)),
+        *((each, "to decide by") for each in (stated_decision, *on_decisions)),
         (spec.bands, "to put in bands"),
     ):
         if statement and not family.gives_risk:

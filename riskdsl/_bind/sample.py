@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskdsl._bind import cuts, endings
-from riskdsl._bind.events import which_event
+from riskdsl._bind.events import event_among, which_event
 from riskdsl._bind.grade_order import MOST_GRADES, in_order
 from riskdsl._bind.preparations import Preparations
 from riskdsl._bind.resolve import Resolver
@@ -96,7 +96,8 @@ def select(resolver: Resolver, outcome: Located, two_valued: bool | None) -> tup
     cluster = _clusters(resolver, spec.cluster, picked) if spec.cluster else None
     competing = endings.competing_events(resolver, spec.competing, y == 1, picked) if spec.competing else None
     time, exposure = amounts.get("time"), amounts.get("exposure")
-    outcomes = Outcomes(y, weight[picked], time, exposure, cluster, competing=competing, grade=grade)
+    is_amount = two_valued is False or not is_two_valued(y)
+    outcomes = Outcomes(y, weight[picked], time, exposure, cluster, None, competing, grade, is_amount)
     return Evidence(rows if keep.all() else rows.take(picked), outcomes), picked
 
 
@@ -196,11 +197,15 @@ def as_grades(expr: Expr, values: Values) -> str:
 
 
 def likely_condition(expr: Expr, values: Values) -> Expr:
-    """A way to make yes or no of an outcome: its rarest value, any grade above the lowest, or its upper half."""
+    """A way to make yes or no of an outcome: the event by its name, or else its rarest value; any grade above the
+    lowest; or its upper half.
+    """
     known = values.numbers[~values.missing]
     numbers, counts = np.unique(known, return_counts=True)
     if values.levels is not None or len(numbers) <= 2:
-        return Expr("==", (expr, constant(values.scalar(numbers[counts.argmin()]))))
+        named = 1.0 if set(numbers) == {-1, 1} else event_among(values.distinct())
+        rarest = values.scalar(numbers[::-1][counts[::-1].argmin()])
+        return Expr("==", (expr, constant(rarest if named is None else named)))
     if len(numbers) <= MOST_GRADES or np.median(known) == numbers[0]:
         return Expr(">", (expr, constant(numbers[0])))
     return Expr(">=", (expr, constant(float(f"{np.median(known):.3g}"))))

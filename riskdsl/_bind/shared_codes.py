@@ -6,13 +6,13 @@ from collections.abc import Iterator, Set
 import numpy as np
 from msgspec.structs import replace
 
-from riskdsl._bind.rare import rare_below
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir.arrays import Mask
 from riskdsl._ir.lines import stated_lines
 from riskdsl._ir.model import Feature, SharedCode, sharing
 from riskdsl._ir.spec import Points, RiskLimit, Spec
 from riskdsl._ir.stated_points import scores_only_its_values, shared_line_name
+from riskdsl._ir.weights import rare_below
 
 # Columns still share a code if it is in only some of them on rare rows, which are at most this share of its own.
 _STRAY_SHARE = 0.05
@@ -27,10 +27,8 @@ def with_shared_codes(features: list[Feature], spec: Spec, evidence: Evidence) -
     by_code: dict[float, list[Feature]] = defaultdict(list)
     for feature in sorted(features, key=lambda each: each.name):
         if feature.raw.bare.op == "column":
-            stated = stated_lines(spec.constraints, feature)
             for code in feature.specials:
-                if (own := stated.get(feature.has_code(code))) is None or not any(own.values):
-                    by_code[code].append(feature)
+                by_code[code].append(feature)
     shared = defaultdict(list)
     for code, holders in sorted(by_code.items()):
         for line, members in _lines_of(code, holders, spec, evidence):
@@ -42,7 +40,7 @@ def with_shared_codes(features: list[Feature], spec: Spec, evidence: Evidence) -
 def _lines_of(
     code: float, holders: list[Feature], spec: Spec, evidence: Evidence
 ) -> Iterator[tuple[str, list[Feature]]]:
-    """A feature in which statements give the code 0 points takes no part, unless `points` names the line."""
+    """A feature in which statements give the code its points takes no part, unless `points` names the line."""
     named = {line for each in holders if spec.stated(Points, line := shared_line_name(code, each.name))}
     for members in _on_the_same_rows(holders, code, evidence) if named else ():
         if lines := named & {shared_line_name(code, each.name) for each in members}:
@@ -56,7 +54,7 @@ def _lines_of(
 
 def _on_the_same_rows(features: list[Feature], code: float, evidence: Evidence) -> Iterator[list[Feature]]:
     rows_of = {each.name: evidence.where(each.has_code(code)) for each in features}
-    counts, fewest = evidence.counts, rare_below(evidence)
+    counts, fewest = evidence.counts, rare_below(evidence.counts)
 
     def are_alike(rows: Mask, others: Mask) -> bool:
         strays, common = counts[rows ^ others].sum(), counts[rows & others].sum()

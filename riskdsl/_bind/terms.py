@@ -120,18 +120,14 @@ def offered_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
         terms.append(Term(f"{name} is missing", f"{feature.label} is missing", name, feature.is_missing, "missing"))
     unestimated = set(learned.unestimated)
     yield from (term for term in terms if term.expr not in unestimated)
-    if feature.neutral and evidence.where(feature.neutral).any():
+    if feature.neutral and feature.typical is None and evidence.where(feature.neutral).any():
         yield neutral_term(feature, "rare")
 
 
-def neutral_term(feature: Feature, role: Literal["rare", "unseen"], points: int = 0) -> Term:
+def neutral_term(feature: Feature, role: Literal["rare", "unseen"], points: float = 0) -> Term:
     assert feature.neutral
-    as_written = feature.neutral.rewritten(lambda part: column(feature.name) if part == feature.raw else part)
-    return Term(
-        str(as_written),
-        f"{feature.label} is a rare code, level or missing value",
-        feature.name,
-        feature.neutral,
-        role,
-        points,
-    )
+    name = str(feature.neutral.rewritten(lambda part: column(feature.name) if part == feature.raw else part))
+    label = f"{feature.label} is a rare code, level or missing value"
+    if feature.typical is not None:  # its missing value may have a term of that name too
+        name, label = f"{feature.name} is neutral", f"{feature.label} has its neutral points"
+    return Term(name, label, feature.name, feature.neutral, role, points)

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from riskdsl._bind import endings, sample
+from riskdsl._bind import endings, follow_up, sample
 from riskdsl._bind.binning import bin_limits
 from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned, learn_features
@@ -20,7 +20,7 @@ from riskdsl._constraints.context import Evidence
 from riskdsl._data.table import Cells, Table
 from riskdsl._diagnostics import Findings, Span, mistake
 from riskdsl._ir.arrays import Ints
-from riskdsl._ir.expr import Expr
+from riskdsl._ir.expr import Expr, percent
 from riskdsl._ir.kinds import is_automatic
 from riskdsl._ir.model import FORMAT_VERSION, Column, Grade, Model, Result, Training
 from riskdsl._ir.outcomes import Outcomes
@@ -131,6 +131,9 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         raise mistake("incomplete", "the model has no outcome", spec.header, "add `predict COLUMN`")
     with findings.catching():
         evidence, picked = sample.select(resolver, spec.outcome, sample.wants_two_values(spec))
+        if spec.time:
+            follow_up.refuse_other_endings(spec, evidence)
+            follow_up.refuse_late_starts(spec.time, evidence, spec.cluster is not None)
         horizons = sample.require_learnable(spec, evidence.outcomes, findings)
         family = spec.stated_family or FamilyPlan(
             "binomial" if sample.is_two_valued(evidence.outcomes.y) else "gaussian"
@@ -139,6 +142,9 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         sample.require_possible(resolver, family, evidence.outcomes.y, picked)
         reference = sample.reference_risks(resolver, picked)
     findings.raise_if_failed()
+    if spec.decide and spec.decide.at_event_rate:
+        rate = evidence.total(evidence.positive) / evidence.total(evidence.where(None))
+        spec = replace(spec, decide=replace(spec.decide, top=rate, text=f"decide top {percent(float(rate))}"))
     learned, constraints = [], []
     with findings.catching(spec.all_features.span if spec.all_features else None):
         learned = learn_features(resolver, evidence)

@@ -17,7 +17,7 @@ _HANDLERS: dict[str, Callable[[Node, Scope], None]] = {
     **gam_statements.HANDLERS,
 }
 _IS_HONOURED_BY: dict[str, Callable[[Kind], bool]] = {
-    **dict.fromkeys(("points", "points_across", "intercept", "penalty", "solve"), lambda kind: kind.is_card),
+    **dict.fromkeys(("points", "points_across", "intercept", "penalty", "solve", "chosen"), lambda kind: kind.is_card),
     **dict.fromkeys((*gam_statements.HANDLERS, "exposure"), lambda kind: not kind.is_card),
     **dict.fromkeys(("scale", "risks", "reference"), lambda kind: kind.has_risk_table),
     **dict.fromkeys(("decide", "bands", "time", "competing", "horizon"), lambda kind: not kind.only_decides),
@@ -37,8 +37,8 @@ def check_model(
     statements = parse_model(text, findings).parts
     scope = Scope(Spec(text, dict(overrides or {})), statements, findings)
     kind_is_known = _read_header(statements, scope)
-    # What a label names depends on the other statements, and the order of bands on the scale, so these come last.
-    for node in sorted(statements, key=lambda node: node.kind in ("label", "bands")):
+    # What a label names depends on the other statements, and which way a score runs on the scale.
+    for node in sorted(statements, key=lambda node: node.kind in ("label", "bands", "decide")):
         if node.kind in ("header", "broken"):
             continue
         with findings.catching(node.span):

@@ -1,10 +1,11 @@
 """Checks constraints, objectives and settings."""
 
+import re
 from fractions import Fraction
 from typing import cast, get_args
 
 from riskdsl._checker import forms
-from riskdsl._checker.bands import check_bands, possible_risk
+from riskdsl._checker.decision import check_bands, check_decide, possible_risk
 from riskdsl._checker.lines import read_line
 from riskdsl._checker.scope import Scope, combine, members, names
 from riskdsl._diagnostics import closest, did_you_mean, mistake
@@ -178,6 +179,12 @@ def _solve(node: Node, scope: Scope) -> None:
     scope.spec.solve = forms.read_arguments(scope, name.value, node[0], forms.SOLVER)
 
 
+def _chosen(node: Node, scope: Scope) -> None:
+    if not re.fullmatch("[0-9a-f]{8,64}", node[0].value):
+        raise mistake("bad-value", "this is not the start of a table's SHA-256", node[0].span, "`--to risk` writes it")
+    scope.spec.chosen_on.append(Name(node[0].value, node.span))
+
+
 def _measure(node: Node, allowed: tuple[str, ...]) -> str:
     if node.value not in allowed:
         if node.value in (*PREDICTIVE_VALUES, CALIBRATION):
@@ -200,21 +207,6 @@ def _goal(node: Node, scope: Scope) -> None:
         raise mistake("bad-value", "the objective holds no rate or count", node[1].span, "try `minimize error`")
     offset = total.get(None, Fraction(0))
     scope.spec.goal = spec.Goal(node.span, node.text, factors, offset, node[0].value == "maximize")
-
-
-def _decide(node: Node, scope: Scope) -> None:
-    test = node[0]
-    if _is_word(test, "auto"):
-        scope.spec.decide = spec.Decide(node.span, node.text, None)
-    elif test.kind == "top":
-        if not 0 < (share := exact(scope.number(test[0], "the share", 0, 1))) < 1:
-            raise mistake("bad-value", "the share lies strictly between 0% and 100%", test[0].span)
-        scope.spec.decide = spec.Decide(node.span, node.text, None, top=share)
-    elif test.kind == "compare" and _is_word(test[0], "risk") and test[1].value in (">=", ">"):
-        risk = possible_risk(exact(scope.number(test[2], "the risk", 0, 1)), test[2])
-        scope.spec.decide = spec.Decide(node.span, node.text, risk, test[1].value == ">")
-    else:
-        raise mistake("bad-value", "expected `risk >= ...`, `top ...` or `auto`", test.span, "try `decide risk >= 30%`")
 
 
 def _require(node: Node, scope: Scope) -> None:
@@ -313,8 +305,9 @@ HANDLERS = {
     "scale": _scale,
     "risks": _risks,
     "solve": _solve,
+    "chosen": _chosen,
     "goal": _goal,
-    "decide": _decide,
+    "decide": check_decide,
     "require": _require,
     "fair": _fair,
 }

@@ -9,7 +9,7 @@ from riskdsl._checker.scope import Scope, names
 from riskdsl._diagnostics import mistake
 from riskdsl._ir import limits
 from riskdsl._ir.expr import Expr, Scalar, spell
-from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Horizons, Located, Name, ReadOptions
+from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Horizons, Located, Name, ReadOptions, Statement
 from riskdsl._syntax.tree import Node
 
 
@@ -39,6 +39,9 @@ def _predict(node: Node, scope: Scope) -> None:
 
 
 def _competing(node: Node, scope: Scope) -> None:
+    if node[0].text == "false":
+        scope.spec.nothing_competes = Statement(node.span, node.text)
+        return
     _reading_columns(node[0], scope)
     scope.spec.competing = Located(scope.condition(node[0]), node[0].span)
 

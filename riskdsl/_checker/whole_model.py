@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import NamedTuple
 
+from riskdsl._checker.decision import implied_decision
 from riskdsl._checker.scope import Scope
 from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
 from riskdsl._ir.spec import (
@@ -70,11 +71,18 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
             findings.error("conflicting-settings", message, each.span, "remove this line")
     if spec.scaling:
         spec.constraints = list(map(_rising_with_risk, spec.constraints))
+    judges_no_rates = spec.rate_limits and (spec.time or spec.grades)  # those limits are refused below
+    if whole and "decide" not in kinds and not spec.kind.only_decides and not judges_no_rates:
+        with findings.catching():
+            spec.decide = implied_decision(spec)
     _refuse_void_promises(scope)
     if spec.risks:
         _refuse_fitting(scope, statements, whole)
     if whole and "time" not in kinds:
-        for what, stated in (("a horizon", spec.horizons), ("a competing event", spec.competing)):
+        for what, stated in (
+            ("a horizon", spec.horizons),
+            ("a competing event", spec.competing or spec.nothing_competes),
+        ):
             if stated:
                 findings.error("incomplete", f"{what} needs the follow-up", stated.span, "add `time COLUMN`")
     if spec.time or spec.grades:
@@ -98,7 +106,7 @@ def _refuse_void_promises(scope: Scope) -> None:
         keyword = "weight" if spec.weight else "cluster"
         message = f"confidence needs independent rows that count alike, and `{keyword}` says otherwise"
         scope.findings.error("conflicting-settings", message, each.span)
-    is_cut_free = spec.decide is not None and spec.decide.risk is None
+    is_cut_free = spec.decide is not None and spec.decide.risk is None  # a stated score stays too
     for other in spec.constraints if spec.shrink else ():
         is_on_risks = isinstance(other, RiskLimit) or (isinstance(other, Fair) and CALIBRATION in other.measures)
         if is_on_risks or (isinstance(other, RateLimit | Fair) and not is_cut_free):
@@ -112,7 +120,7 @@ def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> Non
     spans = [node.span for node in statements if node.kind in ("scale", "intercept", "time", "penalty", "solve")]
     spans += [each.span for each in (spec.reference, spec.grades) if each]
     spans += [each.span for each in spec.constraints if isinstance(each, RiskLimit) or each in spec.promises]
-    spans += [spec.decide.span] if spec.decide and spec.decide.risk is None else []
+    spans += [spec.decide.span] if spec.decide and spec.decide.is_free else []
     for span in dict.fromkeys(spans):
         findings.error("conflicting-settings", "beside `risks` nothing is fitted", span, "remove this line, or `risks`")
     for line in scoring_lines(spec):
@@ -135,7 +143,7 @@ def _refuse_beside_a_baseline(scope: Scope, statements: list[Node]) -> None:
     subject, why = ("`time`", _UNDER_TIME) if spec.time else ("grades", _UNDER_GRADES)
     reasons = {each.span: why.counts for each in spec.constraints if isinstance(each, RateLimit | Fair)}
     for node in statements:
-        if node.kind == "decide" and spec.decide and not (spec.decide.risk or spec.decide.top):
+        if node.kind == "decide" and spec.decide and spec.decide.is_free and not spec.decide.top:
             reasons[node.span] = why.counts
         elif node.kind == "intercept":
             reasons[node.span] = why.intercept

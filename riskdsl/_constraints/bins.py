@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from riskdsl._constraints.context import Evidence, Expansion, Judgement, Offer
-from riskdsl._constraints.points import bins_within, range_of
-from riskdsl._ir.expr import Expr
+from riskdsl._constraints.points import bins_within, own_line_within, range_of
+from riskdsl._ir.expr import Expr, whole_if_it_is
 from riskdsl._ir.model import Feature, Model, Verdict
 from riskdsl._ir.problem import LinearRow, SizeLimit
 from riskdsl._ir.spec import BinLimits
+from riskdsl._scoring.neutral import typical_amount
 
 # A share that is met exactly must not be missed by rounding.
 SHARE_SLACK = 1 - 1e-9
@@ -59,6 +60,8 @@ def built_in_rows(offer: Offer) -> Iterator[LinearRow]:
                 yield LinearRow(None, 0, used={index: 1.0, **dict.fromkeys(steps, -1.0)})
             if range_of(term, offer) is None:
                 yield from bins_within(term.feature, offer.default_points, None, offer)
+        if term.role in ("special", "missing") and range_of(term, offer) is None:
+            yield from own_line_within(index, offer.default_points, None, offer)
         if term.role == "rare":
             with_a_value = offer.share(_has_a_value(offer.features[term.feature]))
             mean = {
@@ -76,17 +79,20 @@ def _has_a_value(feature: Feature) -> Expr:
     return Expr("not", (Expr("or", (Expr("missing", (feature.expr,)), feature.neutral)),))
 
 
-def _mean_points(feature: Feature, model: Model, evidence: Evidence) -> float:
-    """Over the training rows that have a value."""
-    weight = evidence.weight * evidence.where(_has_a_value(feature))
+def _exact_points(feature: Feature, model: Model, evidence: Evidence) -> float:
+    """Those of the typical value, or else the mean over the training rows that have a value."""
     terms = [term for term in model.block(feature) if term.role in ("base", "value")]
+    if feature.typical is not None:
+        return sum(term.points * typical_amount(term, feature) for term in terms)
+    weight = evidence.weight * evidence.where(_has_a_value(feature))
     return sum(term.points * float(weight @ evidence.rows.amounts(term.expr)) for term in terms) / (weight.sum() or 1)
 
 
-def neutral_points(feature: Feature, model: Model, evidence: Evidence) -> int:
-    return math.floor(_mean_points(feature, model, evidence) + _HALF_A_POINT)
+def neutral_points(feature: Feature, model: Model, evidence: Evidence) -> float:
+    points = _exact_points(feature, model, evidence)
+    return math.floor(points + _HALF_A_POINT) if feature.typical is None else whole_if_it_is(points)
 
 
 def is_neutral(feature: Feature, model: Model, evidence: Evidence) -> bool:
     given = sum(term.points for term in model.block(feature) if term.role in ("rare", "unseen"))
-    return abs(given - _mean_points(feature, model, evidence)) <= _HALF_A_POINT + _SOLVER_ROUNDING
+    return abs(given - _exact_points(feature, model, evidence)) <= _HALF_A_POINT + _SOLVER_ROUNDING

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Feature, Layout, Model, Role, Term
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Constraint, Name
-from riskdsl._ir.weights import as_row_counts
 from riskdsl._scoring.cases import Observed
 from riskdsl._scoring.evaluate import Rows
 
@@ -41,10 +39,9 @@ class Evidence:
     def positive(self) -> Mask:
         return self.outcomes.positive
 
-    @cached_property
+    @property
     def counts(self) -> Floats:
-        """The weights, in rows."""
-        return as_row_counts(self.weight)
+        return self.outcomes.counts
 
     def where(self, condition: Expr | None) -> Mask:
         return np.ones(self.rows.size, dtype=np.bool_) if condition is None else self.rows.values(condition).true
@@ -107,5 +104,5 @@ class Judgement:
     yes: Mask
     risk: Floats
 
-    def points_of(self, term: Term) -> int:
+    def points_of(self, term: Term) -> float:
         return next((each.points for each in self.model.chosen_terms if each.name == term.name), 0)

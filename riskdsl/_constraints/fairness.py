@@ -20,6 +20,7 @@ from riskdsl._ir.spec import CALIBRATION, COUNTS, Fair
 
 # Risks are summed in another order by a solver.
 _CALIBRATION_ROUNDING = Fraction(1, 10**9)
+_NUMERATORS = {"ppv": "tp", "npv": "tn"}
 
 
 def _spelled(across: Sequence[Expr]) -> str:
@@ -64,6 +65,10 @@ def expand(statement: Fair, context: Expansion) -> Iterator[YesBound | GroupLimi
         )
         context.findings.warn("ungrouped-rows", message, statement.span)
     for measure in statement.measures:
+        if statement.by_ratio:  # a ratio of 0 to 0 fails
+            part = {_NUMERATORS.get(measure, measure): Fraction(-1)}
+            grouped = among & ~ungrouped(statement.across, subgroups)
+            yield affine(part, subgroups, grouped).at_most(Fraction(0), statement, strict=True)
         if measure in get_args(Nonlinear):
             yield from _expand_nonlinear(statement, cast(Nonlinear, measure), subgroups, tuple(members.values()))
             continue
@@ -112,12 +117,13 @@ def holds_on(statement: Fair, evidence: Evidence, yes: Mask, risk: Floats) -> Ve
         for measure, values in found.items()
         for name, value in values.items()
     )
-    if not listed or any(group.value is None for group in listed):
+    is_zero_to_zero = statement.by_ratio and not all(any(values.values()) for values in found.values())
+    if not listed or is_zero_to_zero or any(group.value is None for group in listed):
         return Verdict(statement.span.line, statement.text, False, None, "undefined", listed, on_rows=True)
     spreads = []
     for measure, values in found.items():
         low, high = (pick(value or Fraction(0) for value in values.values()) for pick in (min, max))
-        spreads.append(((low / high if high else Fraction(1)) if statement.by_ratio else high - low, measure))
+        spreads.append((low / high if statement.by_ratio else high - low, measure))
     met = all(
         spread <= statement.limit + _CALIBRATION_ROUNDING
         if measure == CALIBRATION

@@ -13,6 +13,7 @@ from riskdsl._ir.model import Feature, Model, Term, Verdict
 from riskdsl._ir.problem import LinearRow, Turn
 from riskdsl._ir.spec import Monotone, Shaped, Sign
 from riskdsl._scoring.cases import Block, possible_cases
+from riskdsl._scoring.neutral import regressors
 
 _NOISE = 1e-9
 
@@ -55,7 +56,7 @@ def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow]:
             message = f"`{others[0]}` reads the same column as `{name.value}`, which is a condition"
             raise mistake("entangled", message, name.span, "use `sign` for its points alone")
         block, lines = paths
-        values = np.array([block.rows.amounts(term.expr) for term in moving.values()]).T
+        values = np.array(list(regressors(moving.values(), context.offer.features, block.rows))).T
         steps = np.diff(values[lines], axis=1).reshape(-1, len(moving))
         steps[np.abs(steps) <= _NOISE * np.maximum(np.abs(values).max(axis=0), 1) * 1e-3] = 0
         steps = steps[steps.any(axis=1)]

@@ -14,6 +14,7 @@ from riskdsl._ir.problem import Domain, InterceptRange, LinearRow, common_step
 from riskdsl._ir.spec import Intercept, LinePoints, Points, PointsAcross, PointsRelation, Sign, Statement
 from riskdsl._ir.stated_points import has_fixed_points, ruling_range
 from riskdsl._scoring.bins import line_points, value_bins
+from riskdsl._scoring.neutral import typical_amount
 
 
 def _adds_up(feature: Feature, offer: Offer) -> bool:
@@ -46,8 +47,11 @@ def domain_for(term: Term, points: tuple[int, ...], offer: Offer) -> tuple[int, 
     """A term's own points, where its bin or level may have these."""
     if term.role == "value" and offer.layouts[term.feature] == "on a base":
         return tuple(range(points[0] - points[-1], points[-1] - points[0] + 1))
-    if term.role == "rare":  # a mean may be any number between
-        return tuple(range(min(0, points[0]), max(0, points[-1]) + 1))
+    if term.role == "rare":  # a mean may be any number between the lowest line and the highest
+        feature = offer.features[term.feature]
+        is_unbounded = feature.kind != "bins" and _adds_up(feature, offer) and range_of(term, offer) is not None
+        steps = len(offer.of_feature(term.feature, "value")) if is_unbounded else 1
+        return tuple(range(steps * min(0, points[0]), steps * max(0, points[-1]) + 1))
     return points if _is_asked_for(term, offer) or 0 in points else tuple(sorted({0, *points}))
 
 
@@ -63,6 +67,28 @@ def bins_within(feature: str, points: tuple[int, ...], origin: Statement | None,
         yield LinearRow(origin, -points[0], points=dict.fromkeys(total, -1.0))
 
 
+def _under_own_line(term: Term, offer: Offer) -> list[int]:
+    """The terms of the neutral line that a code's or missing value's term steps from, where one range bounds both."""
+    feature = offer.features[term.feature]
+    has_bounded_lines = offer.layouts[feature.name] != "steps" and feature.kind not in (
+        "thresholds",
+        "ordered",
+        "number",
+    )
+    if term.role not in ("special", "missing") or not has_bounded_lines:
+        return []
+    under = [
+        each for each in offer.of_feature(feature.name, "base", "value") if typical_amount(offer.terms[each], feature)
+    ]
+    return under if all(range_of(offer.terms[each], offer) is range_of(term, offer) for each in under) else []
+
+
+def own_line_within(term: int, points: tuple[int, ...], origin: Statement | None, offer: Offer) -> Iterator[LinearRow]:
+    if under := _under_own_line(offer.terms[term], offer):
+        yield LinearRow(origin, max(0, points[-1]), points=dict.fromkeys([*under, term], 1.0))
+        yield LinearRow(origin, -min(0, points[0]), points=dict.fromkeys([*under, term], -1.0))
+
+
 def expand_range(statement: Points, context: Expansion) -> Iterator[Domain | LinearRow]:
     offer = context.offer
     general = stated.values if (stated := ruling_range(offer.statements, "", is_own=False)) else offer.default_points
@@ -73,11 +99,12 @@ def expand_range(statement: Points, context: Expansion) -> Iterator[Domain | Lin
             by_domain[domain_for(term, statement.values, offer), domain_for(term, otherwise, offer)].append(index)
             if term.role == "base":
                 yield from bins_within(term.feature, statement.values, statement, offer)
+            yield from own_line_within(index, statement.values, statement, offer)
     for (values, others), terms in by_domain.items() or [((statement.values, otherwise), [])]:
         yield Domain(statement, tuple(terms), values, others)
 
 
-def value_points(feature: str, model: Model) -> list[int]:
+def value_points(feature: str, model: Model) -> list[float]:
     """The points of each bin or level of a fitted card's feature. One that is not used has none."""
     if feature not in [each.name for each in model.features]:
         return []
@@ -92,7 +119,10 @@ def points_lie_in(points: tuple[int, ...], statement: Points | None, context: Ju
         if term.role in ("base", "value") and context.offer.layouts[term.feature] == "on a base":
             return term.role == "value" or set(value_points(term.feature, context.model)) <= set(points)
         if term.role == "rare":
-            return min(0, points[0]) <= given <= max(0, points[-1])
+            return given in domain_for(term, points, context.offer)
+        if under := _under_own_line(term, context.offer):
+            line = given + sum(context.points_of(context.offer.terms[each]) for each in under)
+            return given in (0, *points) and min(0, points[0]) <= line <= max(0, points[-1])
         return given in points or (given == 0 and not _is_asked_for(term, context.offer))
 
     return all(lies_in(term) for term in context.offer.terms if range_of(term, context.offer) is statement)

@@ -13,9 +13,11 @@ from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.model import SCORE_TOLERANCE, Verdict
 from riskdsl._ir.problem import TopShare, YesBound
-from riskdsl._ir.spec import COUNTS, Decide, RateLimit
+from riskdsl._ir.spec import COUNTS, RateLimit, Spec
 
 _RATIOS = {"ppv": ("tp", "positives"), "npv": ("tn", "negatives")}
+# Under limits, the most that ties may make of `decide top`'s share. Else a card could meet them by one answer for all.
+_WITH_TIES = Fraction(3, 2)
 
 
 def expand(statement: RateLimit, context: Expansion) -> Iterator[YesBound]:
@@ -32,9 +34,19 @@ def expand(statement: RateLimit, context: Expansion) -> Iterator[YesBound]:
         yield (total * side).at_most(side * limit, statement, strict=statement.op in ("<", ">"))
 
 
-def top_share(statement: Decide, share: Fraction, subgroups: Evidence) -> TopShare:
-    at_least = affine({"positive_rate": Fraction(-1)}, subgroups, subgroups.where(None))
-    return TopShare(statement, at_least.factors, -share)
+def top_bounds(spec: Spec, subgroups: Evidence) -> list[YesBound]:
+    """What `decide top` asks of the share that is predicted positive. Without limits, its cut cannot matter."""
+    if not (spec.decide and spec.decide.top and spec.rate_limits):
+        return []
+    share = affine({"positive_rate": Fraction(1)}, subgroups, subgroups.where(None))
+    at_least = TopShare(spec.decide, (share * -1).factors, -spec.decide.top)
+    return [at_least, share.at_most(_WITH_TIES * spec.decide.top, spec.decide)]
+
+
+def has_few_ties(spec: Spec, tally: Tally, evidence: Evidence) -> bool:
+    if not (spec.decide and spec.decide.top and spec.rate_limits):
+        return True
+    return meets((tally.tp + tally.fp) / tally.size, "<=", _WITH_TIES * spec.decide.top, evidence, False)
 
 
 def top_cut(share: Fraction, score: Floats, evidence: Evidence) -> float:

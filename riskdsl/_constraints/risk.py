@@ -14,6 +14,7 @@ from riskdsl._ir.model import SCORE_TOLERANCE, Model, Term, Verdict
 from riskdsl._ir.problem import ScoreBound
 from riskdsl._ir.spec import RiskLimit
 from riskdsl._scoring.cases import Block, possible_cases
+from riskdsl._scoring.neutral import regressors
 from riskdsl._scoring.predict import expected
 
 
@@ -43,7 +44,8 @@ def expand(statement: RiskLimit, context: Expansion) -> Iterator[ScoreBound]:
             raise mistake("no-rows", f"no possible case meets `{statement.when}`")
         inside = [index for index, term in enumerate(terms) if block.reads(term.expr)]
         if inside:
-            cases = np.unique(np.array([block.rows.amounts(terms[index].expr)[met] for index in inside]).T, axis=0)
+            values = regressors((terms[index] for index in inside), context.offer.features, block.rows)
+            cases = np.unique(np.array(list(values)).T[met], axis=0)
             blocks.append(np.zeros((len(cases), len(terms))))
             blocks[-1][:, inside] = cases
     side = 1 if statement.op in (">", ">=") else -1

@@ -17,7 +17,7 @@ def expressions(model: Model) -> list[Expr]:
         *(each.expr for each in model.features),
         *(each.expr for each in model.terms),
         *(each.when for each in model.notes),
-        *filter(None, [model.exposure]),
+        *filter(None, [model.exposure, model.unscored]),
     ]
 
 

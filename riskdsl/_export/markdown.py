@@ -52,7 +52,7 @@ def to_markdown(model: Model) -> str:
     if not model.kind.is_card:
         body = [
             f"Add one effect from each table to {model.intercept:.9g}; the sum is "
-            f"{wording.sum_of_effects(model)}. A step holds until the next row's. Between rows "
+            f"{_text(wording.sum_of_effects(model))}. A step holds until the next row's. Between rows "
             "marked *at*, interpolate in a straight line; past the ends a spline stays level and a `number` goes on.",
             *(_shape(model, shape) for shape in model.shapes),
         ]
@@ -65,12 +65,12 @@ def to_markdown(model: Model) -> str:
         ]
         if model.link:
             table = risk_table(model)
-            body += [_table(table.rows), table.note, wording.formula(model)]
+            body += [_table(table.rows), _text(table.note), _text(wording.formula(model))]
     verdicts = [[each.text, each.shown or "holds"] for each in model.result.constraints]
     return paragraphs(
         f"# {_text(wording.title(model))}",
         *body,
-        f"The decision is yes if {decision}." if (decision := wording.decision(model)) else "",
+        _text(f"The decision is yes if {decision}.") if (decision := wording.decision(model)) else "",
         _table(wording.band_table(model)) if model.bands else "",
         "\n".join(f"- {_text(note)}" for note in footnotes(model)),
         _table([["Constraint", "On the training rows"], *verdicts]) if verdicts else "",

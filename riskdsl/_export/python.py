@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from importlib import resources
 
-from riskdsl._analysis.reasons import JOINED, NO_LOSS, named_cases, reason_columns, told_reasons
+from riskdsl._analysis.reasons import JOINED, NO_LOSS, named_cases, no_reasons, reason_columns, told_reasons
 from riskdsl._export import caveats
 from riskdsl._families.links import SCORE
 from riskdsl._ir import limits
@@ -81,7 +81,13 @@ def to_python(model: Model, reasons: int) -> str:
         f"    {name!r}: _read(row, {name!r}, {model.columns[name].type!r}, {model.columns[name].missing!r}),"
         for name in model.needed_columns
     ]
-    body += ["}", "parts = ["]
+    body += ["}", "notes = []"]
+    for note in model.notes:
+        body += [f"if {_code(note.when)}:", f"    notes.append({note.text!r})"]
+    if model.unscored:
+        blank = dict.fromkeys(model.outputs) | no_reasons(reasons)
+        body += [f"if {_code(model.unscored)}:", f"    return {{**{blank!r}, 'notes': '; '.join(notes)}}"]
+    body.append("parts = [")
     body += [f"    {_points(model, term)},  {_comment(term.name)}" for term in model.terms]
     for index, shape in enumerate(model.shapes):
         values = ", ".join(_code(model.feature(axis.feature).raw) for axis in shape.axes)
@@ -92,9 +98,6 @@ def to_python(model: Model, reasons: int) -> str:
     if model.exposure:
         body += [f"exposure = {_code(model.exposure)}", f"if not 0 < (exposure or 0) < {limits.MAGNITUDE!r}:"]
         body.append(f"    raise ValueError({caveats.NO_EXPOSURE!r})")
-    body.append("notes = []")
-    for note in model.notes:
-        body += [f"if {_code(note.when)}:", f"    notes.append({note.text!r})"]
     cuts = [band.cut for band in model.bands[1:]]
     outputs = {
         "score": "score" if model.base_points is None else f"{model.base_points} - score",

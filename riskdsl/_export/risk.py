@@ -14,7 +14,7 @@ from riskdsl._ir.kinds import from_the_lowest, is_automatic, listed_thresholds
 from riskdsl._ir.lines import cut_of, other_lines, spell_line, value_lines
 from riskdsl._ir.model import Feature, Model, sharing
 from riskdsl._ir.spec import Constraint, Form, Intercept, LinePoints, Points, PointsAcross, PointsRelation, Size, Spec
-from riskdsl._scoring.bins import in_line, line_points
+from riskdsl._scoring.bins import are_neutral, in_line, line_points, lists_missing
 from riskdsl._syntax.formatter import format_model
 from riskdsl._syntax.parser import parse_model
 from riskdsl._syntax.source import Source
@@ -22,6 +22,7 @@ from riskdsl._syntax.tree import Node
 
 # A list goes on in a new line after about this many characters.
 _LIST_WIDTH = 90
+_CHECKSUM_DIGITS = 16
 _REST_OF_LINE = re.compile(r"[^#\r\n]*(?P<comment>#[^\r\n]*)?\r?\n?")
 
 
@@ -92,8 +93,7 @@ class _Writer:
         model, name = self.model, spell_name(feature.name)
         kind, lines = _kind_and_lines(feature, self.declared.get(feature.name), model)
         _refuse_unlistable(feature)
-        # Groups without a neutral line had one value stated for all, and `across` would give them such a line.
-        if lines and (feature.neutral or not feature.groups):
+        if lines:
             points = f"{_values(model.points_sign * line_points(model, feature, test) for test in lines)} across"
         else:
             own = (term.points for term in model.block(feature) if term.role == "value")
@@ -103,15 +103,16 @@ class _Writer:
 
     def _other_points(self, feature: Feature) -> Iterator[str]:
         """Of its codes and its missing value. A neutral line is left to follow the others, where it will."""
-        keeps_neutral = self.spec.scaling or self.keeps_all or feature.groups or feature.shared
-        by_points = defaultdict(list)
-        for test in other_lines(feature):
+        is_refitted = bool(self.spec.scaling or self.keeps_all or feature.groups or feature.shared)
+        follows, by_points = is_refitted == (feature.typical is None), defaultdict(list)
+        for test in (each for each in other_lines(feature) if each != feature.is_missing or lists_missing(feature)):
             points = self.model.points_sign * line_points(self.model, feature, test)
-            is_neutral = feature.neutral and in_line(feature, test).values(feature.neutral).true[0]
-            is_listed = test != feature.is_missing or feature.had_missing or points
-            would_be_neutral = keeps_neutral and feature.kind == "bins"
-            if not (is_neutral and keeps_neutral) and (is_listed or would_be_neutral):
-                by_points[points].append(spell_line(test, feature))
+            if are_neutral(self.model, feature, in_line(feature, test))[0] and (follows or points % 1):
+                continue
+            if points % 1:
+                message = f"`{spell_line(test, feature)}` scores {points:g}, and `points` states only whole numbers"
+                raise mistake("inexpressible", message, hint=f"`round` the feature, or give `{feature.name}` cuts")
+            by_points[points].append(spell_line(test, feature))
         return (f"points {points} for {_listed(lines)}" for points, lines in by_points.items())
 
     def _features(self, names: list[str], offer: str) -> str:
@@ -158,7 +159,7 @@ class _Writer:
             case "intercept" if model.kind.only_decides:
                 return f"intercept {spell(model.intercept)}"
             case "scale" if spec.shrink:  # fixed points leave no overfitting to find
-                intercept = f"\nintercept {spell(model.intercept)}" * (not spec.time)
+                intercept = f"\nintercept {spell(model.intercept)}" * (not model.risk_columns)
                 return f"scale {spell(model.scale)}  # shrunk{intercept}"
         stated = next((each for each in spec.constraints if each.span == node.span), None)
         return self._constraint(stated, written) if stated else written
@@ -170,6 +171,9 @@ class _Writer:
         for line in self.shared_lines:
             points = sum(term.points for term in self.model.terms if term.feature == line)
             yield f"points {self.model.points_sign * points} for {spell_name(line)}\n"
+        if not self.spec.was_chosen_on(sha256 := self.model.training.sha256):
+            yield "\n# The table with this checksum chose the points, so its rows cannot test them.\n"
+            yield f"chosen on {spell(sha256[:_CHECKSUM_DIGITS])}\n"
 
 
 def _text_of(node: Node, model: Model) -> str:

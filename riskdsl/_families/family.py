@@ -160,6 +160,10 @@ class Family(ABC):
         """The same by each of these times, or for each of these grades or worse. Only such a family has them."""
         raise NotImplementedError
 
+    def in_rows(self, outcomes: Outcomes) -> Outcomes:
+        """Outcomes with the same best fit, whose weights say how many rows' worth of evidence each is."""
+        return outcomes.weighted(outcomes.counts)
+
     def standardised(self, outcomes: Outcomes) -> Standardised:
         return Standardised(outcomes.y)
 

@@ -1,5 +1,6 @@
 """Counts: the loss is μ - yη, with the mean μ = exp(η)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,3 +32,10 @@ class Poisson(LogLinkFamily):
 
     def dispersion(self, outcomes: Outcomes, linear: Floats) -> None:
         return None
+
+    def in_rows(self, outcomes: Outcomes) -> Outcomes:
+        """A rate with a prior weight is a count with that exposure, since no dispersion takes up the weights' unit."""
+        if (weight := outcomes.weight).min() == weight.max() == 1:
+            return outcomes
+        exposure = weight if outcomes.exposure is None else weight * outcomes.exposure
+        return replace(outcomes, y=weight * outcomes.y, weight=np.ones(len(weight)), exposure=exposure)

@@ -17,7 +17,7 @@ from riskdsl._fitting.compiled import Fitted, Request
 from riskdsl._fitting.reference import aimed_at_reference
 from riskdsl._ir.model import Verdict
 from riskdsl._ir.problem import Attempt, Effort, Problem
-from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit
+from riskdsl._ir.spec import CALIBRATION, Decide, Fair, RateLimit
 from riskdsl._ir.watch import LOADING, Watch, all_cores
 from riskdsl._solvers import choice
 from riskdsl._solvers.catalogue import require_solver
@@ -110,6 +110,8 @@ def _diagnose(conflict: Conflict) -> Sequence[Diagnostic]:
     found = [diagnose("error", "infeasible", f"no card meets {which}" + f" ({extent})" * (count > 1))]
     for statement in conflict.statements:
         hint = None
+        if isinstance(statement, Decide) and statement.is_implied:
+            hint = f"without a `decide`, this is judged as under `{statement.text}`, the event rate; state another"
         for nearest in (each for each in conflict.nearest if each.statement is statement):
             value = f"{float(nearest.value) * 100:.4g}%" if nearest.is_rate else f"{int(nearest.value):,}"
             hint = (

@@ -1,6 +1,5 @@
 """Turns a solver's card into a verified model, with its status and its table of scores."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import msgspec
@@ -40,7 +39,7 @@ def card_model(prepared: Prepared, lowered: LoweredCard, card: Card, solver: str
         scale=card.scale,
         base_points=round(prepared.spec.scaling.even_odds - card.intercept) if prepared.spec.scaling else None,
     )
-    claimed = msgspec.structs.replace(claimed, terms=(*claimed.terms, *_unseen_terms(claimed, prepared, offer)))
+    claimed = with_neutral_points(claimed, prepared, offer)
     model = verified(Claim(claimed, card.objective, card.cut, lowered.target), prepared, offer)
     result, objective = model.result, model.result.objective
     if least is not None and objective is not None:
@@ -62,12 +61,11 @@ def _reading_fewest_columns(prepared: Prepared, used: list[Term]) -> tuple[Prepa
     ]
 
 
-def _unseen_terms(model: Model, prepared: Prepared, offer: Offer) -> Iterator[Term]:
-    """Neutral points for what no training row has, which no solver need know of."""
-    for feature in model.features:
-        is_unseen = feature.neutral and not offer.of_feature(feature.name, "rare")
-        if is_unseen and (points := neutral_points(feature, model, prepared.evidence)):
-            yield neutral_term(feature, "unseen", points)
+def with_neutral_points(model: Model, prepared: Prepared, offer: Offer) -> Model:
+    """Those that follow from the other terms, which no solver need know of."""
+    following = (each for each in model.features if each.neutral and not offer.of_feature(each.name, "rare"))
+    terms = (neutral_term(each, "unseen", neutral_points(each, model, prepared.evidence)) for each in following)
+    return msgspec.structs.replace(model, terms=(*model.terms, *(term for term in terms if term.points)))
 
 
 def reachable_scores(model: Model, offer: Offer) -> tuple[float, ...]:

@@ -6,20 +6,17 @@ import numpy as np
 
 from riskdsl._analysis.grades import nonproportional
 from riskdsl._bind.directions import ranks
-from riskdsl._bind.features import Learned
-from riskdsl._bind.rare import rare_below
 from riskdsl._bind.training import Prepared
-from riskdsl._diagnostics import Findings, counted, listing
+from riskdsl._diagnostics import Findings, listing
 from riskdsl._families import family_of
-from riskdsl._ir.arrays import Floats, Mask
-from riskdsl._ir.decision import Decision
-from riskdsl._ir.expr import percent, spell, spell_name
-from riskdsl._ir.lines import stated_lines
+from riskdsl._ir.arrays import Floats
+from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import SLOPE_RANGE
-from riskdsl._ir.spec import CALIBRATION, Fair, Monotone, RateLimit, Sign
-from riskdsl._ir.stated_points import has_fixed_points, scores_only_its_values
+from riskdsl._ir.spec import Fair, Monotone, Sign
+from riskdsl._ir.stated_points import has_fixed_points
 from riskdsl._scoring import predict
+from riskdsl._scoring.neutral import regressors
 
 # In standard errors. Chance seldom gives the first among many features, or the second among a card's few terms.
 _PLAIN_TREND = 3.0
@@ -34,8 +31,6 @@ _HARDLY_ANYONE = 0.05
 _NO_BETTER_THAN_CHANCE = 0.02
 # Ties are many if they add this share to those predicted positive, or take it from the others.
 _MANY_TIES = 0.5
-# In log odds, beyond what a whole intercept explains.
-_PLAIN_SHIFT = 0.15
 
 
 def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None:
@@ -57,17 +52,6 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
     if model.kind.is_card:
         _warn_of_few_events(model, prepared, findings)
         _warn_of_reversed_terms(model, prepared, findings)
-        for each in prepared.learned:
-            _warn_of_rare_terms(each, model, prepared, findings)
-            if each.feature in model.features and not _has_bins_for_all(each, prepared):
-                _warn_of_unscored_values(each, model, prepared, findings)
-
-
-def _has_bins_for_all(learned: Learned, prepared: Prepared) -> bool:
-    """Where codes and missing values are bins like any other, 0 points is what they were fitted."""
-    feature = learned.feature
-    is_closed = scores_only_its_values(prepared.spec, feature.name, bool(feature.groups))
-    return (feature.kind == "bins" or feature.neutral is not None) and not is_closed
 
 
 def _runs_backwards(model: Model) -> bool:
@@ -150,17 +134,16 @@ def _warn_of_few_events(model: Model, prepared: Prepared, findings: Findings) ->
 
 
 def _warn_of_hollow_limits(model: Model, prepared: Prepared, findings: Findings) -> None:
-    """Limits that were met by a decision that sorts hardly anyone, or by risks that are plainly off."""
+    """Limits that were met by a decision that sorts hardly anyone."""
     spec, found = prepared.spec, model.training.metrics
     rate, tpr, fpr = (found[name] or 0.0 for name in ("positive_rate", "tpr", "fpr"))
-    limits = [each for each in prepared.constraints if isinstance(each, RateLimit | Fair)]
-    fair = next((each for each in limits if isinstance(each, Fair) and each.measures != (CALIBRATION,)), None)
+    fair = next((each for each in spec.rate_limits if isinstance(each, Fair)), None)
     top, what = spec.decide.top if spec.decide else None, "card" if model.kind.is_card else "GAM"
-    if found["positive_rate"] in (0, 1) and (model.kind.only_decides or limits):
+    if found["positive_rate"] in (0, 1) and (model.kind.only_decides or spec.rate_limits):
         message = f"this {what} says {'yes' if rate else 'no'} to every training row"
-        hint = f"such a card meets every `fair` statement; add `require {'fpr <=' if rate else 'tpr >='} ...`"
+        hint = f"such a card has equal rates in all groups; add `require {'fpr <=' if rate else 'tpr >='} ...`"
         findings.warn("one-answer", message, spec.header, hint)
-    elif spec.decide and top and rate - top > _MANY_TIES * min(top, 1 - top):
+    elif spec.decide and top and not spec.rate_limits and rate - top > _MANY_TIES * min(top, 1 - top):
         message = f"so many scores tie that {percent(rate)} of the training rows are predicted positive"
         most = percent(top + _MANY_TIES * min(top, 1 - top) / 2)
         hint = f"allow more terms or points, or add `require positive_rate <= {most}`"
@@ -172,27 +155,6 @@ def _warn_of_hollow_limits(model: Model, prepared: Prepared, findings: Findings)
             model.family
         )
         findings.warn("hollow-limit", message, fair.span, hint)
-    shift, slack = (
-        found["calibration_intercept"] or 0.0,
-        0.0 if model.shapes or spec.scale is None else 0.5 / model.scale,
-    )
-    if (
-        limits
-        and not Decision.of(spec).is_free
-        and not model.risks
-        and spec.fixed_intercept is None
-        and abs(shift) > _PLAIN_SHIFT + slack
-    ):
-        observed = prepared.evidence.outcomes.mean(prepared.evidence.outcomes.y)
-        mean = observed / (found["observed_expected"] or 1)
-        means = f"their mean is {percent(mean)}, against {percent(observed)} observed"
-        message = f"the risks were moved to meet the limits: {means}"
-        findings.warn(
-            "hollow-limit",
-            message,
-            limits[0].span,
-            "`decide auto` or `decide top 15%` moves the cut-off, and leaves the risks right",
-        )
 
 
 def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings) -> None:
@@ -201,7 +163,8 @@ def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings
     if fair is None or not model.terms:
         return
     y, counts = prepared.evidence.outcomes.y, prepared.evidence.counts
-    x = np.array([np.ones(len(y)), *(prepared.evidence.rows.amounts(term.expr) for term in model.chosen_terms)])
+    features = {each.name: each for each in model.features}
+    x = np.array([np.ones(len(y)), *regressors(model.chosen_terms, features, prepared.evidence.rows)])
     adjusted = np.linalg.lstsq(x * counts @ x.T, x @ (counts * y), rcond=None)[0]
     for term, values, effect in zip(model.chosen_terms, x[1:], adjusted[1:], strict=True):
         is_opposed = term.points * effect < 0 and np.sign(term.points) * _t_value(values, y, counts) < -_PLAIN_EFFECT
@@ -213,56 +176,3 @@ def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings
             )
             hint = f"if that cannot be defended, hold `{term.feature}` to its direction with `sign` or `monotone`"
             findings.warn("against-the-data", message, fair.span, hint)
-
-
-def _warn_of_rare_terms(learned: Learned, model: Model, prepared: Prepared, findings: Findings) -> None:
-    feature, evidence, name = learned.feature, prepared.evidence, spell_name(learned.feature.name)
-    stated, fewest = stated_lines(prepared.constraints, feature), rare_below(evidence)
-    for term in model.terms:
-        is_fixed = term.role == "value" and has_fixed_points(prepared.constraints, feature.name)
-        if term.feature != feature.name or term.expr in stated or is_fixed:
-            continue
-        if term.role == "missing":
-            hint = f"write `points 0 for {name} is missing`, or give `{feature.name}` a `fill`"
-        elif term.role == "special":
-            hint = f"write `points 0 for {name} == {term.expr.args[1]}`"
-        elif term.role == "value" and feature.kind == "categories":
-            hint = f"pool rare levels: `categories(least = {math.ceil(100 * fewest / evidence.counts.sum())}%)`"
-        else:
-            continue
-        if (rows := evidence.counts[evidence.where(term.expr)].sum()) < fewest:
-            message = f"the points of `{term.name}` rest on {counted(rows, 'training row')}, too few to estimate them"
-            findings.warn("rare-term", message, learned.span, hint)
-
-
-def _warn_of_unscored_values(learned: Learned, model: Model, prepared: Prepared, findings: Findings) -> None:
-    feature, evidence = learned.feature, prepared.evidence
-    terms = [term for term in model.terms if term.feature == feature.name]
-    raw = evidence.rows.values(feature.raw)
-
-    def rate(rows: Mask) -> str:
-        return percent(float(np.average(evidence.outcomes.y[rows], weights=evidence.weight[rows])))
-
-    def beside_the_rest(rows: Mask) -> str:
-        is_zero = np.all([evidence.rows.amounts(term.expr) == 0 for term in terms], axis=0)
-        alike = is_zero & ~evidence.rows.values(feature.expr).missing
-        against = f", against {rate(alike)} where a value scores 0" if alike.any() else ""
-        return f"the event rate there is {rate(rows)}{against}"
-
-    stated = stated_lines(prepared.constraints, feature)
-    if raw.missing.any() and feature.is_missing not in stated and not any(term.role == "missing" for term in terms):
-        message = f"a missing `{feature.name}` scores 0 points, as if no term were on; {beside_the_rest(raw.missing)}"
-        value = "median" if feature.kind in ("thresholds", "bins", "number") else "VALUE"
-        name = spell_name(feature.name)
-        hint = f"if that is not what you mean, write `fill {value} for {name}` or `points N for {name} is missing`"
-        findings.warn("missing-scores-zero", message, learned.span, hint)
-    scored = {term.expr.args[1].value for term in terms if term.role == "special"}
-    scored |= {each.code for each in feature.shared if any(term.feature == each.line for term in model.terms)}
-    for code in feature.specials:
-        if code not in scored and feature.has_code(code) not in stated and (rows := raw.numbers == code).any():
-            message = (
-                f"the code {spell(code)} of `{feature.name}` scores 0 points, as if no term were on; "
-                f"{beside_the_rest(rows)}"
-            )
-            hint = f"to score it, write `points N for {spell_name(feature.name)} == {spell(code)}`"
-            findings.warn("special-scores-zero", message, learned.span, hint)

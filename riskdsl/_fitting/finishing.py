@@ -17,7 +17,7 @@ from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model import SCORE_TOLERANCE, Band, Grade, Horizon, Model
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import Decide, ScoreStart, Spec
+from riskdsl._ir.spec import Decide, Spec
 from riskdsl._scoring.predict import linear_predictor
 
 
@@ -35,27 +35,22 @@ def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:
     """With its cut and its bands. `chosen_cut` counts only under `decide auto` and `decide top`."""
     if not model.is_classifier:
         return model
-    decision = Decision.of(spec)
-    cut = chosen_cut if decision.is_free else _cut(model, spec, spec.decide)
+    cut = chosen_cut if spec.decide and spec.decide.is_free else _cut(model, spec, spec.decide)
     if cut is None:
         raise mistake("not-verified", f"{model.result.solver} chose no cut for `decide auto`", spec.header)
     bands = []
     if spec.bands:
         bands.append(Band(spec.bands.names[0]))
         for name, start in zip(spec.bands.names[1:], spec.bands.starts, strict=True):
-            if isinstance(start, ScoreStart):
-                bands.append(_band_by_score(name, start, model))
-            else:
-                bands.append(Band(name, float(start.risk or 0), _on_a_score(_cut(model, spec, start), model)))
-    return replace(model, cut=_on_a_score(cut, model), bands=tuple(bands))
-
-
-def _band_by_score(name: str, start: ScoreStart, model: Model) -> Band:
-    margin = SCORE_TOLERANCE if start.strict else -SCORE_TOLERANCE
-    return Band(name, None, _on_a_score(model.displayed(start.score) + margin, model))
+            risk = float(start.risk) if start.risk else None
+            bands.append(Band(name, risk, _on_a_score(_cut(model, spec, start), model)))
+    is_asked = spec.kind.only_decides or spec.decide is not None
+    return replace(model, cut=_on_a_score(cut, model), has_decision=is_asked, bands=tuple(bands))
 
 
 def _cut(model: Model, spec: Spec, stated: Decide | None) -> float:
+    if stated and stated.score is not None:
+        return model.displayed(stated.score) + (SCORE_TOLERANCE if stated.strict else -SCORE_TOLERANCE)
     decision = Decision.of(spec, stated)
     if not model.risks:
         return decision.cut(model.intercept, model.scale)

@@ -41,9 +41,8 @@ def fit_gam(prepared: Prepared, plan: Plan, request: Request, watch: Watch, find
 
     learned = learn(evidence.outcomes)
     claim = Claim(_as_model(learned, prepared, plan), learned.loss)
-    if (Decision.of(spec).is_free and not (spec.decide and spec.decide.top)) or any(
-        isinstance(each, RateLimit | Fair) for each in prepared.constraints
-    ):
+    chooses_a_cut = spec.decide and spec.decide.is_free and not spec.decide.top
+    if chooses_a_cut or any(isinstance(each, RateLimit | Fair) for each in prepared.constraints):
         claim = _within_rates(claim.model, prepared, lambda outcomes: _as_model(learn(outcomes), prepared, plan), watch)
     if learned.cut_short or not watch.left:
         findings.warn("cut-short", "the fit was stopped early, so shapes may be rough and pairs absent", spec.header)
@@ -66,6 +65,7 @@ def _within_rates(first: Model, prepared: Prepared, refit: Callable[[Outcomes], 
     spec = prepared.spec
     if (found := steered(first, prepared, refit, watch)) is None:
         message = "no GAM that meets every statement was found, though there may be one"
-        errors = [diagnose("error", "no-card-in-time", message, spec.header, "loosen a limit")]
+        hint = "loosen a limit" if Decision.of(spec).is_free else "loosen a limit, or write `decide auto`"
+        errors = [diagnose("error", "no-card-in-time", message, spec.header, hint)]
         raise NoModelError(errors, spec.source, result={"kind": spec.kind, "status": "unknown"})
     return Claim(found.model, math.nan, found.cut)

@@ -13,7 +13,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints.context import Offer
 from riskdsl._constraints.points import term_points
 from riskdsl._diagnostics import NoModelError, diagnose, listing, mistake
-from riskdsl._fitting.card_model import reachable_scores
+from riskdsl._fitting.card_model import reachable_scores, with_neutral_points
 from riskdsl._fitting.finishing import with_decision
 from riskdsl._fitting.verify import Claim, judged, verified
 from riskdsl._ir.expr import PREPARATIONS, Expr, column, constant, spell_number
@@ -21,6 +21,8 @@ from riskdsl._ir.model import Model, Note, Result, ScoreRisk, Term
 from riskdsl._ir.spec import PointsAcross, RiskLimit
 from riskdsl._ir.stated_points import ruling_range
 from riskdsl._scoring import predict
+
+NO_SCORE = "there is no score"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +72,16 @@ def as_published(prepared: Prepared) -> Published:
     )
     model = prepared.model(
         {term.feature for term in used},
-        Result("published", "none", domain_sizes=tuple((1, abs(term.points)) for term in terms)),
+        Result("published", "none", domain_sizes=tuple((1, abs(int(term.points))) for term in terms)),
         terms=tuple(used),
         intercept=spec.fixed_intercept or 0.0,
         scale=spec.scale,
         risks=tuple(ScoreRisk(float(score), risk) for score, risk in spec.risks.by_score.items()) if spec.risks else (),
     )
+    model = with_neutral_points(model, prepared, offer)
     if not model.training.rows:
-        model = replace(model, notes=(*model.notes, *_notes_on_negatives(model)))
+        no_score = [Note(model.unscored, NO_SCORE)] if model.unscored else []
+        model = replace(model, notes=(*model.notes, *_notes_on_negatives(model), *no_score))
     scores = reachable_scores(model, offer)
     if spec.risks:
         lacking = [spell_number(score) for score in scores if score not in spec.risks.by_score]

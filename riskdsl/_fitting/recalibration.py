@@ -27,19 +27,19 @@ def calibration_slope(family: Family, outcomes: Outcomes, linear: Floats) -> flo
     return 1.0 if slope is None else float(np.clip(slope, *SLOPES))
 
 
-def _scaled(shape: Shape, slope: float) -> Shape:
-    values, spread = (tuple(slope * each for each in table) for table in (shape.values, shape.spread))
-    return replace(shape, values=values, spread=spread, importance=slope * shape.importance)
+def with_stretched_shapes(model: Model, slope: float) -> Model:
+    def stretched(shape: Shape) -> Shape:
+        values, spread = (tuple(slope * each for each in table) for table in (shape.values, shape.spread))
+        return replace(shape, values=values, spread=spread, importance=slope * shape.importance)
+
+    cut, shapes = model.cut and slope * model.cut, tuple(map(stretched, model.shapes))
+    return replace(model, shapes=shapes, intercept=slope * model.intercept, cut=cut)
 
 
 def rescaled(model: Model, slope: float, spec: Spec, evidence: Evidence) -> Model:
     """With its effects multiplied by the slope, the best intercept on these rows, and their figures."""
     family, outcomes = family_of(model), evidence.outcomes
-    if not model.kind.is_card:
-        model = replace(model, shapes=tuple(_scaled(each, slope) for each in model.shapes))
-        model = replace(model, cut=model.cut and slope * model.cut)
-    else:
-        model = replace(model, scale=model.scale / slope)
+    model = replace(model, scale=model.scale / slope) if model.kind.is_card else with_stretched_shapes(model, slope)
     score = predict.scores(model, evidence.rows)
     intercept = model.scale * family.intercept(outcomes, score / model.scale)
     if model.risks:
@@ -56,8 +56,8 @@ def rescaled(model: Model, slope: float, spec: Spec, evidence: Evidence) -> Mode
     loss = family.loss_factor * family.loss(outcomes, predict.linear_predictor(model, score))
     errors = (
         None
-        if model.result.errors is None or model.cut is None
-        else float(outcomes.weight @ ((score >= model.cut) != outcomes.positive))
+        if model.result.errors is None or model.reported_cut is None
+        else float(outcomes.weight @ ((score >= model.reported_cut) != outcomes.positive))
     )
     return with_figures(replace(model, result=replace(model.result, loss=loss, errors=errors)), score, evidence)
 

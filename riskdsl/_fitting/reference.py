@@ -76,7 +76,7 @@ def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
 
 def _for_a_gam(learned: Learned) -> Learned:
     """An amount gets a smooth curve, however the card cuts it."""
-    feature = msgspec.structs.replace(learned.feature, neutral=None)
+    feature = msgspec.structs.replace(learned.feature, neutral=None, typical=None)
     if feature.kind not in _AMOUNTS:
         return Learned(feature, learned.kind, learned.span)
     return Learned(msgspec.structs.replace(feature, kind="spline", cuts=()), Form("spline", learned.span), learned.span)
@@ -110,3 +110,7 @@ def warn_of_seen_rows(prepared: Prepared, findings: Findings) -> None:
         message = f"the model behind `{stated.expr}` may have seen the test rows, which would flatter the figures"
         hint = "it should have been fitted on other rows; `reference auto` is fitted anew each time"
         findings.warn("reference-saw-rows", message, stated.span, hint)
+    if chosen := prepared.spec.was_chosen_on(prepared.table.sha256()):
+        message = "these rows chose the stated points, which no figure here is corrected for, so all flatter the card"
+        hint = "validate the model that the card was exported from, or judge the card on other rows"
+        findings.warn("training-rows", message, chosen.span, hint)

@@ -2,8 +2,8 @@
 
 Each limit gets a price, which changes what telling a row yes is worth. The GAM is refitted with each row weighted by
 that worth, as in Agarwal and others' reductions, and the prices follow the limits that are passed. A price on
-calibration tilts a group's events against its other rows. Of all the fits and all their cuts, the cheapest that meets
-every limit is kept.
+calibration tilts a group's events against its other rows. Each fit then gets the intercept and the scale that suit
+the true outcomes, and the cheapest that meets every limit is kept.
 """
 
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints.rates import top_cut
 from riskdsl._diagnostics import Findings
 from riskdsl._families import family_for
+from riskdsl._fitting.recalibration import calibration_slope, with_stretched_shapes
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.model import Model
@@ -44,8 +45,6 @@ _TINY = np.finfo(float).tiny
 
 @dataclass(frozen=True)
 class Steered:
-    """The model has the intercept that goes with its cut."""
-
     model: Model
     cut: float
     cost: float
@@ -138,13 +137,13 @@ class _Limits:
         return float(cuts[costs.argmin()]), float(costs.min())
 
     def finished(self, model: Model, score: Floats) -> Steered:
-        """The risks are right on average, unless the intercept must put a stated risk at the cheapest cut."""
+        """With the best intercept. Its cost is infinite if it breaks a limit."""
         intercept = self.family.intercept(self.outcomes, score)
-        if len(self.ends) or self.decision.is_free:
+        if self.decision.is_free:
             cut, cost = self._cheapest_cut(score)
-            intercept = intercept if self.decision.is_free or cost == np.inf else self.decision.logit - cut
         else:
             cut, cost = self.decision.cut(intercept, 1.0), self.family.loss(self.outcomes, score + intercept)
+            cost = np.inf if (self.linearised(score, cut, intercept)[0] > 0).any() else cost
         risks = self._by_subgroup(expit(score + intercept))
         if any((each.excess(risks) > 0).any() for each in self.spreads if each.is_on_risks):
             cost = np.inf
@@ -164,18 +163,15 @@ def steered(first: Model, prepared: Prepared, refit: Callable[[Outcomes], Model]
     prices, steps, last = np.zeros(1), np.full(1, _FIRST_STEP), np.zeros(1)  # each grows to one for each limit
     for count in range(_MOST_FITS):
         score, own_cut = predict.scores(model, prepared.evidence.rows), limits.decision.cut(model.intercept, 1.0)
-        if limits.top:
-            own_cut = top_cut(limits.top, score, prepared.evidence)
+        found = limits.finished(model, score)
+        if limits.top or not limits.decision.is_free:
+            own_cut = found.cut
         if limits.top and not count:  # prices then work at the risk where the cut is
             limits.threshold = float(expit(own_cut + model.intercept).clip(_LEAST_WORTH, 1 - _LEAST_WORTH))
-        found = limits.finished(model, score)
+            found = limits.finished(model, score)
         excess, on_decisions, on_risks = limits.linearised(score, own_cut, found.model.intercept)
-        if (
-            not count
-            and (limits.top or not limits.decision.is_free)
-            and (limits.linearised(score, own_cut, model.intercept)[0] <= 0).all()
-        ):
-            return Steered(model, own_cut, 0.0)
+        if not count and own_cut == found.cut and found.cost < np.inf:
+            return found
         if found.cost < (best.cost if best else np.inf):
             best = found
         direction = np.sign(excess) * ((excess > 0) | (prices > 0))
@@ -185,4 +181,6 @@ def steered(first: Model, prepared: Prepared, refit: Callable[[Outcomes], Model]
         if (steps[direction != 0] < _SETTLED_STEP).all() or not np.ptp(outcomes.y) or not watch.left:
             break
         model = refit(outcomes)
+        slope = calibration_slope(limits.family, limits.outcomes, predict.scores(model, prepared.evidence.rows))
+        model = with_stretched_shapes(model, slope)
     return best

@@ -14,14 +14,15 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints.bins import is_neutral
 from riskdsl._constraints.context import Judgement, Offer
 from riskdsl._constraints.points import points_lie_in
-from riskdsl._constraints.rates import top_cut
+from riskdsl._constraints.rates import has_few_ties, top_cut
 from riskdsl._constraints.tally import Tally, show
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._families import family_of
 from riskdsl._fitting.finishing import with_baseline, with_decision, with_figures
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model, Verdict
-from riskdsl._ir.spec import COUNTS
+from riskdsl._ir.outcomes import Outcomes
+from riskdsl._ir.spec import COUNTS, RiskLimit, Spec
 from riskdsl._scoring import predict
 
 # A solver sums merged rows in its own order, with its own exp and log.
@@ -55,11 +56,12 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     model = with_decision(with_baseline(claim.model, score, evidence.outcomes, prepared.horizons), spec, cut)
     judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
+    aimed = evidence.outcomes if claim.target is None else replace(evidence.outcomes, target=claim.target)
     if model.family:
         family, linear, goal = family_of(model), predict.linear_predictor(model, score), None
         objective = loss = family.loss_factor * family.loss(evidence.outcomes, linear)
         if claim.target is not None:
-            objective = family.loss(replace(evidence.outcomes, target=claim.target), linear)
+            objective = family.loss(aimed, linear)
     else:
         loss, goal = _rule_loss(prepared, tally)
         objective = loss
@@ -69,6 +71,10 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     for statement, verdict in zip(prepared.constraints, verdicts, strict=True):
         if not verdict.holds:
             findings.error("not-verified", f"{whose} breaks this statement", statement.span)
+    if not has_few_ties(spec, tally, evidence):
+        findings.error("not-verified", f"{whose} has too many ties for its top share", spec.header)
+    if _has_moved_risks(model, spec, aimed, score):
+        findings.error("not-verified", f"{whose} does not have the intercept that fits its points best", spec.header)
     if not points_lie_in(offer.default_points, None, judgement):
         findings.error(
             "not-verified", f"{whose} has points outside {offer.default_points[0]}..{offer.default_points[-1]}"
@@ -84,13 +90,26 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         model.result,
         loss=loss,
         objective=objective,
-        errors=float(tally.fp + tally.fn) if model.kind.is_card and not model.risk_columns else None,
+        errors=float(tally.fp + tally.fn)
+        if model.kind.is_card and model.has_decision and not model.risk_columns
+        else None,
         goal=goal,
         penalty=spec.penalty,
         constraints=verdicts,
         reference=str(spec.reference.expr or "auto") if spec.reference else None,
     )
     return with_figures(msgspec.structs.replace(model, result=result), score, evidence)
+
+
+def _has_moved_risks(model: Model, spec: Spec, outcomes: Outcomes, score: Floats) -> bool:
+    """Whether a card under limits on rates has an intercept that a point more or less would better."""
+    has_own_say = spec.moves_intercept or spec.risks or any(isinstance(each, RiskLimit) for each in spec.constraints)
+    if not (model.kind.is_card and spec.rate_limits) or has_own_say:
+        return False
+    lower, own, higher = (
+        family_of(model).loss(outcomes, predict.linear_predictor(model, score + step)) for step in (-1, 0, 1)
+    )
+    return min(lower, higher) < own - _OBJECTIVE_ROUNDING
 
 
 def _rule_loss(prepared: Prepared, tally: Tally) -> tuple[float, Verdict | None]:

@@ -72,7 +72,7 @@ def _compiling_excused(plan: Plan, watch: Watch) -> AbstractContextManager[None]
 def _intercept_and_loss(fits: list[Fitted], sample: Sample) -> tuple[float, float]:
     score = total_score(fits, len(sample.outcomes))
     intercept = sample.intercept(score)
-    return intercept, sample.family.loss_factor * sample.loss(score + intercept)
+    return intercept, sample.reported_loss(score + intercept)
 
 
 def _rounded(values: Floats) -> tuple[float, ...]:

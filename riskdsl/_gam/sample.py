@@ -21,7 +21,6 @@ from riskdsl._ir.model import Axis
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.plan import Method, Plan, ShapePlan, Side
 from riskdsl._ir.values import Values
-from riskdsl._ir.weights import as_row_counts
 from riskdsl._scoring.evaluate import Rows
 from riskdsl._scoring.predict import corners, locate
 
@@ -86,12 +85,12 @@ class Sample:
     rows: Rows
     outcomes: Outcomes  # with weights in rows
     has_twin: Mask  # another row differs from this one in its outcome alone
-    loss_shift: float  # what counting the weights in rows has added to the loss
+    given: Outcomes  # as they were before that
 
     @staticmethod
-    def of(plan: Plan, rows: Rows, outcomes: Outcomes, unbinned: Collection[str] = ()) -> "Sample":
+    def of(plan: Plan, rows: Rows, stated: Outcomes, unbinned: Collection[str] = ()) -> "Sample":
         """Rows stay apart wherever an `unbinned` feature differs."""
-        key = np.zeros(rows.size, dtype=np.uint64)
+        key, outcomes = np.zeros(rows.size, dtype=np.uint64), family_for(plan.family).in_rows(stated)
         for name, side in plan.sides.items():
             slot, fraction = locate(side.axis, side.feature, rows)
             finer = np.nan_to_num(rows.values(side.feature.raw).numbers) if name in unbinned else fraction
@@ -105,7 +104,7 @@ class Sample:
         differs = np.any([np.diff(each[order]) != 0 for each in endings], axis=0)
         starts = np.flatnonzero(starts_cell | np.append(True, differs))
         example, cell = order[starts], np.cumsum(starts_cell)[starts]
-        counts = np.add.reduceat(as_row_counts(outcomes.weight)[order], starts)
+        counts = np.add.reduceat(outcomes.weight[order], starts)
         if outcomes.time is not None:  # sums over the rows at risk then go through memory in order
             by_time = np.argsort(outcomes.time[example], kind="stable")
             example, cell, counts = example[by_time], cell[by_time], counts[by_time]
@@ -113,9 +112,7 @@ class Sample:
             side.feature.raw: rows.values(side.feature.raw).take(example) for side in plan.sides.values()
         }
         merged = outcomes.take(example).weighted(counts)
-        least = family_for(plan.family).saturated_loss
-        shift = 0.0 if outcomes.time is None else least(merged) - least(outcomes)
-        return Sample(plan, Rows(len(example), given), merged, np.bincount(cell)[cell] > 1, shift)
+        return Sample(plan, Rows(len(example), given), merged, np.bincount(cell)[cell] > 1, stated)
 
     @cached_property
     def fills_a_level(self) -> Mask:
@@ -135,7 +132,8 @@ class Sample:
         But where repeats are plainly separate cases, or are all that there is to learn from, each is drawn by itself.
         """
         is_heavy = (self.weight >= _HEAVY_ROWS) & (self.weight > _HEAVY_SHARE * self.weight.sum())
-        return np.asarray((np.round(self.weight) > 1) & (is_heavy | self.has_twin | self.fills_a_level))
+        are_copies = np.round(self.weight) > 1 if not self.given.is_amount or not np.ptp(self.given.weight) else False
+        return np.asarray(are_copies & (is_heavy | self.has_twin | self.fills_a_level))
 
     def part(self, shape: ShapePlan, axes: tuple[Axis, ...] | None = None) -> Part:
         sides = tuple(self.plan.sides[name] for name in shape.features)
@@ -180,7 +178,14 @@ class Sample:
         return self.family.derivatives(self.outcomes, linear)
 
     def loss(self, linear: Floats) -> float:
-        return self.family.loss(self.outcomes, linear) - self.loss_shift
+        return self.family.loss(self.outcomes, linear)
+
+    def reported_loss(self, linear: Floats) -> float:
+        """On the outcomes as they were given. Counting them in rows changed only the deviance's unit."""
+        family, given = self.family, self.given
+        unit = 1.0 if family.in_rows(given).exposure is given.exposure else len(given) / given.weight.sum()
+        excess = self.loss(linear) - family.saturated_loss(self.outcomes)
+        return family.loss_factor * (unit * excess + family.saturated_loss(given))
 
     def intercept(self, score: Floats) -> float:
         return self.family.intercept(self.outcomes, score)

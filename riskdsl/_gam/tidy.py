@@ -1,16 +1,21 @@
-"""Makes fitted shapes readable one at a time, and repairs them. Tidying changes no prediction on seen values."""
+"""Makes fitted shapes readable one at a time, and repairs them. Tidying changes no prediction on common values."""
 
 from collections.abc import Callable
 
 import msgspec
 import numpy as np
 
+from riskdsl._gam.rare import rarity
 from riskdsl._gam.sample import Fitted, Part, Sample
 from riskdsl._gam.tolerances import RANK_CUTOFF
-from riskdsl._ir.arrays import Floats
+from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.model import Axis
 from riskdsl._ir.plan import Side
+from riskdsl._ir.weights import rare_below
 from riskdsl._scoring.predict import representatives, slot_weights
+
+# Up to this share of the rows, rare levels are a tail. Beyond it they are the feature, and a prior tempers them.
+_FEW_RARE_LEVELS = 0.1
 
 
 def _along(stack: Floats, axis: int, change: Callable[[Floats], Floats]) -> Floats:
@@ -40,10 +45,17 @@ def _resampling(side: Side, old: Axis, points: Floats) -> Floats:
     return matrix
 
 
-def _unseen(part: Part, axis: int, mass: Floats) -> list[int]:
-    """Slots for missing, special and unseen values that no training row fills."""
-    totals = mass.sum(axis=1 - axis) if mass.ndim == 2 else mass
-    return [slot for slot in range(part.regular[axis], part.sizes[axis]) if not totals[slot]]
+def _neutral_slots(part: Part, axis: int, sample: Sample) -> Mask:
+    """The codes, missing value and levels that have too few rows. Rare levels that fill a table keep their effects."""
+    rows, prior = (
+        np.moveaxis(each, axis, 0).reshape(part.sizes[axis], -1).sum(axis=1)
+        for each in (part.mass(sample.weight), rarity(part, sample).reshape(part.sizes))
+    )
+    is_rare = (rows == 0) | ((rows < rare_below(sample.weight)) & (prior > 0))
+    levels = slice(part.regular[axis])
+    are_few = rows[levels] @ is_rare[levels] <= _FEW_RARE_LEVELS * rows.sum()
+    is_rare[levels] &= part.sides[axis].feature.kind == "categories" and are_few
+    return np.asarray(is_rare)
 
 
 def fill_empty_bins(fit: Fitted, sample: Sample) -> Fitted:
@@ -91,18 +103,21 @@ def purify(fits: list[Fitted], sample: Sample) -> list[Fitted]:
             if side.axis != axis:
                 effect = effect @ _resampling(side, axis, representatives(side.axis)).T
             stacks[side.feature.name] += effect
-    return [centred(Fitted(fit.part, stacks[fit.part.name]), sample, clear_unseen=True) for fit in fits]
+    return [centred(Fitted(fit.part, stacks[fit.part.name]), sample, neutralises=True) for fit in fits]
 
 
-def centred(fit: Fitted, sample: Sample, clear_unseen: bool = False) -> Fitted:
-    """With `clear_unseen`, a value that training never saw gets the mean of those it did."""
-    mass = fit.part.mass(sample.weight)
-    means = fit.stack.reshape(len(fit.stack), -1) @ mass.ravel() / mass.sum()
-    stack = fit.stack - means.reshape(-1, *[1] * mass.ndim)
-    for axis in range(mass.ndim if clear_unseen else 0):
-        shares = (mass.sum(axis=1 - axis) if mass.ndim == 2 else mass) / mass.sum()
+def centred(fit: Fitted, sample: Sample, neutralises: bool = False) -> Fitted:
+    """If it `neutralises`, a value that training saw seldom or never gets the mean of the others."""
+    mass, stack = fit.part.mass(sample.weight), fit.stack.copy()
+    for axis in range(mass.ndim if neutralises else 0):
+        is_neutral = _neutral_slots(fit.part, axis, sample)
+        shares = (mass.sum(axis=1 - axis) if mass.ndim == 2 else mass) * ~is_neutral
         lines = np.moveaxis(stack, axis + 1, -1)
-        lines[..., _unseen(fit.part, axis, mass)] = (lines @ shares)[..., None] if mass.ndim == 2 else 0
+        lines[..., is_neutral] = (lines @ shares / (shares.sum() or 1))[..., None]
+    means = stack.reshape(len(stack), -1) @ mass.ravel() / mass.sum()
+    stack -= means.reshape(-1, *[1] * mass.ndim)
+    if neutralises and mass.ndim == 1:
+        stack[:, is_neutral] = 0  # and not its rounding error
     return Fitted(fit.part, stack)
 
 

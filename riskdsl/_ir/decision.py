@@ -10,14 +10,15 @@ from riskdsl._ir.spec import Decide, Spec
 
 @dataclass(frozen=True)
 class Decision:
-    """Yes when score + intercept >= scale * logit + margin, unless the cut is free for the fit to choose.
+    """Yes when score + intercept >= scale * logit + margin, unless the cut is free of the risks.
 
-    Under `time`, `logit` is the log of the cumulative hazard.
+    The fit then chooses it, or it is `stated_cut`. Under `time`, `logit` is the log of the cumulative hazard.
     """
 
     logit: float
     margin: float
     is_free: bool
+    stated_cut: float | None = None
 
     @staticmethod
     def of(spec: Spec, band_start: Decide | None = None) -> "Decision":
@@ -28,7 +29,11 @@ class Decision:
         tolerance = SCORE_TOLERANCE if spec.kind.is_card else 0.0
         logit = math.log(-math.log(1 - risk) if spec.time else risk / (1 - risk))
         margin = max(tolerance, math.ulp(logit)) if is_strict else -tolerance
-        return Decision(logit, margin, is_free=bool(stated and stated.risk is None))
+        if not stated or stated.score is None:
+            return Decision(logit, margin, is_free=bool(stated and stated.is_free))
+        if spec.scaling:  # each of a scorecard's scores stands for one risk
+            return Decision((spec.scaling.even_odds - stated.score) / spec.scaling.factor, margin, is_free=False)
+        return Decision(logit, margin, is_free=True, stated_cut=stated.score + margin)
 
     def cut(self, intercept: float, scale: float) -> float:
         """The least score that is predicted positive."""

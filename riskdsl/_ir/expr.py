@@ -116,6 +116,10 @@ def percentage(number: float) -> float:
     return float(Decimal(repr(number)).scaleb(-2))
 
 
+def whole_if_it_is(number: float) -> float:
+    return int(number) if float(number).is_integer() else float(number)
+
+
 def spell_number(number: float) -> str:
     """The shortest text that reads back as exactly this number."""
     return repr(float(number) + 0.0).removesuffix(".0")

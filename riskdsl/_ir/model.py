@@ -11,12 +11,12 @@ from riskdsl._ir.expr import Expr, Scalar, Type, constant, joined, spell_number
 from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.spec import FamilyPlan, FeatureKind, LinkName, ReadOptions
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Sums of decimals are inexact in binary: a score this near a cut counts as on it.
 SCORE_TOLERANCE = 1e-9
 
-# A `base` is on for every value, under the steps of automatic bins. Codes and missing values that are too few to
-# estimate share a neutral term: `rare` if training had some, and else `unseen`, which no limit on size counts.
+# A `base` is on for every value, under the steps of automatic bins. A feature's neutral points are a `rare` term
+# where the solver finds them, and an `unseen` one, which no limit on size counts, where they follow from the others.
 # A `shared` term is the one line of a code that several columns have on the same rows.
 Role = Literal["base", "value", "special", "missing", "rare", "unseen", "shared"]
 # How a feature's terms add up to the points of a bin or level. They are `each` one's own; or `steps` from the lowest
@@ -83,10 +83,12 @@ class Feature(_Record, frozen=True):
     whole: bool = True
     cuts: tuple[float, ...] = ()  # of bins that were listed
     groups: tuple[tuple[Scalar, ...], ...] = ()  # of levels that were pooled
-    neutral: Expr | None = None  # true where a card gives the mean points of the feature's values
+    neutral: Expr | None = None  # true where a card gives the points of `typical`, or without one the mean points
     value_labels: tuple[ValueLabel, ...] = ()
     line_labels: tuple[LineLabel, ...] = ()
     shared: tuple[SharedCode, ...] = ()
+    typical: Scalar | None = None
+    unscored: Expr | None = None  # true where a card would be neutral, had it any training rows
 
     @property
     def level_groups(self) -> tuple[tuple[Scalar, ...], ...]:
@@ -137,7 +139,7 @@ class Term(_Record, frozen=True):
     feature: str
     expr: Expr
     role: Role = "value"
-    points: int = 0
+    points: int | float = 0  # only the neutral points of a `number` can have a fraction
 
 
 class Axis(_Record, frozen=True):
@@ -353,6 +355,7 @@ class Model(_Record, frozen=True, kw_only=True):
     link: LinkName | None = None
     family: FamilyPlan | None = None  # a rule has none
     cut: float | None = None
+    has_decision: bool = False  # without one, `cut` is at a risk of 50%, and serves `predict` alone
     time: str | None = None  # the follow-up, as the model states it
     time_unit: str | None = None  # from `label time`
     horizons: tuple[Horizon, ...] = ()  # the last has the model's own intercept
@@ -377,6 +380,10 @@ class Model(_Record, frozen=True, kw_only=True):
         return self.kind.is_card or self.gives_risk
 
     @property
+    def reported_cut(self) -> float | None:
+        return self.cut if self.has_decision else None
+
+    @property
     def risk_columns(self) -> tuple[Horizon | Grade, ...]:
         """Where one score gives several risks. The last is the model's `risk`."""
         return self.horizons or self.grades
@@ -389,6 +396,12 @@ class Model(_Record, frozen=True, kw_only=True):
     @property
     def chosen_terms(self) -> list[Term]:
         return [term for term in self.terms if term.role != "unseen"]
+
+    @property
+    def unscored(self) -> Expr | None:
+        """True of a row that has no score."""
+        tests = [feature.unscored for feature in self.features if feature.unscored]
+        return joined("or", tests) if tests else None
 
     @property
     def points_sign(self) -> int:

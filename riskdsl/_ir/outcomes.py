@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from riskdsl._ir.arrays import Array, Floats, Ints, Mask
+from riskdsl._ir.weights import as_row_counts
 
 # An undefined metric is `None`.
 Metrics = dict[str, float | None]
@@ -49,6 +50,7 @@ class Outcomes:
 
     A `target` is what the loss is to match in place of `y`: a risk or, under `time`, an expected number of events.
     `competing` marks the rows whose follow-up ended in another event. Beside a `grade`, from 0, `y` marks the worst.
+    The weights of an amount are a GLM's prior weights: they say how precise a row is, and it stays one row.
     """
 
     y: Floats
@@ -59,9 +61,20 @@ class Outcomes:
     target: Floats | None = None
     competing: Mask | None = None
     grade: Ints | None = None
+    is_amount: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The weights, in rows."""
+        return self.weight / self.weight.mean() if self.is_amount else as_row_counts(self.weight)
+
+    @property
+    def by_row(self) -> dict[str, Array]:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: values for name, values in given.items() if isinstance(values, np.ndarray)}
 
     @cached_property
     def positive(self) -> Mask:
@@ -119,8 +132,8 @@ class Outcomes:
         return float(self.weight @ values / self.weight.sum())
 
     def take(self, rows: Array | slice) -> "Outcomes":
-        by_row = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: values[rows] for name, values in by_row.items() if values is not None})
+        taken: dict[str, Any] = {name: values[rows] for name, values in self.by_row.items()}
+        return replace(self, **taken)
 
     def weighted(self, weight: Floats) -> "Outcomes":
         reweighted = replace(self, weight=weight)

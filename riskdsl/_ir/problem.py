@@ -218,6 +218,8 @@ class Problem:
     scale: float | None
     intercept_shift: float
     free_cut: bool
+    stated_cut: float | None  # the only free cut that is allowed
+    moves_intercept: bool  # else a risk score has the best one for its points that its limits on the risk leave
     decision_logit: float
     decision_margin: float
     is_scorecard: bool  # its points rise with the risk here too, and are displayed with the opposite sign

@@ -255,11 +255,19 @@ class Goal(Statement):
 
 @dataclass(frozen=True)
 class Decide(Statement):
-    """Yes from this risk on, or past it if `strict`. Without one, for the `top` share or as the solver chooses."""
+    """Yes from this risk or displayed score on, or past it if `strict`; else for the `top` share, or by the fit."""
 
-    risk: Fraction | None
+    risk: Fraction | None = None
     strict: bool = False
     top: Fraction | None = None
+    score: float | None = None
+    is_implied: bool = False  # by the statement at its span
+    at_event_rate: bool = False  # binding makes that `top`
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the training rows settle the cut."""
+        return self.risk is None and self.score is None
 
 
 @dataclass(frozen=True)
@@ -280,17 +288,11 @@ class Horizons(Statement):
 
 
 @dataclass(frozen=True)
-class ScoreStart:
-    score: float  # as it is displayed
-    strict: bool
-
-
-@dataclass(frozen=True)
 class Bands(Statement):
-    """By rising risk, each band but the first starts at a risk or a score, or just past it if `strict`."""
+    """By rising risk. Each band but the first starts where a decision would."""
 
     names: tuple[str, ...]
-    starts: tuple[Decide | ScoreStart, ...]
+    starts: tuple[Decide, ...]
 
 
 @dataclass(frozen=True)
@@ -356,6 +358,7 @@ class Spec:
     cluster: Located | None = None
     time: Located | None = None
     competing: Located | None = None
+    nothing_competes: Statement | None = None
     horizons: Horizons | None = None
     exposure: Located | None = None
     missing: list[tuple[tuple[Scalar, ...], tuple[Name, ...]]] = field(default_factory=list)
@@ -380,6 +383,7 @@ class Spec:
     decide: Decide | None = None
     solve: Form | None = None
     seed: int = 0
+    chosen_on: list[Name] = field(default_factory=list)
     link: Form | None = None
     family: Form | None = None
     learner: Form | None = None
@@ -402,6 +406,9 @@ class Spec:
         is_own = use.value == "model" or (use.value == "time" and self.time is not None)
         return use in self.labels and (is_own or self.is_read_by_a_feature(use.value))
 
+    def was_chosen_on(self, sha256: str) -> Name | None:
+        return next((each for each in self.chosen_on if sha256.startswith(each.value)), None)
+
     def label_of(self, name: str) -> str | None:
         return next((text for key, text in self.labels.items() if key.value == name), None)
 
@@ -421,6 +428,17 @@ class Spec:
         if self.reference and self.reference.expr and len(risks := self.reference.expr.columns()) == 1:
             taken += risks  # a formula in several columns is a model of them, and they stay features
         return taken
+
+    @property
+    def rate_limits(self) -> list[RateLimit | Fair]:
+        """The statements that judge the decision."""
+        stated = (each for each in self.constraints if isinstance(each, RateLimit | Fair))
+        return [each for each in stated if isinstance(each, RateLimit) or each.measures != (CALIBRATION,)]
+
+    @property
+    def moves_intercept(self) -> bool:
+        """Whether the intercept may leave its best value to meet a limit on a rate."""
+        return self.kind.only_decides or any(isinstance(each, Intercept) for each in self.constraints)
 
     @property
     def promises(self) -> list[RateLimit | Fair]:

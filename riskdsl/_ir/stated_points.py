@@ -20,8 +20,14 @@ def has_fixed_points(statements: Sequence[Constraint], feature: str) -> bool:
     return feature in across or (ruling is not None and len(ruling.values) == 1)
 
 
+def must_score(statements: Sequence[Constraint], feature: str) -> bool:
+    """Whether its points are fixed, and not at 0."""
+    ruling = ruling_range(statements, feature)
+    return has_fixed_points(statements, feature) and not (ruling and ruling.values == (0,))
+
+
 def scores_only_its_values(spec: Spec, feature: str, is_pooled: bool) -> bool:
-    """Whether its codes and its missing value score 0 unless their points are stated, as on a published card."""
+    """Whether its codes and its missing value get no fitted points of their own, as on a published card."""
     if not has_fixed_points(spec.constraints, feature):
         return False
     if spec.stated(PointsAcross, feature):
@@ -61,5 +67,5 @@ def needs_no_data(spec: Spec) -> bool:
         and not scoring_lines(spec)
         and (spec.risks is not None or not _has_lines_from_rows(spec))
         and not (spec.all_features or spec.goal or spec.solve or spec.penalty or None in spec.fills.values())
-        and not (spec.decide and spec.decide.risk is None)
+        and not (spec.decide and spec.decide.is_free)
     )

@@ -34,8 +34,11 @@ def add_decisions(structure: Structure, cells: Cells, known: Card | None) -> lis
     grid = decimal_step(problem.amounts)
     step, (low, high) = float(grid or 0), cells.score_range(structure.ranges)
     structure.is_exact &= grid is not None
+    structure.is_exact &= problem.free_cut or problem.moves_intercept  # no convex row holds an intercept at its best
     if problem.free_cut or problem.scale is None:
         model.cut = pyo.Var(domain=pyo.Integers if grid == 1 else pyo.Reals, bounds=(low.min(), high.max() + 1))
+        if problem.stated_cut is not None:
+            model.cut.bounds = (math.ceil(problem.stated_cut / step) * step if step else problem.stated_cut,) * 2
         if grid == 1:
             structure.starting(model.cut, lambda card: np.clip(math.ceil(card.cut), *model.cut.bounds))
         shift, least = -model.cut, 0.0

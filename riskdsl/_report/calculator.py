@@ -35,6 +35,7 @@ def _feature(model: Model, feature: Feature) -> dict[str, Any]:
     return {
         "label": feature.label,
         "raw": feature.raw,
+        "unscored": feature.unscored,
         "names": named,
         "hasLevels": bool(feature.levels),
         "points": (min(points), max(points)) if points else None,

@@ -33,7 +33,7 @@ def notes(model: Model) -> list[Note]:
     for name, value in fills.items():
         text = f"A missing {labels.get(name, name)} is taken as {value}."
         found.append(Note(text, _only_reader(model, name), f"If missing, it is taken as {value}." * (name in labels)))
-    return [*found, *map(Note, _on_other_rows(model, bool(fills)))]
+    return [*found, *map(Note, _on_neutral_lines(model))]
 
 
 def _only_reader(model: Model, column: str) -> Feature | None:
@@ -57,7 +57,7 @@ def _on_the_result(model: Model) -> Iterator[str]:
     if model.exposure:
         yield f"The effects give the outcome for each unit of {model.exposure}, by which it is then multiplied."
     if model.kind.has_risk_table:
-        cuts = [*((each.name, each.cut) for each in model.bands), ("yes", model.cut if decision(model) else None)]
+        cuts = [*((each.name, each.cut) for each in model.bands), ("yes", model.reported_cut)]
         rounded = ((name, cut) for name, cut in cuts if cut is not None and edge_at(model, cut).is_rounded)
         if exact := ", ".join(f"{name} starts at {model.displayed(cut):.10g}" for name, cut in rounded):
             yield f"Edges are rounded. To be exact, {exact}."
@@ -70,7 +70,7 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
         tail = f"{', or missing where that is undefined' * can_fail}."
         yield Note(f"{label} is {defined}{tail}", feature, in_words(defined, stated(model).label_of) + tail)
     if feature.specials and not (model.terms and feature.kind == "bins"):
-        said = f"{_codes(feature.expr)}, which no other term of it counts."
+        said = f"{_codes(feature.expr)}."
         yield Note(f"{label}: {said}", feature, said)
     for part in dict.fromkeys(part for part in feature.raw.walk() if part.op == "unless"):
         yield Note(f"{part}: {_codes(part)}, which {label} takes as missing.", feature)
@@ -89,15 +89,20 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
         yield Note(f"{label} is counted from 0, and a fraction is rounded down.", feature, "Round a fraction down.")
 
 
-def _on_other_rows(model: Model, has_fills: bool) -> Iterator[str]:
-    if any(feature.neutral for feature in model.features):
-        yield "A neutral line had too few training rows of its own to estimate, and gets its variable's mean points."
-    if model.terms and not all(each.neutral or (each.kind == "bins" and each.had_missing) for each in model.features):
-        listed = any(term.role == "missing" for term in model.terms) or any(each.neutral for each in model.features)
-        if {"and", "or", "missing"} & {part.op for each in model.features for part in each.expr.walk()}:
-            yield "A term that a missing value leaves undecided scores 0 points."
-        else:
-            yield f"{'Any other' if has_fills or listed else 'A'} missing value scores 0 points."
+def _on_neutral_lines(model: Model) -> Iterator[str]:
+    if model.shapes:
+        singles = (shape for shape in model.shapes if len(shape.axes) == 1)
+        effects = {model.label(shape): shape.values[-2] for shape in singles}
+        own = "; ".join(f"{label} {effect:+.4g}" for label, effect in effects.items() if effect)
+        others = f"has these effects: {own}. In any other feature, it " if own else ""
+        yield f"Unless it is filled, a missing value {others}is neutral: its effect is 0, the mean."
+    neutral = [feature for feature in model.features if feature.neutral]
+    meanings = {
+        "its variable's mean points": any(feature.typical is None for feature in neutral),
+        "the points of the median, or of the commonest level": any(feature.typical is not None for feature in neutral),
+    }
+    if said := " or ".join(meaning for meaning, applies in meanings.items() if applies):
+        yield f"A neutral line has no estimate of its own, and gets {said}."
 
 
 def _codes(unless: Expr) -> str:

@@ -21,14 +21,14 @@ def generalisation(model: Model, confidence: float = 0.95) -> list[tuple[str, fl
         by_size = np.logaddexp(np.append(by_size, -np.inf), np.insert(by_size, 0, -np.inf) + math.log(max(count, 1)))
     families = [("every rule on the candidate terms (Theorem 1)", float(np.logaddexp.reduce(by_size)))]
     if model.result.penalty and not model.result.goal:
-        limit = max(math.floor(1 / model.result.penalty), len(model.terms))
+        limit = max(math.floor(1 / model.result.penalty), len(model.chosen_terms))
         families.append(
             (
                 f"rules of at most {limit} terms, all that the penalty can pay for (Theorem 2)",
                 float(np.logaddexp.reduce(by_size[: limit + 1])),
             )
         )
-    if math.gcd(*(term.points for term in model.terms)) <= 1:
+    if math.gcd(*(int(term.points) for term in model.chosen_terms)) <= 1:
         coprime = 1 + sum(
             _moebius(factor) * ((2 * (most // factor) + 1) ** len(sizes) - 1) for factor in range(1, most + 1)
         )

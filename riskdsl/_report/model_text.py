@@ -54,7 +54,7 @@ def describe(model: Model, seconds: float | None = None, alternatives: Sequence[
 def _steps_add_up(model: Model) -> str:
     """Otherwise a line of 9 points would seem to break `points -5..5`."""
     for feature in (each for each in model.features if each.kind == "thresholds"):
-        largest_term = max((abs(term.points) for term in model.block(feature)), default=0)
+        largest_term = max((abs(term.points) for term in model.block(feature) if term.role == "value"), default=0)
         if any(abs(points) > largest_term for _, points in value_bins(model, feature)):
             return f"  `points` bounds each term, and each cut is a term. Those of {feature.label} add up."
     return ""

@@ -11,14 +11,8 @@ from riskdsl._report.layout import metric, span, total
 from riskdsl._report.results_text import Result
 
 _RATES = ("tpr", "fpr", "ppv", "npv", "positive_rate")
-_OF_A_DECISION = ("error", *_RATES)
 _MOST_PANELS = 3
 _CUTOFF_HEADINGS = {"if no": "events if no", "": "cut"}
-
-
-def shown(model: Model, found: Result) -> Result:
-    """The metrics, without those of a decision that the model does not ask for."""
-    return found if wording.decision(model) else {**found, **dict.fromkeys(_OF_A_DECISION)}
 
 
 def leading(model: Model, *found: Result) -> list[str]:
@@ -77,7 +71,7 @@ def _note_on_metrics(model: Model, result: Result) -> str:
 def tables(model: Model, result: Result, rows: str, explains: bool = True) -> Iterator[Block]:
     """The metrics, and the predictions beside what was observed."""
     headings, last = ["metric", "value", "95% interval"], at_the_last(model)
-    metrics = results_text.metric_rows(shown(model, result["metrics"]), result.get("intervals", {}), headings)
+    metrics = results_text.metric_rows(result["metrics"], result.get("intervals", {}), headings)
     metrics = [row[: 3 if "intervals" in result else 2] for row in metrics]
     hints = glossary.MEANINGS if explains else {}
     yield Table(f"Performance on {rows}{last}", metrics, note=_note_on_metrics(model, result), hints=hints)
@@ -96,7 +90,7 @@ def bands(model: Model, result: Result, rows: str) -> Iterator[Block]:
 
 def each_risk(model: Model, result: Result, rows: str) -> Iterator[Block]:
     if len(each := result.get("horizons") or result.get("grades", ())) > 1:
-        known = {name for at in each for name in results_text.shown_metrics(shown(model, at["metrics"]))}
+        known = {name for at in each for name in results_text.shown_metrics(at["metrics"])}
         names = [name for name in NAMES if name in known]
         lines = ([NAMES[name], *(with_interval(name, at) for at in each)] for name in names)
         risks = list(wording.risk_columns(model).values())

@@ -11,12 +11,17 @@ from riskdsl._report.results_text import BRIEF, Result, events, given, one_answe
 
 _MOST_CARDS = 5
 _MOST_GROUPS = 4
+_FLATTERED = "These are the training rows that chose the stated points. No figure below is corrected for that choice."
 
 
 def _of_grades(metrics: Result) -> str:
     """Under `time` there is a C-index too, but no log loss."""
     is_graded = metrics["c_index"] is not None and metrics["log_loss"] is not None
     return "The C-index is over all grades. The other figures speak of the worst grade." * is_graded
+
+
+def _chose_the_points(result: Result) -> bool:
+    return any(each["code"] == "training-rows" for each in result.get("warnings", ()))
 
 
 def _overfitting(metrics: Result) -> str:
@@ -95,6 +100,7 @@ def cross_validation(result: Result) -> str:
     failures = [f"Fold {each['fold']} could not be fitted: {each['error']}." for each in folds if not each["metrics"]]
     parts = [
         f"{len(folds)}-fold cross-validation, on the test folds",
+        _FLATTERED if _chose_the_points(result) else "",
         "\n".join([*failures, "So no means are given."]) if failures else aligned(_mean_rows(result), "<>"),
         "" if failures else "The mean counts each fold by its rows. Pooled figures judge all test rows as one table.",
         _of_grades(result["metrics"]),
@@ -147,6 +153,7 @@ def validation(result: Result) -> str:
     return paragraphs(
         f"The whole fit, repeated on {counted(count, 'resample')}"
         + f"; {result['failed']} gave no model, and are left out" * bool(result["failed"]),
+        _FLATTERED if _chose_the_points(result) else "",
         aligned([["", "apparent", "optimism", "corrected"], *rows], "<>"),
         _of_grades({name: each["apparent"] for name, each in found.items()}),
         aligned([["term", "chosen"], *([each["name"], percent(each["share"])] for each in result["terms"])], "<>"),

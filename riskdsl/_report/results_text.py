@@ -233,6 +233,11 @@ def _by_grade(model: Model, result: Result) -> list[str]:
 
 def evaluation(model: Model, result: Result) -> str:
     parts = [f"{wording.title(model)}\nOn {counted(result['rows'], 'row')} of {result['data']}{events(result)}"]
+    if seen := result.get("training_rows"):
+        which = "These are the" if seen == result["rows"] else f"{seen:,} of these are"
+        parts[0] += f"\n{which} training rows, so the figures flatter the model."
+    if unscored := result.get("unscored_rows"):
+        parts[0] += f"\nLeft out: {counted(unscored, 'row')} without a score."
     if "grades" in result:
         parts += _by_grade(model, result)
     elif len(result.get("horizons", ())) > 1:
@@ -300,7 +305,7 @@ def explanation(model: Model, result: Result) -> str:
         "band": str,
     }
     totals = [
-        [name, "", shown[name](result[name])]
+        [name, "", "none" if result[name] is None else shown[name](result[name])]
         for name in shown
         if name in result
         and (name != "prediction" or model.cut is None)

@@ -124,7 +124,7 @@ def _starts_of_a_list(risks: Floats) -> list[int]:
 
 def _starts_of_ranges(model: Model, steps: _Steps, lows: Floats, highs: Floats) -> Iterator[int]:
     """Each range is as long as its risks allow, and ends where a band or the decision changes."""
-    cut = model.cut if wording.decision(model) else None
+    cut = model.reported_cut
     verdict = band_of(model, steps.low) + (0 if cut is None else steps.low >= cut)
     start = 0
     while start < len(lows):

@@ -42,9 +42,9 @@ def _rows(feature: Feature, model: Model) -> Iterator[Row]:
         if bins[0][0] == EACH_UNIT:
             sums = np.column_stack([sums[:, : -feature.extra_slots].sum(axis=1), sums[:, -feature.extra_slots :]])
     for (each, points), (count, events) in zip(bins, sums.T.tolist(), strict=False):
-        if each not in (UNSEEN, MISSING) or (each == MISSING and lists_missing(feature)):
-            label = each.label + " (neutral)" * each.is_neutral
-            yield Row(feature.name, label, *_figures(count, events, model), model.points_sign * points)
+        if each != UNSEEN and (each.unmarked != MISSING or lists_missing(feature)):
+            label, shown = each.label + " (neutral)" * each.is_neutral, model.points_sign * points
+            yield Row(feature.name, label, *_figures(count, events, model), math.nan if each.is_unscored else shown)
 
 
 def scorecard_rows(model: Model) -> list[Row]:

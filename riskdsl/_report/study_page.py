@@ -109,7 +109,7 @@ def _groups(model: Model, study: Result) -> Iterator[Block]:
 def _decision(model: Model, study: Result) -> Iterator[Block]:
     if found := study.get("decision"):
         rows = rows_of(model, study, found["basis"])
-        if found["basis"] == "training" and "validation" in study:
+        if found["basis"] == "training" and "training_rows" in study["apparent"]:
             yield Text("These figures are not corrected for optimism. A test file would give honest ones.", "note")
         yield from performance_blocks.decision(model, found, rows)
         if found["curve"]:

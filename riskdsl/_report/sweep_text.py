@@ -96,7 +96,7 @@ def frontier_sentence(found: Result, is_card: bool) -> str:
         return f"a {name} of {percent(value) if value <= 1 else number(value)}" + f" or {fairer}" * or_fairer
 
     model = "card" if is_card else "GAM"
-    good = f"{model} within {100 * found['within']:g}% of the best loss"
+    good = f"{model} within {100 * found['within']:g}% of the best objective"
     sentences = (
         [] if found["reached"] is None else [f"The fairest {good} that was found has {level(found['reached'])}."]
     )

@@ -13,7 +13,7 @@ from riskdsl._families import family_of
 from riskdsl._ir.expr import CONDITIONS, percent, spell_number
 from riskdsl._ir.model import SCORE_TOLERANCE, Grade, Horizon, Model
 from riskdsl._ir.model_kind import Kind
-from riskdsl._ir.spec import CALIBRATION, Fair, RateLimit, Spec
+from riskdsl._ir.spec import Spec
 from riskdsl._report import layout
 from riskdsl._scoring.predict import expected
 from riskdsl._series import EXPONENT_LIMIT
@@ -105,19 +105,9 @@ def sum_of_effects(model: Model) -> str:
     return f"{said} of the worst grade" if model.grades else said
 
 
-def _asks_for_a_decision(model: Model) -> bool:
-    """A limit on the rates of a decision asks for one too: it holds of nothing else."""
-    spec = stated(model)
-    limits_rates = any(
-        isinstance(each, RateLimit) or (isinstance(each, Fair) and each.measures != (CALIBRATION,))
-        for each in spec.constraints
-    )
-    return model.kind.only_decides or spec.decide is not None or limits_rates
-
-
 def decision(model: Model) -> str | None:
     """The test that says yes, if the model asks for a decision."""
-    if model.cut is None or not _asks_for_a_decision(model):
+    if model.cut is None or not model.has_decision:
         return None
     if not model.kind.is_card:
         return f"risk ≥ {100 * float(expected(model, np.array(model.cut))):.6g}%"
@@ -245,10 +235,6 @@ def _scope_of_proof(model: Model) -> str:
             f"The training rows are the {model.training.rows:,} that chose the card, under tightened limits; "
             f"the statements with confidence were then certified on {result.tested_rows:,} others."
         )
-    if result.has_fitted_scale and any(
-        group.measure == CALIBRATION for each in result.constraints for group in each.groups
-    ):
-        sentences.append("Under `scale auto`, only cards with their best-fitting scale and intercept count.")
     if result.shrinkage:
         sentences.append(
             f"The effects were then shrunk by {result.shrinkage:.3f}, the cross-validated calibration slope, which "

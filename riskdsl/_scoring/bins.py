@@ -7,11 +7,13 @@ from typing import Literal, assert_never
 
 import numpy as np
 
-from riskdsl._ir.expr import Expr, Scalar, spell_number
+from riskdsl._ir.arrays import Mask
+from riskdsl._ir.expr import Expr, Scalar, spell_number, whole_if_it_is
 from riskdsl._ir.lines import ends_of
 from riskdsl._ir.model import Axis, Feature, Model
 from riskdsl._ir.values import Values
 from riskdsl._scoring.evaluate import Rows
+from riskdsl._scoring.neutral import with_value
 
 Closed = Literal["low", "high", "both", "neither"]
 
@@ -27,6 +29,11 @@ class Bin:
     level: Scalar | None = None
     levels: tuple[Scalar, ...] = ()
     is_neutral: bool = False
+    is_unscored: bool = False
+
+    @property
+    def unmarked(self) -> "Bin":
+        return replace(self, is_neutral=False, is_unscored=False)
 
 
 @dataclass(frozen=True, order=True)
@@ -99,14 +106,9 @@ def card_axis(model: Model, feature: Feature) -> Axis:
     return Axis(feature.name, "steps", len(starts) + 1 + feature.extra_slots, starts)
 
 
-def _subject(feature: Feature) -> Expr:
-    """A missing value gets the points of its fill, but a number's need not be whole."""
-    return feature.raw if feature.kind == "number" else feature.unfilled
-
-
 def lists_missing(feature: Feature) -> bool:
-    """Whether a card has a line for a missing value."""
-    return feature.had_missing or _subject(feature) != feature.raw
+    """Whether a card has a line for a missing value: not where a test for one, or a fill inside, gives it a value."""
+    return feature.had_missing or feature.unfilled != feature.raw or bool(Rows(1).values(feature.raw).missing[0])
 
 
 def bin_examples(model: Model, feature: Feature) -> tuple[list[Bin], Rows]:
@@ -131,21 +133,26 @@ def bin_examples(model: Model, feature: Feature) -> tuple[list[Bin], Rows]:
     else:
         values = Values(np.array([*examples, np.nan, math.inf], dtype=np.float64))
     bins = [*bins, *_codes(feature), MISSING, *[UNSEEN] * bool(feature.levels)]
-    return bins, Rows(len(bins), {_subject(feature): values.take(np.arange(len(bins)))})
+    return bins, Rows(len(bins), {feature.unfilled: values.take(np.arange(len(bins)))})
 
 
-def card_bins(model: Model, feature: Feature) -> list[tuple[Bin, int]]:
+def card_bins(model: Model, feature: Feature) -> list[tuple[Bin, float]]:
     """Each bin with the points of all the feature's terms that it turns on. A `number` has `EACH_UNIT`."""
     terms, (bins, rows) = model.block(feature), bin_examples(model, feature)
-    if feature.neutral:
-        marks = rows.values(feature.neutral).true.tolist()
-        bins = [replace(each, is_neutral=mark) for each, mark in zip(bins, marks, strict=True)]
+    marks = zip(bins, are_neutral(model, feature, rows).tolist(), rows.where(feature.unscored).tolist(), strict=True)
+    bins = [replace(each, is_neutral=is_neutral, is_unscored=is_unscored) for each, is_neutral, is_unscored in marks]
     points = sum((term.points * rows.amounts(term.expr) for term in terms), np.zeros(len(bins)))
     per_unit = [(EACH_UNIT, term.points) for term in terms if model.is_amount(term)]
-    return per_unit + list(zip(bins, points.astype(np.int64).tolist(), strict=True))
+    return per_unit + list(zip(bins, map(whole_if_it_is, points.tolist()), strict=True))
 
 
-def value_bins(model: Model, feature: Feature) -> list[tuple[Bin, int]]:
+def are_neutral(model: Model, feature: Feature, rows: Rows) -> Mask:
+    """A code or missing value that has a term of its own is not."""
+    own = [rows.where(term.expr) for term in model.block(feature) if term.role in ("special", "missing")]
+    return np.asarray(rows.where(feature.neutral) & ~np.any(own, axis=0))
+
+
+def value_bins(model: Model, feature: Feature) -> list[tuple[Bin, float]]:
     """Those of `card_bins` that are no code, missing value or unseen level."""
     return card_bins(model, feature)[: -len(feature.specials) - 1 - bool(feature.levels)]
 
@@ -161,13 +168,12 @@ def in_line(feature: Feature, test: Expr) -> Rows:
         value = _example(Bin("", ends.get(">"), ends.get("<")), feature)
     else:
         value = test.args[1].value
-    values = Values(np.zeros(1), (value,)) if isinstance(value, str) else Values(np.array([value]))
-    return Rows(1, {feature.raw: values})
+    return with_value(feature, value)
 
 
-def line_points(model: Model, feature: Feature, test: Expr) -> int:
+def line_points(model: Model, feature: Feature, test: Expr) -> float:
     rows = in_line(feature, test)
-    return int(sum(term.points * rows.amounts(term.expr)[0] for term in model.block(feature)))
+    return whole_if_it_is(sum(term.points * rows.amounts(term.expr)[0] for term in model.block(feature)))
 
 
 def _example(interval: Bin, feature: Feature) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from riskdsl._data.columns import read_column
 from riskdsl._data.table import Cells, Table
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.arrays import Array, Floats
+from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.expr import Expr, Op, column
 from riskdsl._ir.model import Column
 from riskdsl._ir.values import Values
@@ -67,6 +67,10 @@ class Rows:
     def occurring(self, expr: Expr) -> Values:
         """Every value that some row has, at least once and in any order."""
         return self.values(expr)
+
+    def where(self, condition: Expr | None) -> Mask:
+        """The rows of which it is true. Without a condition there are none."""
+        return self.values(condition).true if condition else np.zeros(self.size, dtype=np.bool_)
 
     def amounts(self, expr: Expr) -> Floats:
         """The value where there is one, and 0 where it is missing: what a term scores."""

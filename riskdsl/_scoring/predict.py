@@ -117,13 +117,14 @@ def contributions(model: Model, rows: Rows) -> Iterator[Floats]:
 
 
 def scores(model: Model, rows: Rows) -> Floats:
-    total = np.zeros(rows.size)
+    """NaN where a row has none."""
+    total = np.where(rows.where(model.unscored), np.nan, 0.0)
     for each in contributions(model, rows):
         total += each
-    if model.risks and isinstance(rows, TableRows) and (is_lacking := np.isnan(expected(model, total))).any():
-        row = int(is_lacking.argmax())
-        message = f"{rows.table.place(row)} of {rows.table.label} scores {total[row]:g}, which `risks` does not list"
-        raise mistake("unlisted-score", message, hint="a missing value scores 0 points, unless it has a `fill`")
+    if model.risks and isinstance(rows, TableRows):
+        for row in np.flatnonzero(np.isnan(expected(model, total)) & ~np.isnan(total))[:1].tolist():
+            place = f"{rows.table.place(row)} of {rows.table.label}"
+            raise mistake("unlisted-score", f"{place} scores {total[row]:g}, which `risks` does not list")
     return total
 
 
@@ -154,7 +155,9 @@ def expected(model: Model, score: Floats) -> Floats:
 
 
 def band_of(model: Model, score: Floats) -> Ints:
-    return np.searchsorted([band.cut for band in model.bands if band.cut is not None], score, side="right")
+    """A row without a score is past the last."""
+    cuts = [band.cut for band in model.bands if band.cut is not None]
+    return np.searchsorted(cuts, score, side="right") + np.isnan(score)
 
 
 def predictions_of(model: Model) -> dict[str, Expr]:
@@ -177,9 +180,10 @@ def outputs(model: Model, score: Floats, exposure: Floats | float = 1.0) -> dict
     }
     columns["score"] = model.displayed(score)
     if model.cut is not None:
-        columns["decision"] = (score >= model.cut).astype(np.int64)
+        decision, is_unscored = (score >= model.cut).astype(np.int64), np.isnan(score)
+        columns["decision"] = np.where(is_unscored, np.nan, decision) if is_unscored.any() else decision
     if model.bands:
-        columns["band"] = np.array([band.name for band in model.bands], dtype=object)[band_of(model, score)]
+        columns["band"] = np.array([*(band.name for band in model.bands), None], dtype=object)[band_of(model, score)]
     return {name: columns[name] for name in model.outputs}
 
 

@@ -110,6 +110,9 @@ def _judge_cuts(goal: Goal, at: _Scores, points: int, low: int, high: int) -> No
         for cut in range(len(miss)):
             excess = off[cut] + on[cut] - end
             miss[cut] += excess if excess > 0 else 0.0
+    if not np.isnan(goal.stated_cut):  # the place of the score 0 is the middle one
+        for cut in range(len(miss)):
+            miss[cut] += low + cut != len(at.miss) // 2 + math.ceil(goal.stated_cut)
     if goal.takes_the_top:  # the first limit is its share, and only the highest cut that reaches it counts
         off, on, end = at.off[FIRST_LIMIT][low:], at.on[FIRST_LIMIT][low - points :], goal.positives_limits[0]
         for cut in range(len(miss) - 1):
@@ -168,6 +171,8 @@ def _merit(
         for cut in range(low, high + 1):  # a stated risk must fall between the cut's score and the one below
             shift = max(abs(at_zero + slope * (cut - 0.5) - goal.decision_logit) - slope / 2, 0.0)
             at.cost[cut] = loss + (0.0 if goal.free_cut else curvature * shift**2 / 2)
+            if not (goal.free_cut or goal.moves_intercept):
+                at.miss[cut] += curvature * shift  # about the share of rows that the shift would take across
     merit = objective = math.inf
     for cut in range(low, high + 1):
         merit = min(merit, at.cost[cut] + price * at.miss[cut])

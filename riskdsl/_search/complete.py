@@ -1,7 +1,7 @@
 """Completes a card from its points: the best intercept, scale and cut that meet every limit.
 
-A cut predicts positive from some score on, so the limits on predicted positives leave a list of allowed cuts. A limit
-on the risk is a half-plane for the line from score to log odds:
+A cut predicts positive from some score on, so the limits on predicted positives leave a list of allowed cuts. They
+move no line from score to log odds, unless its intercept is stated. A limit on the risk is a half-plane for that line:
 
     side * (slope * (worst score + intercept) - logit) >= 0.
 """
@@ -24,10 +24,7 @@ from riskdsl._search.tolerances import EQUAL_LOSS, ERROR_STEPS, SHARE_ROUNDING
 
 # Between the highest score that is predicted negative and the lowest that is predicted positive.
 _CUT = record_type("below", "above", "cost", "errors")
-# A side of 0 is no limit.
 _LIMIT = record_type("side", "logit", "margin", "worst_score")
-# Past the risk limits come two more, which keep a decision between the two ends of a cut.
-_BELOW_CUT, _ABOVE_CUT = -2, -1
 # The coefficients of a line: its log odds at a pivot score, and its slope.
 _HEIGHT, _SLOPE = 0, 1
 
@@ -51,6 +48,7 @@ def allowed_cuts(goal: Goal, sums: Floats, score: Floats, order: Ints) -> Array:
         for channel in range(COST, len(totals) if place < cells else 0):
             totals[channel] += sums[channel, order[place]]
         is_allowed = above - below > 4 * SCORE_TOLERANCE
+        is_allowed &= np.isnan(goal.stated_cut) or below < goal.stated_cut <= above
         is_the_top = goal.takes_the_top and is_allowed and totals[FIRST_LIMIT] <= goal.positives_limits[0]
         for limit in range(limits if is_allowed else 0):
             is_allowed &= totals[FIRST_LIMIT + limit] <= goal.positives_limits[limit]
@@ -166,7 +164,7 @@ def _whole_intercept(
 ) -> None:
     """The loss is convex in the intercept, so the best is the nearest allowed on one side of the real optimum."""
     slope, low, high = goal.least_slope, goal.least_intercept, goal.most_intercept
-    for limit in limits[:_BELOW_CUT]:
+    for limit in limits:
         edge = limit.logit / slope - limit.worst_score + limit.side * limit.margin
         if limit.side > 0:
             low = max(low, _at_least(goal, edge))
@@ -178,6 +176,13 @@ def _whole_intercept(
     under, over = -math.inf, math.inf
     x, theta, at = _line_columns(score, 0.0), np.empty(2), at_cells(len(score))
     theta[_SLOPE] = slope
+    if not goal.moves_intercept:
+        low, high = max(low, _at_most(goal, ideal)), min(high, _at_least(goal, ideal))
+        theta[_HEIGHT] = low * slope
+        rise = -loss_at(x, sums[POSITIVE], sums[NEGATIVE], theta, at)
+        theta[_HEIGHT] = high * slope
+        rise += loss_at(x, sums[POSITIVE], sums[NEGATIVE], theta, at)
+        low, high = high if rise < -EQUAL_LOSS else low, low if rise > EQUAL_LOSS else high
     for cut in cuts:
         first, last = _intercepts(goal, cut, low, high)
         for way, rounded in ((-1.0, _at_most(goal, ideal)), (1.0, _at_least(goal, ideal))):
@@ -204,7 +209,7 @@ def _slopes_through(goal: Goal, limits: Array, pivot: float, height: float) -> t
     low, high = goal.least_slope, goal.most_slope
     for limit in limits:
         run = limit.side * (limit.worst_score - pivot)
-        rise = limit.side * (limit.logit - height) + abs(limit.side) * LOGIT_CLEARANCE
+        rise = limit.side * (limit.logit - height) + LOGIT_CLEARANCE
         if run > 0:
             low = max(low, rise / run)
         elif run < 0:
@@ -214,38 +219,36 @@ def _slopes_through(goal: Goal, limits: Array, pivot: float, height: float) -> t
     return low, high
 
 
-@inner_kernel
-def _hold_decision(goal: Goal, side: float, score: float, limit: Record) -> None:
-    limit.logit = goal.decision_logit
-    limit.side = side if abs(score) < math.inf else 0.0
-    limit.worst_score = score if limit.side else 0.0
-
-
 @kernel
-def _real_line(goal: Goal, sums: Floats, score: Floats, cuts: Array, limits: Array, card: Record, stop: Ints) -> None:
+def _real_line(goal: Goal, sums: Floats, score: Floats, limits: Array, card: Record, stop: Ints) -> None:
     """The best line is the free one, or else rests on one of the limits."""
     heights = (goal.least_intercept * goal.most_slope, goal.most_intercept * goal.most_slope)
     # About the mean score the two coefficients are well conditioned, however large the scores are.
     free = _fit_line(sums, score, mean_of(score, sums), heights, (goal.least_slope, goal.most_slope), stop)
-    index = 0
-    while index < len(cuts):  # a stretch of neighbouring cuts at a time
-        _hold_decision(goal, 1.0, cuts[index].above, limits[_ABOVE_CUT])
-        while index + 1 < len(cuts) and cuts[index + 1].above == cuts[index].below:
-            index += 1
-        _hold_decision(goal, -1.0, cuts[index].below, limits[_BELOW_CUT])
-        index += 1
-        low, high = _slopes_through(goal, limits, 0.0, free.at_zero)
-        if low <= free.slope <= high:
-            if free.loss < card.objective:
-                _keep(free.loss, free.at_zero / free.slope, free.slope, card)
-            return
-        for limit in limits:
-            height = limit.logit + limit.side * LOGIT_CLEARANCE
-            low, high = _slopes_through(goal, limits, limit.worst_score, height)
-            if limit.side and low <= high:
-                line = _fit_line(sums, score, limit.worst_score, (height, height), (low, high), stop)
-                if line.loss < card.objective:
-                    _keep(line.loss, line.at_zero / line.slope, line.slope, card)
+    low, high = _slopes_through(goal, limits, 0.0, free.at_zero)
+    if low <= free.slope <= high:
+        _keep(free.loss, free.at_zero / free.slope, free.slope, card)
+        return
+    for limit in limits:
+        height = limit.logit + limit.side * LOGIT_CLEARANCE
+        low, high = _slopes_through(goal, limits, limit.worst_score, height)
+        if low <= high:
+            line = _fit_line(sums, score, limit.worst_score, (height, height), (low, high), stop)
+            if line.loss < card.objective:
+                _keep(line.loss, line.at_zero / line.slope, line.slope, card)
+
+
+@inner_kernel
+def _cut_by_risk(goal: Goal, card: Record) -> float:
+    return float(goal.decision_logit / card.slope + goal.decision_margin - card.intercept)
+
+
+@inner_kernel
+def _is_among(cuts: Array, at: float) -> bool:
+    is_found = False
+    for cut in cuts:
+        is_found |= cut.below < at <= cut.above
+    return is_found
 
 
 @inner_kernel
@@ -279,16 +282,18 @@ def complete_score(
             free_cut = _cut_with_fewest_errors(allowed)
         else:
             cuts = allowed
-    limits = np.zeros(len(goal.risk_limits) - _BELOW_CUT, _LIMIT)
+    limits = np.zeros(len(goal.risk_limits), _LIMIT)
     _set_worst_scores(goal, support, points, limits)
     if goal.least_slope == goal.most_slope:
         _whole_intercept(goal, table.sums, score, cuts, limits, ceiling, card, stop)
-    else:  # a fitted line is not bent to be fair in its calibration
-        _real_line(goal, table.sums, score, cuts, limits, card, stop)
-        if not has_fair_calibration(goal, table.sums, score, card.intercept, card.slope):
+    else:
+        _real_line(goal, table.sums, score, limits, card, stop)
+        if card.objective < math.inf and not (
+            _is_among(cuts, _cut_by_risk(goal, card))
+            and has_fair_calibration(goal, table.sums, score, card.intercept, card.slope)
+        ):
             card.objective = math.inf
     if card.objective < math.inf:
-        by_risk = goal.decision_logit / card.slope + goal.decision_margin - card.intercept
-        card.cut = free_cut if goal.free_cut else by_risk
+        card.cut = free_cut if goal.free_cut else _cut_by_risk(goal, card)
         card.mistakes = 0.0
         set_points(goal, points, draft)

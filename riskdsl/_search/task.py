@@ -49,6 +49,8 @@ class Goal(NamedTuple):
 
     is_rule: bool
     free_cut: bool
+    stated_cut: float  # NaN if there is none
+    moves_intercept: bool
     takes_the_top: bool  # only the highest cut that meets the first limit on predicted positives counts
     size_breaks_ties: bool
     penalty: float
@@ -102,6 +104,8 @@ def task_of(problem: Problem) -> Task:
     goal = Goal(
         is_rule=problem.is_rule,
         free_cut=problem.free_cut,
+        stated_cut=np.nan if problem.stated_cut is None else problem.stated_cut,
+        moves_intercept=problem.moves_intercept,
         takes_the_top=problem.top_share is not None,
         size_breaks_ties=not problem.is_rule or bool(counts_errors and not problem.penalty),
         penalty=float(problem.penalty),

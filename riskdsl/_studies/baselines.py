@@ -22,21 +22,22 @@ from riskdsl._ir.model import Model
 from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import FamilyPlan
+from riskdsl._scoring.neutral import regressors
 
 _STRENGTHS = [0.01, 0.1, 1.0, 10.0]
 
 
-def _linear_columns(prepared: Prepared) -> list[Expr]:
+def _linear(prepared: Prepared, evidence: Evidence) -> Floats:
     """A card's candidate terms; for a GAM's shapes, the value itself."""
-    columns = []
+    columns = list[Floats]()
     for each in prepared.learned:
         feature = each.feature
-        columns += [term.expr for term in offered_terms(each, prepared.evidence)]
+        columns += regressors(offered_terms(each, prepared.evidence), {feature.name: feature}, evidence.rows)
         if feature.kind in ("trees", "spline"):
             known = prepared.evidence.rows.values(feature.expr)
             middle = float(np.nanmedian(known.numbers)) if not known.missing.all() else 0.0
-            columns.append(Expr("fill", (feature.expr, constant(middle))))
-    return columns
+            columns.append(evidence.rows.amounts(Expr("fill", (feature.expr, constant(middle)))))
+    return np.array(columns).T
 
 
 def _raw(prepared: Prepared, evidence: Evidence) -> Floats:
@@ -51,8 +52,8 @@ def _raw(prepared: Prepared, evidence: Evidence) -> Floats:
 
 
 def baselines(prepared: Prepared, test: Evidence, model: Model) -> dict[str, Metrics]:
-    train, columns = prepared.evidence, _linear_columns(prepared)
-    x, x_test = (np.array([each.rows.amounts(column) for column in columns]).T for each in (train, test))
+    train = prepared.evidence
+    x, x_test = _linear(prepared, train), _linear(prepared, test)
     centre, spread = x.mean(axis=0), np.where(np.isin(x, (0, 1)).all(axis=0), 1.0, x.std(axis=0) + 1e-12)
     weight = train.counts
     boosting: Any = (HistGradientBoostingClassifier if model.is_classifier else HistGradientBoostingRegressor)(

@@ -1,7 +1,7 @@
 """What each fold's model said of the rows that it did not see, and those predictions judged as one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._ir.spec import FamilyPlan
-from riskdsl._ir.weights import as_row_counts
 from riskdsl._scoring import predict
 
 
@@ -39,7 +38,7 @@ class HeldOut:
             [each.family for each in models],
             np.array([predict.linear_predictor(each, trial.score) for each in models]),
             np.array([predict.expected(each, trial.score) * np.exp(outcomes.offset) for each in models]),
-            None if trial.model.cut is None else trial.yes,
+            trial.yes if trial.model.has_decision else None,
             [trial.model],
         )
 
@@ -54,7 +53,9 @@ class HeldOut:
         outcomes = [each.outcomes for each in folds]
         return HeldOut(
             joined(folds, "rows"),
-            Outcomes(**{each.name: joined(outcomes, each.name) for each in fields(Outcomes) if each.name != "cluster"}),
+            replace(
+                replace(outcomes[0], **{name: joined(outcomes, name) for name in outcomes[0].by_row}), cluster=None
+            ),
             folds[0].families,
             joined(folds, "linear"),
             joined(folds, "predicted"),
@@ -73,7 +74,7 @@ class HeldOut:
         linear, plan = self.linear[horizon], self.families[horizon]
         rows = Ranked.of(self.outcomes, linear, linear, self.predicted[horizon])
         yes = None if self.yes is None else self.yes[np.argsort(linear, kind="stable")]
-        return Scored(rows, family_for(plan) if plan else None, cut=None, whole=False), yes
+        return Scored(rows, family_for(plan) if plan else None, None, False, self.models[0].is_classifier), yes
 
     @property
     def _undefined(self) -> dict[str, None]:
@@ -85,6 +86,6 @@ class HeldOut:
 
     def as_group(self, name: str) -> dict[str, Any]:
         """At the last horizon."""
-        in_rows = replace(self, outcomes=self.outcomes.weighted(as_row_counts(self.outcomes.weight)))
+        in_rows = replace(self, outcomes=self.outcomes.weighted(self.outcomes.counts))
         figures = {"metrics": self.metrics(), "intervals": intervals_of(*in_rows._scored(-1)) | self._undefined}
         return {"group": name, **sizes(self.models[0], self.outcomes), **figures}

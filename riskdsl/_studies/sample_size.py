@@ -22,6 +22,7 @@ from riskdsl._ir.outcomes import Outcomes
 from riskdsl._scoring import predict
 
 _SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
+_MARGIN_OF_A_MEAN = 0.1
 _Z = NormalDist().inv_cdf(1 - exact.TAIL)
 # So many degrees of freedom give the residuals' standard deviation to within 10%.
 _FOR_A_STANDARD_DEVIATION = 234
@@ -78,7 +79,20 @@ def for_risks(parameters: int, r_squared: float, outcomes: Outcomes, horizon: fl
     }
 
 
-def for_amounts(parameters: int, r_squared: float) -> dict[str, float]:
+def _for_a_mean(parameters: int, residual_variance: float, mean: float) -> float:
+    """The least n at which Student's interval of the mean outcome is within a share of it."""
+    from scipy.special import stdtrit
+
+    if not mean:
+        return math.inf
+    unit = residual_variance / (_MARGIN_OF_A_MEAN * mean) ** 2
+    rows = max(parameters + 2, math.floor(_Z**2 * unit))
+    while stdtrit(rows - parameters - 1, 1 - exact.TAIL) ** 2 * unit > rows * (1 + 1e-12):
+        rows += 1
+    return rows
+
+
+def for_amounts(parameters: int, r_squared: float, mean: float, variance: float) -> dict[str, float]:
     """The expected shrinkage is Copas's, 1 + (p - 2) / (n log(1 - apparent R²)), and rises with n."""
     from scipy.optimize import brentq
 
@@ -94,8 +108,18 @@ def for_amounts(parameters: int, r_squared: float) -> dict[str, float]:
     return {
         "shrinkage": rows,
         "optimism": 1 + parameters * (1 - r_squared) / _OPTIMISM,
-        "precision": _FOR_A_STANDARD_DEVIATION + parameters,
+        "residual_sd": _FOR_A_STANDARD_DEVIATION + parameters,
+        "precision": _for_a_mean(parameters, variance * (1 - r_squared), mean),
     }
+
+
+def _design_effect(outcomes: Outcomes) -> float:
+    """The rows that are worth one independent row. It is 5 where each cluster is five copies of a person."""
+    if outcomes.cluster is None:
+        return 1.0
+    residual = outcomes.excess - outcomes.mean(outcomes.excess)
+    together = (np.bincount(outcomes.cluster, outcomes.weight * residual) ** 2).sum()
+    return max(float(together / (outcomes.weight @ residual**2)), 1.0)
 
 
 def sample_size(prepared: Prepared, trial: Trial, slope: float | None) -> dict[str, Any] | None:
@@ -103,17 +127,19 @@ def sample_size(prepared: Prepared, trial: Trial, slope: float | None) -> dict[s
     model, outcomes = trial.model, trial.evidence.outcomes.weighted(trial.evidence.counts)
     if not model.family or model.link == "log" or not (parameters := _parameters(prepared, model)):
         return None
-    family, flat, rows = family_of(model), np.zeros(len(outcomes)), float(outcomes.weight.sum())
+    family, flat, effect = family_of(model), np.zeros(len(outcomes)), _design_effect(outcomes)
+    rows = round(float(outcomes.weight.sum()) / effect, 6)
     linear = predict.linear_predictor(model, trial.score)
     loss, without = (family.loss(outcomes, each) for each in (linear, flat + family.intercept(outcomes, flat)))
     apparent = 1 - loss / without if family.is_quadratic else -math.expm1(2 * (loss - without))
     r_squared, events = max(apparent, 0.0) * min(max(1.0 if slope is None else slope, 0.0), 1.0), None
     if model.gives_risk:
         asked = for_risks(parameters, r_squared, outcomes, model.horizons[-1].time if model.horizons else None)
-        events = float(outcomes.weight @ outcomes.y)
+        events = float(outcomes.weight @ outcomes.y) / effect
         events = events if model.horizons else min(events, rows - events)
     else:
-        asked = for_amounts(parameters, r_squared)
+        mean = outcomes.mean(outcomes.y)
+        asked = for_amounts(parameters, r_squared, mean, outcomes.mean((outcomes.y - mean) ** 2))
     criteria = {name: math.ceil(each) if each < math.inf else None for name, each in asked.items()}
     return {
         "parameters": parameters,

@@ -180,13 +180,13 @@ def study(
     if test:
         found |= {"test": evaluated["test"], "drift": drift(model, test.resolver.table.take(test.picked), None)}
     optimism, forests = None, list[dict[str, Any]]()
-    if model.result.status == "published":
+    warn_of_seen_rows(prepared, findings)
+    if model.result.status == "published" or prepared.spec.was_chosen_on(model.training.sha256):
         if design.group:
             forests.append(_forest(design.group, "training", evaluate(training, design.group)))
     else:
         validated, optimism = _internal_validation(prepared, training, design, evaluated["training"], findings)
         found |= validated
-        warn_of_seen_rows(prepared, findings)
         found["cv"], forests = _cross_validation(prepared, training, design, None if is_tested else design.by, findings)
     if design.by and (is_tested or "cv" not in found):
         forests.insert(0, _forest(design.by, basis, evaluated[basis]))

@@ -29,7 +29,7 @@ _PERCENTILES = {"low": 2.5, "lower_quartile": 25, "median": 50, "upper_quartile"
 
 
 def _resample(prepared: Prepared, random: np.random.Generator) -> Job:
-    """Draws clusters, or else rows. A row with a whole weight is that many rows."""
+    """Draws clusters, or else rows. A row with a whole weight is that many rows, unless it is an amount's."""
     spec, outcomes = with_horizons(prepared.spec, prepared), prepared.evidence.outcomes
     rows, weight = np.arange(len(outcomes)), outcomes.weight
     if outcomes.cluster is not None:
@@ -37,7 +37,7 @@ def _resample(prepared: Prepared, random: np.random.Generator) -> Job:
         drawn = rows.repeat(np.bincount(random.integers(count, size=count), minlength=count)[outcomes.cluster])
         copy_of = None  # the copies of a cluster keep its name
     else:
-        if (weight == np.round(weight)).all() and weight.sum() <= _MOST_COUNTED_ROWS:
+        if not outcomes.is_amount and (weight == np.round(weight)).all() and weight.sum() <= _MOST_COUNTED_ROWS:
             spec, rows = replace(spec, weight=None), rows.repeat(weight.astype(np.int64))
             spec = _without_its_weight(spec, prepared)
         copy_of = random.integers(len(rows), size=len(rows))
@@ -115,7 +115,7 @@ def _spread(trial: Trial, fitted: list[dict[str, Any]], changed: Floats) -> list
         found.append(
             {"predicted": part.mean(own[rows]), "weight": float(part.weight.sum())}
             | dict(zip(_PERCENTILES, map(part.mean, percentiles), strict=True))
-            | {"changed": part.mean(changed[rows]) if trial.model.is_classifier else None}
+            | {"changed": part.mean(changed[rows]) if trial.model.has_decision else None}
         )
     return found
 
@@ -149,6 +149,6 @@ def validation(trial: Trial, count: int, fitted: list[dict[str, Any]]) -> dict[s
             "mean": float(np.average(moves, weights=weight)),
             "p95": float(moves[order][np.searchsorted(weight[order].cumsum(), 0.95 * weight.sum())]),
         }
-        | ({"changed": float(np.average(changed, weights=weight))} if model.is_classifier else {}),
+        | ({"changed": float(np.average(changed, weights=weight))} if model.has_decision else {}),
         "spread": _spread(trial, fitted, changed),
     }

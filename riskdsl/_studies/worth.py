@@ -102,7 +102,7 @@ class _Fits:
     def _solved(self, among: _Among) -> _Best:
         prepared, lowered = self._restricted(among)
         start, is_first = self.best_found(among, self.floor).card, not self._fits
-        starts = ({term.name: term.points for term in start.chosen_terms},) if start else ()
+        starts = ({term.name: int(term.points) for term in start.chosen_terms},) if start else ()
         request = replace(self._request, known=Known(starts, self.floor), progress=self._report)
         watch = watch_for(Compiled(prepared, lowered), request)
         try:

@@ -16,11 +16,12 @@ STATEMENTS = {
     "rows": Help("rows where age >= 18", "Train and evaluate only on the rows where this is true."),
     "predict": Help('predict status == "dead"', "The outcome. A graded one lists its levels: `: ordered(0, 1, 2)`."),
     "time": Help("time days", "The follow-up, which ended in the event where `predict` is true."),
-    "competing": Help("competing status == 2", "Follow-up ended in another event, after which ours cannot happen."),
+    "competing": Help("competing status == 2", "Another event, after which ours cannot happen, or `false`."),
     "horizon": Help("horizon 730, 1826", "The times by which risks are given."),
     "exposure": Help("exposure years", "What a GAM's expected count is in proportion to."),
     "weight": Help("weight w", "Row weights: a weight of 2 equals the row twice."),
     "cluster": Help("cluster patient_id", "Rows with one value stay together in folds, resamples and intervals."),
+    "chosen": Help('chosen on "9f86d081"', "The checksum of a table whose rows chose the points that are stated."),
     "let": Help("let ratio = debt / income", "Names an expression, or a constant that --set can change."),
     "missing": Help('missing -9, "?" for bun', "Values that mean 'not measured'."),
     "fill": Help("fill median for bun", "Score a missing value as this one."),
@@ -59,7 +60,9 @@ STATEMENTS = {
     ),
     "minimize": Help("minimize 5 * fn + fp", "A decision rule's objective."),
     "maximize": Help("maximize tpr", "A decision rule's objective."),
-    "decide": Help("decide risk >= 30%", "When the model says yes: from a risk, for the `top 15%`, or by `auto`."),
+    "decide": Help(
+        "decide risk >= 30%", "When the model says yes: from a risk or a score, for the `top 15%`, or by `auto`."
+    ),
     "require": Help("require fpr <= 20%", "A limit on a rate, a count, the risk or the points."),
     "fair": Help(
         "fair fpr across sex within 5%", "Holds a rate or the calibration alike across groups, which may be crossed."

@@ -105,6 +105,7 @@ class Against(TypedDict):
     """Beside an `expression`, the other score's figure is under the metric's name.
 
     Beside another fit, there are its `name` and `metrics`, and the intervals are those of the `differences`.
+    A difference has no interval on rows that helped to fit either model.
     """
 
     rows: int
@@ -147,6 +148,8 @@ class Evaluation(_Sizes):
     horizons: NotRequired[list[_AtHorizon]]  # the figures above are the last one's
     grades: NotRequired[list[_AtGrade]]  # the figures above are the worst one's, but for the C-index
     against: NotRequired[Against]
+    training_rows: NotRequired[int]  # those of the rows that helped to fit the model
+    unscored_rows: NotRequired[int]  # those that were left out, as the model gives them no score
     diagnostics: list[_Warning]
 
 
@@ -177,11 +180,11 @@ class ExplainedTerm(TypedDict):
 
 class Explanation(TypedDict):
     row: int
-    score: NotRequired[float]
+    score: NotRequired[float | None]
     prediction: NotRequired[float]
-    risk: NotRequired[float]
-    decision: NotRequired[int]
-    band: NotRequired[str]
+    risk: NotRequired[float | None]
+    decision: NotRequired[int | None]
+    band: NotRequired[str | None]
     base_points: NotRequired[int]
     notes: str
     intercept: float | None

@@ -11,7 +11,7 @@ class TermResult(TypedDict):
 
     name: str
     feature: str
-    points: int
+    points: float  # a whole number
 
 
 class ShapeResult(TypedDict):
@@ -35,7 +35,7 @@ class BinRow(TypedDict):
     high: float | None
     closed: Literal["low", "high", "both", "neither"] | None
     level: float | str | None
-    points: int | None
+    points: float | None
     effect: float | None
     band: float | None
     levels: NotRequired[list[float | str]]  # where several are pooled
@@ -75,7 +75,7 @@ class _TermOrShape(TypedDict):
 
     name: str
     feature: NotRequired[str]
-    points: NotRequired[int]
+    points: NotRequired[float]
     features: NotRequired[list[str]]
     importance: NotRequired[float]
 
@@ -110,7 +110,7 @@ class FitResult(TypedDict):
     metrics: Metrics
     cut: NotRequired[float]
     base_points: NotRequired[int]
-    neutral: NotRequired[dict[str, int]]  # by feature, the points of what was too rare to estimate
+    neutral: NotRequired[dict[str, float]]  # by feature, the points of its neutral line
     horizons: NotRequired[list[_Horizon]]
     competing: NotRequired[str]
     grades: NotRequired[list[_Grade]]

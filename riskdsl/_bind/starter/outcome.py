@@ -6,11 +6,20 @@ import shlex
 import numpy as np
 
 from riskdsl._bind import endings
-from riskdsl._bind.events import censoring_among, event_among, is_named_for_censoring, which_event
+from riskdsl._bind.events import (
+    censoring_among,
+    competing_statement,
+    event_among,
+    is_named_for_censoring,
+    may_compete,
+    which_event,
+)
+from riskdsl._bind.follow_up import refuse_late_starts
 from riskdsl._bind.grade_order import MOST_GRADES, in_order
 from riskdsl._bind.sample import as_grades, horizons, is_two_valued, likely_condition, require_column
 from riskdsl._bind.starter.draft import NOWHERE, Draft, commented
 from riskdsl._checker import check_expression, check_model
+from riskdsl._constraints.context import Evidence
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, RiskError, counted, listing, mistake
 from riskdsl._ir.arrays import Floats
@@ -71,17 +80,16 @@ def event_statements(draft: Draft, expr: Expr) -> tuple[list[str], Floats]:
     if set(found) <= {0, 1} or set(found) == {-1, 1}:
         condition, comment = expr, ""
         if expr.op == "column" and is_named_for_censoring(str(expr.value)):
-            comment = (
-                f"Warning: by its name, {expr} may mark the rows that did not have the event. "
-                f"If so, every risk would run the wrong way: write `predict {expr} != 1`."
-            )
+            ways = (f"--predict {_shell_word(f'{expr} {op} 1')}" for op in ("!=", "=="))
+            hint = "if it marks the censored, write `{}`; if it marks the event, write `{}`".format(*ways)
+            raise mistake("outcome", f"by its name, 1 in `{expr}` may mark the rows without the event", hint=hint)
     else:
         event = event_among(found)
         if event is None or (len(found) > 2 and not censoring_among(found)):
             raise which_event(expr, found, lambda condition: f"--predict {_shell_word(str(condition))}")
         condition = Expr("==", (expr, constant(event)))
         comment = " ".join(f"{spell(each)} counts as censored." for each in found if each != event)
-        comment *= len(found) == 2
+        comment *= len(found) == 2 and not may_compete([each for each in found if each != event])
         values = draft.values(condition)
     lines = [*commented(comment), f"predict {condition}", *_competing(draft, condition, values)]
     return lines, np.where(values.missing, np.nan, values.numbers == 1)
@@ -93,20 +101,19 @@ def _competing(draft: Draft, condition: Expr, is_event: Values) -> list[str]:
         return []
     status = column(names[0])
     others = draft.values(status).take(is_event.numbers == 0).distinct()
-    censored = censoring_among(others)
-    competing = [each for each in others if each not in censored]
-    if not 1 < len(others) < MOST_GRADES or not competing:
+    censored, competing = censoring_among(others), may_compete(others)
+    if len(others) >= MOST_GRADES or not competing:
         return []
-    named = tuple(map(constant, competing if censored else competing[-1:]))
-    statement = f"competing {Expr('in' if named[1:] else '==', (status, *named))}"
-    if not censored:
-        advice = f"{listing(map(spell, others))} count as censored. If one is a competing event, name it:"
-        return [*commented(advice), f"# {statement}"]
-    advice = (
-        f"{listing(map(spell, censored))} counts as censored. The rest is taken for a competing event, after "
-        "which this one cannot happen. If it is only a loss to follow-up, delete the next line."
+    if not censored and len(others) > 1:
+        advice = f"Follow-up also ends in {listing(map(spell, others))}. Keep the one of these lines that is true:"
+        choices = [competing_statement(status, [each]) for each in competing]
+        return [*commented(advice), *(f"# {line}" for line in (*choices, "competing false"))]
+    advice = f"{listing(map(spell, censored))} counts as censored. " if censored else ""
+    advice += (
+        f"{listing(map(spell, competing))} is taken for a competing event, after which this one cannot happen. "
+        "If it is only a loss to follow-up, write `competing false`."
     )
-    return [*commented(advice), statement]
+    return [*commented(advice), competing_statement(status, competing)]
 
 
 def _graded(draft: Draft, expr: Expr, kind: str | None) -> tuple[list[str], Floats, str] | None:
@@ -142,9 +149,10 @@ def outcome_statements(draft: Draft, expr: Expr, kind: str | None) -> tuple[list
     if len(numbers) == 2:
         if values.levels is None and is_two_valued(numbers):
             return [f"predict {expr}"], y, kind or "score"
-        rarer = str(condition.args[1])
-        (other,) = set(found) - {rarer}
-        comment = commented(f"{rarer} is the rarer value, so it counts as yes. The other is {other}.")
+        event = str(condition.args[1])
+        (other,) = set(found) - {event}
+        why = "is the rarer value, so it " if event_among(values.distinct()) is None and numbers[0] != -1 else ""
+        comment = commented(f"{event} {why}counts as yes. The other value is {other}.")
         y = draft.resolver.rows.values(draft.resolver.resolve(condition)).numbers
         return [*comment, f"predict {condition}"], y, kind or "score"
     flag = f"--predict {_shell_word(str(condition))}"
@@ -175,6 +183,7 @@ def length_statements(draft: Draft, expr: Expr, keyword: str, y: Floats) -> tupl
     if keyword == "exposure":
         return [f"exposure {expr}", "link log", *lines], y
     outcomes = Outcomes(y[known], np.ones(known.sum()), values[known])
+    refuse_late_starts(Located(expr, None), Evidence(draft.resolver.rows.take(np.flatnonzero(known)), outcomes), True)
     (horizon,) = horizons(Spec("", {}, time=Located(expr, None)), outcomes, Findings())
     advice = "# Risks are given by this time, which is near the median follow-up."
     return [f"time {expr}", *lines, advice, f"horizon {spell(horizon)}"], y

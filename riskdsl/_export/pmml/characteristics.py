@@ -28,10 +28,10 @@ _NEITHER_YES_NOR_NO = 2.0
 
 
 class _Line(NamedTuple):
-    """`points` rise with the risk. Text names the field that holds them."""
+    """`points` rise with the risk. Text names the field that holds them, and `None` gives the row no score."""
 
     predicate: Element
-    points: float | str
+    points: float | str | None
     reason: str = _NO_REASON
 
 
@@ -60,6 +60,9 @@ def _scored(alone: Model, predicates: list[Element], examples: Rows) -> list[_Li
     """Each line has the points and the reason that `predict` gives to an example of it."""
     points = sum(predict.contributions(alone, examples), np.zeros(examples.size)).tolist()
     (places,), labels, _ = ranked_reasons(alone, examples, 1)
+    points = [
+        None if is_unscored else each for each, is_unscored in zip(points, examples.where(alone.unscored), strict=True)
+    ]
     return list(map(_Line, predicates, points, (labels[place] for place in places)))
 
 
@@ -82,7 +85,7 @@ def _amount_lines(alone: Model, lowest: float, fields: Fields) -> Iterator[_Line
 
 def _feature_lines(model: Model, feature: Feature, lowest: float, fields: Fields) -> Iterator[_Line]:
     alone = replace(model, features=(feature,), terms=tuple(model.block(feature)))
-    subject = feature.raw if feature.kind == "number" else feature.unfilled.without_truth
+    subject = feature.unfilled.without_truth
     name, (bins, examples) = fields.name_of(subject, feature.name), bin_examples(model, feature)
     lines = zip(bins, _scored(alone, [_predicate(each, name) for each in bins], examples), strict=True)
     # A code may lie inside an interval, so the missing value and the codes come first.
@@ -109,6 +112,13 @@ def _shared_lines(model: Model, reason: Reason, code: float, fields: Fields) -> 
 
 
 def _attribute(line: _Line, sign: int) -> Element:
+    if line.points is None:
+        return element(
+            "Attribute",
+            line.predicate,
+            element("ComplexPartialScore", element("Constant", missing="true")),
+            reasonCode=line.reason,
+        )
     if not isinstance(line.points, str):
         return element("Attribute", line.predicate, partialScore=sign * line.points, reasonCode=line.reason)
     points = field(line.points) if sign == 1 else apply("*", sign, field(line.points))

@@ -30,7 +30,6 @@ def _spellings(words: Iterable[str]) -> list[str]:
 
 
 _FLAGS = {each: value for word, value in FLAG_WORDS.items() for each in _spellings([word])}
-_FLAGS |= {"1": 1.0, "1.0": 1.0, "0": 0.0, "0.0": 0.0}
 
 
 def _missing_codes(column: Column) -> list[str]:
@@ -39,12 +38,11 @@ def _missing_codes(column: Column) -> list[str]:
 
 
 def data_field(name: str, column: Column) -> Element:
-    """A yes/no column is text, since it may hold words."""
-    valid = (element("Value", value=each) for each in _FLAGS if column.type == "flag")
+    """A yes/no column is text, since it may hold words as well as any number."""
     absent = [*_spellings(MISSING_WORDS), "NaN", *_missing_codes(column)]
     missing = (element("Value", value=each, property="missing") for each in absent)
     types = {"optype": "ordinal", "dataType": "date"} if column.type == "date" else typed(column.type != "number")
-    return element("DataField", *valid, *missing, name=name, **types)
+    return element("DataField", *missing, name=name, **types)
 
 
 def _is_finite(value: Element) -> Element:
@@ -122,7 +120,12 @@ class Fields:
     def _cell(self, name: str, column: Column) -> Element:
         cell = field(name)
         if column.type == "flag":
-            return _if_known([cell], operation("in", cell, *(word for word, value in _FLAGS.items() if value)))
+            numeral = cell  # which the derived field casts
+            for value in (0, 1):
+                words = (word for word, meant in _FLAGS.items() if meant == value)
+                digit = element("Constant", text=str(value), dataType="string")
+                numeral = apply("if", apply("isIn", cell, *words), digit, numeral)
+            return _if_known([cell], numeral)
         if column.type == "date":
             return _if_known([cell], apply("dateDaysSinceYear", cell, _EPOCH_YEAR))
         text = level = apply("trimBlanks", cell)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from riskdsl._analysis.reasons import reason_columns
+from riskdsl._analysis.reasons import no_reasons, reason_columns
 from riskdsl._diagnostics import mistake
 from riskdsl._export.caveats import NO_EXPOSURE, NO_RISK, expressions
 from riskdsl._export.sql.arithmetic import product
@@ -57,6 +57,14 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
         exposure = translator.number(model.exposure)
         outputs["prediction"] = product(exposure, outputs["prediction"])
         refusals.append((sql("x IS NULL OR x <= 0 OR x >= most", x=exposure, most=limits.MAGNITUDE), NO_EXPOSURE))
+    if model.unscored:
+        blanks = no_reasons(reasons)
+        is_unscored = sql("x = 1", x=translator.value(model.unscored))
+        score = case([(is_unscored, exp.Null())], score)
+        outputs = {
+            name: case([(is_unscored.copy(), literal(blanks[name]) if name in blanks else exp.Null())], value)
+            for name, value in outputs.items()
+        }
     if model.risks:
         refusals.append((exp.not_(score.isin(*(literal(each.score) for each in model.risks))), NO_RISK))
     if refusals:

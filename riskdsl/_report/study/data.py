@@ -13,6 +13,7 @@ _COLUMNS = {"all": "all rows", "test": "test rows"}
 _CRITERIA = {
     "shrinkage": "effects need to shrink by 10% at most",
     "optimism": "R² is flattered by 0.05 at most",
+    "residual_sd": "the residuals' standard deviation is precise",
     "precision": "the mean prediction is precise",
 }
 
@@ -95,7 +96,8 @@ def _sample_size(size: Result) -> Iterator[Block]:
     )
     each = size["events_per_parameter"]
     yield Text(
-        f"For {counted(size['parameters'], 'candidate parameter')}, {asked}. There are {total(size['rows'])}"
+        f"For {counted(size['parameters'], 'candidate parameter')}, {asked}. "
+        f"There are {size['rows']:,.0f} independent ones"
         f"{'' if each is None else f', with {each:.1f} events for each parameter'}: "
         f"{'enough' if size['is_enough'] else 'too few'}.",
         "plain" if size["is_enough"] else "caution",

@@ -49,7 +49,7 @@ def _size(sample: Result) -> str:
 
 def _lead(model: Model, study: Result) -> str:
     samples, basis = study["samples"], study["headline"]["basis"]
-    is_published = model.result.status == "published"
+    is_published = model.result.status == "published" and "training_rows" not in study["apparent"]
     sentences = [f"The model was {'judged' if is_published else 'fitted'} on {_size(samples['training'])}."]
     if "test" in samples:
         sentences.append(f"It was tested on {_size(samples['test'])}.")

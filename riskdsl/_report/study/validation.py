@@ -10,7 +10,7 @@ from riskdsl._report import glossary, model_blocks, performance_blocks, refits_t
 from riskdsl._report.blocks import Block, Figure, Heading, Table, Text
 from riskdsl._report.drawing import inline
 from riskdsl._report.layout import metric, number, span
-from riskdsl._report.performance_blocks import at_the_last, shown
+from riskdsl._report.performance_blocks import at_the_last
 from riskdsl._report.results_text import Result
 
 _MOST_TERMS = 20
@@ -31,7 +31,7 @@ def _calibration(model: Model, study: Result, sample: str, result: Result, rows:
 
 def _optimism(model: Model, study: Result) -> Table:
     found, corrected = study["validation"]["metrics"], study["corrected"]
-    names = results_text.shown_metrics(shown(model, {name: each["apparent"] for name, each in found.items()}))
+    names = results_text.shown_metrics({name: each["apparent"] for name, each in found.items()})
     keys = ("apparent", "optimism", "corrected")
     rows = (
         [NAMES[name], *(metric(name, found[name][key]) for key in keys), span(name, corrected["intervals"].get(name))]
@@ -53,7 +53,7 @@ def _stability(model: Model, found: Result) -> Iterator[Block]:
             f"In a resample's model, one person's {'risk' if model.gives_risk else 'prediction'} moves by "
             f"{_amount(model, moves['mean'])} on average, and by {_amount(model, moves['p95'])} for 1 person in 20."
         )
-    if wording.decision(model) and moves.get("changed") is not None:
+    if "changed" in moves:
         sentences.append(f"Of the decisions, {percent(moves['changed'])} change.")
     if found["cards"]:
         sentences.append(
@@ -62,7 +62,7 @@ def _stability(model: Model, found: Result) -> Iterator[Block]:
         )
     yield Text(" ".join(sentences))
     if model.kind.is_card:
-        own, chosen = [each.name for each in model.terms], {each["name"] for each in found["terms"]}
+        own, chosen = [each.name for each in model.chosen_terms], {each["name"] for each in found["terms"]}
         terms: list[Result] = [*found["terms"], *({"name": name, "share": 0} for name in own if name not in chosen)]
         listed = [each for place, each in enumerate(terms) if place < _MOST_TERMS or each["name"] in own]
         label_of = wording.stated(model).label_of
@@ -112,7 +112,7 @@ def _baselines(model: Model, cv: Result) -> Iterator[Block]:
         yield Text(f"{counted(cv['failed'], 'fold')} could not be fitted, so no means are given.", "caution")
         return
     models = {"this model": cv, **cv.get("baselines", {})}
-    names = results_text.given(results_text.BRIEF, *(shown(model, each["metrics"]) for each in models.values()))
+    names = results_text.given(results_text.BRIEF, *(each["metrics"] for each in models.values()))
     rows = ([label, *(metric(name, each["metrics"][name]) for name in names)] for label, each in models.items())
     note = "The baselines are fitted to the same folds, free of every constraint. " * ("baselines" in cv)
     note += "The rounded ones are the regression with whole coefficients. " * ("rounded" in models)

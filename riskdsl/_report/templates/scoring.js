@@ -86,6 +86,8 @@ function effectOf(axes, table, values) {
 // Gives `predict`'s columns and what each term or shape adds, or else the `obstacle`.
 function predict(model, cells) {
   const values = model.features.map(feature => valueOf(feature.raw, cells));
+  const lacking = model.features.filter(({ unscored }) => unscored && valueOf(unscored, cells) === 1);
+  if (lacking.length) return { obstacle: `No score without a value for ${lacking.map(each => each.label).join(", ")}.` };
   const amount = term => held(valueOf(term.expr, cells) ?? 0, -model.largestAmount, model.largestAmount);
   const parts = [
     ...model.terms.map(term => ({ features: [term.feature], adds: term.points * amount(term) })),

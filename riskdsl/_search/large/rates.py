@@ -2,7 +2,7 @@
 
 A yes becomes sigmoid((log odds - cut) / width). A limit that is passed by `excess` then has the price
 max(0, multiplier + stiffness * excess), and adds (price² - multiplier²) / (2 * stiffness) to the loss.
-A free cut is put where that is least.
+A free cut is put where that is least. A stated risk is read off the best intercept, so no limit is met by moving that.
 """
 
 from dataclasses import dataclass, replace
@@ -111,7 +111,8 @@ class PenalisedLoss(Loss):
         """In log odds."""
         problem, penalty = self.problem, self.penalty
         if not problem.free_cut:
-            return problem.decision_logit + problem.decision_margin / self.scale
+            shift = 0.0 if problem.moves_intercept else self._family.intercept(self._outcomes, linear)
+            return problem.decision_logit + problem.decision_margin / self.scale - shift
         lowest, subgroups = linear.min() - _TAIL * penalty.width, len(problem.positive)
         span = linear.max() + _TAIL * penalty.width - lowest
         step = max(penalty.width / 2, span / _MOST_GRID_CUTS)
@@ -157,6 +158,10 @@ class PenalisedLoss(Loss):
     def _derivatives(self, points: Floats, chosen: Mask) -> tuple[Floats, Floats]:
         gradient, hessian = super()._derivatives(points, chosen)
         added_gradient, added_hessian = self._penalty_derivatives(points, chosen)
+        if not (self.problem.free_cut or self.problem.moves_intercept):  # the best intercept follows the points
+            follows = np.eye(len(gradient))
+            follows[:, -1] -= hessian[-1] / hessian[-1, -1]
+            added_gradient, added_hessian = follows @ added_gradient, follows @ added_hessian @ follows.T
         hessian = with_ridge(hessian)
         ratios, directions = scipy.linalg.eigh(added_hessian, hessian, check_finite=False)
         roots = hessian @ directions * np.sqrt(np.maximum(1 + ratios, _LEAST_CURVATURE))

@@ -91,13 +91,17 @@ class Repair:
         over = np.hstack([after @ limits.by_points[:, terms].T - limits.most_points, used])
         return np.asarray(self._lattice.holds(after) & (over <= ROW_ROUNDING).all(axis=1))
 
-    def _excesses(self, moves: Floats) -> tuple[Floats, Floats]:
-        """By move and cut: the cut, and by how much the limits on rates are passed in sum."""
+    def _excesses(self, moves: Floats, settled: Floats | None) -> tuple[Floats, Floats]:
+        """By move and cut: the cut, and by how much the limits on rates are passed in sum. A `settled` cut stays."""
         problem, step, subgroups = self._loss.problem, self._step, len(self._loss.problem.positive)
         above = (self._scores - self._cut + SCORE_ROUNDING) / step
         beside = np.argpartition(np.abs(above), len(above) // _BESIDE)[: len(above) // _BESIDE + 1]
         centres = np.rint(moves @ self._loss.columns(self._terms, beside)[:-1].mean(axis=1) / step)
-        is_near = np.abs(above) <= (np.abs(moves) @ self._ranges).max() / step + _CUT_STEPS[-1] + 1
+        reach = (np.abs(moves) @ self._ranges).max() / step + _CUT_STEPS[-1] + 1
+        if settled is not None:
+            centres = np.ceil((settled - self._cut) / step - SCORE_ROUNDING)
+            reach += np.abs(centres).max()
+        is_near = np.abs(above) <= reach
         near, levels = np.flatnonzero(is_near), len(_CUT_STEPS) + 1
         weight = np.zeros((len(moves), levels, subgroups))
         weight[:, -1] = np.bincount(problem.subgroup, problem.weight * (~is_near & (above > 0)), subgroups)
@@ -116,19 +120,28 @@ class Repair:
             beyond = yeses.sum(axis=2)[:, 1:] / problem.weight.sum() - self._rates.share
             excesses[:, :-1] += np.where(beyond >= 0, beyond + ROW_ROUNDING, 0)
             excesses[:, -1] = np.inf
+        if settled is not None:
+            excesses[:, _CUT_STEPS != 0] = np.inf
         return self._cut + step * (centres[:, None] + _CUT_STEPS), excesses
 
-    def _intercepts(self, ideal: Floats, cuts: Floats) -> Floats:
-        problem, low, high = self._loss.problem, self._limits.low[-1], self._limits.high[-1]
+    def _intercepts(self, points: Floats, hessian: Floats, at_zero: Floats) -> tuple[Floats, Floats | None]:
+        """For each row of points, the best intercept by the quadratic loss, and the cut unless the fit chooses it."""
+        problem, shift = self._loss.problem, self._loss.problem.intercept_shift
+        offsets, base = -points @ hessian[-1, :-1] / hessian[-1, -1], -at_zero[-1] / hessian[-1, -1]
+        best, stretch = base + offsets, np.ones(len(points))
+        if problem.scale:
+            best = np.clip(np.rint(best - shift) + shift, self._limits.low[-1], self._limits.high[-1])
+        else:
+            along = np.column_stack([points, offsets])
+            bend = np.maximum(((along @ hessian) * along).sum(axis=1), NO_GAIN)
+            stretch = np.maximum(-along @ at_zero / bend, NO_GAIN)
         if problem.free_cut:
-            shift = problem.intercept_shift
-            return np.clip(np.rint(ideal - shift) + shift if problem.scale else ideal, low, high) + 0 * cuts
-        lowest = self._needed - cuts
-        return lowest if problem.scale else np.clip(ideal, lowest, lowest + self._step)
+            return best, None if problem.stated_cut is None else np.full(len(points), problem.stated_cut)
+        return best, self._needed - best if problem.scale else (self._needed - base) / stretch - offsets
 
     def _leg(self) -> Floats | None:
         """Makes some moves. Gives the best card that met the limits among all that it looked at."""
-        chosen, limits = self._chosen, self._limits
+        chosen = self._chosen
         quadratic = self._loss.expanded(self._spread(self._points, self._intercept), chosen)
         hessian, at_zero = quadratic.hessian[np.ix_(chosen, chosen)], quadratic.at_zero[chosen]
         every, least, best = self._moves(hessian), math.inf, None
@@ -139,23 +152,21 @@ class Repair:
             moves = every[self._are_allowed(every)]
             if not len(moves):
                 break
-            after, (cuts, excesses) = self._points + moves, self._excesses(moves)
-            slope = (after @ hessian[-1, :-1] + at_zero[-1])[:, None]
-            intercepts = self._intercepts(-slope / hessian[-1, -1], cuts)
-            costs = ((after @ hessian[:-1, :-1] / 2 + at_zero[:-1]) * after).sum(axis=1, keepdims=True)
+            after = self._points + moves
+            intercepts, settled = self._intercepts(after, hessian, at_zero)
+            (cuts, excesses), whole = self._excesses(moves, settled), np.column_stack([after, intercepts])
+            costs = ((whole @ hessian / 2 + at_zero) * whole).sum(axis=1, keepdims=True)
             costs += self._loss.problem.penalty * np.count_nonzero(after, axis=1, keepdims=True)
-            costs = costs + intercepts * (slope + hessian[-1, -1] * intercepts / 2)
-            excesses += np.abs(intercepts - intercepts.clip(limits.low[-1], limits.high[-1])).round(6)
             if (feasible := np.where(excesses > 0, np.inf, costs)).min() < least:
                 move, cut = np.unravel_index(feasible.argmin(), feasible.shape)
-                least, best = feasible.min(), self._spread(after[move], intercepts[move, cut])
+                least, best = feasible.min(), self._spread(after[move], intercepts[move])
             is_barred = np.hstack([moves < 0, moves > 0]) @ (barred_until.ravel() > count)
             merits = costs + self._price * excesses
             merits[is_barred] = np.inf
             merits[~moves.any(axis=1), -_CUT_STEPS[0]] = np.inf
             move, cut = np.unravel_index(merits.argmin(), merits.shape)
             self._points, self._cut = after[move], float(cuts[move, cut])
-            self._intercept = float(intercepts[move, cut])
+            self._intercept = float(intercepts[move])
             moved = np.flatnonzero(moves[move])
             self._scores += moves[move, moved] @ self._loss.problem.values(self._terms[moved].tolist())
             barred_until[np.array([moves[move] > 0, moves[move] < 0])] = count + 1 + _TENURE
