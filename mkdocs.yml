@@ -6,6 +6,7 @@ strict: true
 exclude_docs: |
   /*
   !/README.md
+  !/CHANGELOG.md
   !/docs/
   !/examples/
   !/grammar/
@@ -58,6 +59,7 @@ nav:
       - docs/exports.md
       - docs/limits.md
       - docs/errors.md
+      - CHANGELOG.md
   - Python:
       - docs/api.md
       - docs/api-reference.md

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -28,6 +29,8 @@ __all__ = ["RiskClassifier", "RiskRegressor"]
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
+# Larger weights count people in a population, and not rows of a sample.
+_MOST_REPEATED_ROWS = 2_000_000
 
 
 class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
@@ -183,7 +186,7 @@ class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits the source's GAM to `y`."""
+        """Fits the source's GAM to `y`. A whole `sample_weight` repeats its row, as scikit-learn defines it."""
         columns, y, kind = self._columns(X, reset=True), _outcome(y, self), self._kind()
         if kind not in (None, "gam"):
             raise self._refusal(f"a regressor needs a `gam`; a {kind} goes in `RiskClassifier`")
@@ -192,6 +195,12 @@ class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
         if kind and self._statements("time"):
             raise self._refusal("a regressor predicts an amount; fit a model with `time` through `riskdsl.compile`")
         source = self.source if self._statements("link", "family", "exposure") else f"{self.source}\nlink identity"
+        if sample_weight is not None:
+            weight = _check_sample_weight(sample_weight, np.zeros(len(y)))
+            if (weight == np.abs(weight.round())).all() and 0 < weight.sum() <= _MOST_REPEATED_ROWS:
+                check_consistent_length(next(iter(columns.values())), y)
+                rows, sample_weight = np.arange(len(y)).repeat(weight.astype(np.int64)), None
+                columns, y = {name: _safe_indexing(each, rows) for name, each in columns.items()}, y[rows]
         self._fit(source, columns, y.astype(np.float64), sample_weight)
         return self
 

@@ -77,6 +77,12 @@ class Case:
         one, other = (np.average(excess, axis=-1, weights=self.weight * rows) for rows in (first, ~first))
         return abs(one - other) <= self.calibration_apart
 
+    def settle_its_decision(self):
+        """`fair` alone is judged at the event rate."""
+        if not self.is_rule and not re.search("decide|bands", self.source):
+            is_fair_alone = self.on_decisions and not re.search(r"require (?!risk|points)", self.source)
+            self.top = np.average(self.y, weights=self.weight) if is_fair_alone else None
+
     def allowed(self, yes):
         return np.all([np.ones(len(yes), dtype=bool), *(test(yes) for test in self.on_decisions)], axis=0)
 
@@ -229,8 +235,7 @@ def _state_the_decision_otherwise(case, chance, pick):
         case.lines = [*others, pick(f"decide score >= {case.cut}", f'bands "low" score < {case.cut}, "high"')]
     elif chance(0.2):
         case.lines, case.decide = others, None
-        if case.on_decisions and not re.search("require (fpr|tpr|ppv)", case.source):
-            case.top = np.average(case.y, weights=case.weight)
+        case.settle_its_decision()
 
 
 def _decide_by_the_top(case, pick):

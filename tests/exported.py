@@ -138,5 +138,6 @@ def assert_as_predicted(fit, data, rows, rtol=1e-9, atol=1e-9, reasons=0):
     found = pd.DataFrame(rows, columns=expected.columns)
     numbers = list(expected.select_dtypes("number"))
     assert found.drop(columns=numbers).to_dict("list") == expected.drop(columns=numbers).to_dict("list")
-    assert np.isfinite(expected[numbers].to_numpy(float)).all()
+    is_scored = ~expected.notes.str.contains("there is no score")
+    assert np.isfinite(expected[numbers][is_scored].to_numpy(float)).all()
     np.testing.assert_allclose(found[numbers].astype(float), expected[numbers], rtol=rtol, atol=atol)

@@ -7,7 +7,7 @@ from typing import cast, get_args
 from riskdsl._checker import forms
 from riskdsl._checker.decision import check_bands, check_decide, possible_risk
 from riskdsl._checker.lines import read_line
-from riskdsl._checker.scope import Scope, combine, members, names
+from riskdsl._checker.scope import Scope, combine, members, names, word_of
 from riskdsl._diagnostics import closest, did_you_mean, mistake
 from riskdsl._ir import limits, spec
 from riskdsl._ir.expr import MIRRORED, Expr, exact
@@ -125,7 +125,7 @@ def _direction(node: Node, words: dict[str, int]) -> int:
 
 
 def _reference(node: Node, scope: Scope) -> None:
-    expr = None if _is_word(node[0], "auto") else scope.expression(node[0])
+    expr = None if word_of(node[0]) == "auto" else scope.expression(node[0])
     if expr and not expr.columns():
         raise mistake("type", f"`{expr}` reads no column", node[0].span, "name a column of risks, or write `auto`")
     scope.spec.reference = spec.StatedReference(node.span, node.text, expr)
@@ -133,10 +133,6 @@ def _reference(node: Node, scope: Scope) -> None:
 
 def _penalty(node: Node, scope: Scope) -> None:
     scope.spec.penalty = scope.number(node[0], "the penalty", 0, 1e9)
-
-
-def _is_word(node: Node, word: str) -> bool:
-    return node.kind == "name" and node.value == word
 
 
 def _scale(node: Node, scope: Scope) -> None:
@@ -152,7 +148,7 @@ def _scale(node: Node, scope: Scope) -> None:
         if forms.read_arguments(scope, "auto", node[0], forms.AUTO_SCALE).options.get("shrink"):
             scope.spec.shrink = spec.Statement(node.span, node.text)
     else:
-        scope.spec.scale = None if _is_word(node[0], "auto") else scope.number(node[0], "the scale", 0.001, 1e6)
+        scope.spec.scale = None if word_of(node[0]) == "auto" else scope.number(node[0], "the scale", 0.001, 1e6)
 
 
 def _risks(node: Node, scope: Scope) -> None:

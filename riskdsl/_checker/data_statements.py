@@ -39,7 +39,7 @@ def _predict(node: Node, scope: Scope) -> None:
 
 
 def _competing(node: Node, scope: Scope) -> None:
-    if node[0].text == "false":
+    if node[0].kind == "truth" and node[0].value == "false":
         scope.spec.nothing_competes = Statement(node.span, node.text)
         return
     _reading_columns(node[0], scope)

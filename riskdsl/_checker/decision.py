@@ -3,7 +3,7 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from riskdsl._checker.scope import Scope
+from riskdsl._checker.scope import Scope, word_of
 from riskdsl._diagnostics import mistake
 from riskdsl._ir import spec
 from riskdsl._ir.expr import exact, spell, spell_number
@@ -15,7 +15,7 @@ _BY_SCORE = '"decline" score < 500, "refer" score < 560, "approve"'
 
 def check_decide(node: Node, scope: Scope) -> None:
     test, stated = node[0], spec.Decide(node.span, node.text)
-    subject, op = (test[0].text, test[1].value) if test.kind == "compare" else (None, None)
+    subject, op = (word_of(test[0]), test[1].value) if test.kind == "compare" else (None, None)
     toward_risk = ("<=", "<") if scope.spec.scaling else (">=", ">")
     if test.kind == "top":
         if not 0 < (share := exact(scope.number(test[0], "the share", 0, 1))) < 1:
@@ -26,7 +26,7 @@ def check_decide(node: Node, scope: Scope) -> None:
         stated = replace(stated, risk=risk, strict=op == ">")
     elif subject == "score" and op in toward_risk and scope.spec.kind.is_card:
         stated = replace(stated, score=scope.number(test[2], "the score"), strict=op == toward_risk[1])
-    elif test.text != "auto":
+    elif word_of(test) != "auto":
         by_score = f"`score {toward_risk[0]} ...`, " if scope.spec.kind.is_card else ""
         message = f"expected `risk >= ...`, {by_score}`top ...` or `auto`"
         raise mistake("bad-value", message, test.span, "try `decide risk >= 30%`")

@@ -284,3 +284,8 @@ def _check_size(expr: Expr, span: Span) -> None:
             most = f"{limits.EXPRESSION_PARTS:,} parts and {limits.NESTING} levels"
             raise mistake("limit", f"with its definitions written out, an expression may have {most}", span)
         level = [argument for each in level for argument in each.args]
+
+
+def word_of(node: Node) -> str | None:
+    """What an expression says, if it is one bare name."""
+    return node.value if node.kind == "name" else None

@@ -18,7 +18,7 @@ FRAME = pd.read_csv(SLEEP).assign(w=lambda frame: 0.5 + frame.index % 7 / 3)
 @pytest.mark.quick_every(3)
 @pytest.mark.parametrize("text", [SCORE, SCORE + "weight w", "gam g\npredict osa\nfeature age, bmi, sex\nweight w"])
 def test_metrics_equal_scikit_learns(text):
-    fit, test = riskdsl.compile(text, FRAME[:900]).fit(), FRAME[900:]
+    fit, test = riskdsl.compile(f"{text}\ndecide risk >= 50%", FRAME[:900]).fit(), FRAME[900:]
     result, said = fit.evaluate(test, by="sex", against="bmi"), fit.predict(test)
     y, weighted = test.osa, {"sample_weight": test.w if "weight" in text else np.ones(len(test))}
     logit = np.log(said.risk / (1 - said.risk)).to_frame()

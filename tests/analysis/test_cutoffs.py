@@ -33,7 +33,7 @@ def loans():
 
 @cache
 def fitted(kind):
-    return riskdsl.compile(MODELS[kind], loans()).fit(threads=1)
+    return riskdsl.compile(MODELS[kind] + "\ndecide risk >= 50%" * (kind != "rule"), loans()).fit(threads=1)
 
 
 def scored(kind):

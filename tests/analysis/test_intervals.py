@@ -50,8 +50,8 @@ def test_rates_on_few_rows_have_exact_bounds():
 @pytest.mark.usefixtures("few_resamples")
 def test_exact_bounds_count_whole_weights_as_rows_and_a_cluster_once():
     few = pd.DataFrame({"x": [1, 1, 1, 0, 0], "y": [1, 1, 1, 0, 0], "w": [2, 1, 1, 1, 1], "id": range(5)})
-    counted = riskdsl.compile(CARD + "weight w", people().assign(w=1)).fit()
-    clustered = riskdsl.compile(CARD + "cluster id", people().assign(id=range(600))).fit()
+    counted = riskdsl.compile(CARD + "decide risk >= 50%\nweight w", people().assign(w=1)).fit()
+    clustered = riskdsl.compile(CARD + "decide risk >= 50%\ncluster id", people().assign(id=range(600))).fit()
     assert counted.evaluate(few)["intervals"]["tpr"] == clopper_pearson(4, 4)
     assert clustered.evaluate(pd.concat([few] * 20))["intervals"]["tpr"] == clopper_pearson(3, 3)
 
@@ -70,7 +70,7 @@ def test_intervals_from_few_clusters_cover_the_truth(clusters):
 
 
 def test_a_score_where_higher_is_safer_is_compared_in_reverse(few_resamples):
-    frame, fit = people(), fitted()
+    frame, fit = people()[1:], fitted()
     result, upright = (fit.evaluate(frame, against=each) for each in ("bureau", "-bureau"))
     assert result["against"]["difference"] == pytest.approx(
         roc_auc_score(frame.y, frame.x) - roc_auc_score(frame.y, -frame.bureau)

@@ -153,7 +153,20 @@ def test_init_asks_for_an_event_that_it_cannot_tell(init, values, hint):
 def test_a_third_ending_is_a_competing_event(init, values, outcome, statement):
     text = init(COHORT.assign(status=np.resize(values, 200)), outcome, "--time", "t")
     assert f"\n{statement}\n" in text
-    assert ("competing-event" in [each.code for each in riskdsl.compile(text).diagnostics]) == statement.startswith("#")
+    if statement.startswith("#"):
+        assert "`competing false`" in errors(text)[0].hint
+    assert riskdsl.compile(text.replace("# competing false", "competing false")).terms
+
+
+def test_a_second_cause_of_death_competes_though_nobody_is_censored(init):
+    cohort = COHORT.assign(status=np.resize(["death from cancer", "death other causes"], 200))
+    text = init(cohort, 'status == "death from cancer"', "--time", "t")
+    assert '\ncompeting status == "death other causes"\n' in text
+
+
+@pytest.mark.parametrize(("event", "other"), [("ckd", "notckd"), ("bad", "good"), ("smoker", "non-smoker")])
+def test_the_event_goes_by_its_name_and_not_by_being_rare(init, event, other):
+    assert f'\npredict y == "{event}"\n' in init(FRAME.assign(y=np.resize([event, event, other], 200)), "y")
 
 
 @pytest.mark.parametrize(
@@ -179,11 +192,10 @@ def test_grades_that_init_cannot_order_may_be_stated_and_numbers_may_be_amounts(
 
 
 @pytest.mark.parametrize("name", ["CNSR", "os_censored", "isAlive"])
-def test_a_column_named_for_censoring_gets_a_warning(init, name):
+def test_a_column_named_for_censoring_needs_a_condition(init, name):
     cohort = COHORT.assign(**{name: 1 * ~DIED})
-    assert f"Warning: by its name, {name} may mark" in init(cohort, name, "--time", "t")
+    assert f"{name} != 1" in init(cohort, name, "--time", "t", status=1)
     text = init(cohort, f"{name} != 1", "--time", "t")
-    assert "Warning" not in text
     assert training(text) == (200, DIED.sum())
 
 

@@ -43,42 +43,18 @@ def line_points(fit, feature):
 RARE = ["feature flag", "feature x: thresholds(20)\nspecial -7 for x", "feature job"]
 
 
-def rare_terms(fit):
-    return [each for each in fit.diagnostics if each.code == "rare-term"]
+@pytest.mark.parametrize(("feature", "name"), zip(RARE, ["flag", "x", "job"], strict=True))
+def test_a_plain_card_scores_a_rare_value_as_the_typical_one(feature, name):
+    known = people()[name][4:]
+    value = known.mode()[0] if name == "job" else known.quantile(0.5, interpolation="lower")
+    fit = fitted(f"{feature}\nscale 2\nuse at most 2 terms")
+    assert fit.predict(people()[:1]).score[0] == fit.predict({name: [value]})["score"][0]
 
 
-@pytest.mark.parametrize(
-    ("feature", "term", "cure"),
-    [
-        (RARE[0], "flag is missing", "points 0 for flag is missing"),
-        (RARE[1], "x == -7", "points 0 for x == -7"),
-        (RARE[2], 'job == "z"', "categories(least = 1%)"),
-    ],
-)
-def test_a_plain_card_offers_a_rare_value_its_term_and_warns_with_a_cure(feature, term, cure):
-    rest = "scale 2\nuse at most 2 terms"
-    fit = fitted(f"{feature}\n{rest}")
-    (warning,) = rare_terms(fit)
-    assert points(fit)[term] > 0
-    assert f"`{term}` rest on 4 training rows" in warning.message
-    assert f"`{cure}`" in warning.hint
-    joint = ": " if "categories" in cure else "\n"
-    cured = fitted(f"{feature}{joint}{cure}\n{rest}")
-    assert term not in points(cured)
-    assert not rare_terms(cured)
-
-
-def test_a_scorecards_number_offers_a_rare_code_its_term():
-    fit = fitted(f"feature x: number\nspecial -7 for x\n{SCALE}")
-    assert "x == -7" in points(fit)
-    assert len(rare_terms(fit)) == 1
-
-
-@pytest.mark.parametrize(
-    "statements", ["scale auto\nuse at most 1 term", "use at most 2 terms\npoints 3 for flag is missing"]
-)
-def test_a_rare_term_that_is_unused_or_stated_gets_no_warning(statements):
-    assert not rare_terms(fitted(f"feature flag\n{statements}"))
+def test_a_scorecards_number_scores_a_rare_code_as_its_median():
+    fit, median = fitted(f"feature x: number\nspecial -7 for x\n{SCALE}"), people().x[4:].median()
+    assert list(points(fit)) == ["x"]
+    assert len(set(fit.predict({"x": [-7, None, median]})["score"])) == 1
 
 
 @pytest.mark.parametrize("feature", [*RARE, "feature job: categories(max = 3)"])
@@ -92,7 +68,6 @@ def test_a_scorecard_gives_a_rare_value_the_mean_points(feature):
 def test_a_common_missing_value_keeps_its_term():
     fit = fitted("feature lab\nuse at most 2 terms")
     assert points(fit)["lab is missing"] > 0
-    assert not rare_terms(fit)
 
 
 @pytest.mark.parametrize("kind", ["binary", "bins(1)", "thresholds(1)"])
@@ -250,10 +225,10 @@ def test_equally_common_values_are_cut_evenly(count, most, wanted):
     [
         ("days", "status > 0", []),
         ("years", "status > 0", ["grouped-time"]),
-        ("days", "status == 1", ["competing-event"]),
+        ("days", "status == 1\ncompeting false", []),
     ],
 )
-def test_heavy_ties_and_a_third_ending_are_warned_of(header, time, event, codes):
+def test_heavy_ties_get_a_note(header, time, event, codes):
     random = np.random.default_rng(2)
     x = random.integers(0, 2, ROWS)
     time_to_event = random.exponential(4 / 4.0**x)

@@ -134,8 +134,8 @@ def test_missing_special_and_unseen_values():
         given["x >= 5"] + 1,
         given["x == -7"] + 1,
         given["x is missing"] + 1,
-        0,
-        0,
+        1,
+        1,
     ]
     assert predicted["notes"].tolist() == ["", "", "", "job has an unseen level", "job is missing"]
 

@@ -18,10 +18,11 @@ def with_predictive_values(seed):
 
     def is_fair(yes):
         low, high = np.sort([case.rate(measure, yes, rows) for rows in (first, ~first)], axis=0)
-        return high - low <= 0.1 + TINY if seed % 3 else low >= 0.8 * high - TINY
+        return high - low <= 0.1 + TINY if seed % 3 else (low >= 0.8 * high - TINY) & (high > 0)
 
     case.lines.append(f"fair {measure} across g {'within 10%' if seed % 3 else 'ratio 80%'}")
     case.on_decisions.append(is_fair)
+    case.settle_its_decision()
     return case
 
 
@@ -61,7 +62,7 @@ def spreads(fit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["gam g", "risk score s\nscale auto\nuse at most 4 terms"])
+@pytest.mark.parametrize("model", ["gam g\ndecide auto", "risk score s\nscale auto\nuse at most 4 terms"])
 @pytest.mark.parametrize("measure", ["ppv", "calibration"])
 def test_the_limit_binds_is_kept_and_leaves_a_useful_model(model, measure):
     source = f"{model}\npredict y\nfeature a, b: thresholds(-1, 0, 1, 2)\n"

@@ -57,6 +57,9 @@ def run():
 
 def assert_agrees(run, fit, frame, reasons=4):
     found, expected = run(fit, frame, reasons), pd.DataFrame(fit.predict(frame, reasons=reasons))
+    if not (is_scored := expected.score.notna()).all():
+        assert found.score[~is_scored].isna().all()
+        return assert_agrees(run, fit, frame[is_scored.to_numpy()].reset_index(drop=True), reasons)
     assert "errors" not in found, found.errors.dropna().iloc[0]
     assert list(found) == [name for name in expected if name != "notes" and not name.startswith("points_lost")]
     for name in found:
@@ -92,7 +95,7 @@ def test_fitted_cards_with_awkward_names_on_values_and_on_text(run, model):
     ("outcome", "risks"),
     [
         ("ending == 1\ncompeting ending == 2\ntime days\nhorizon 100, 400", ["risk_100", "risk_400"]),
-        ("ending == 1\ntime years\nhorizon 1, 2", ["risk_1", "risk_2"]),
+        ("ending == 1\ncompeting false\ntime years\nhorizon 1, 2", ["risk_1", "risk_2"]),
         ('stage: ordered("I", "II & more", "III")', ["risk_II & more", "risk_III"]),
     ],
     ids=["competing", "whole years", "graded"],
@@ -233,3 +236,9 @@ def test_a_gam_is_refused():
     fit = riskdsl.compile("gam g\npredict y\nfeature z\nlearn least_squares", table(0, 100)).fit()
     with pytest.raises(riskdsl.RiskError, match="a gam has no points"):
         fit.export("pmml")
+
+
+def test_a_count_that_was_only_0_or_1_in_training_may_be_2(run):
+    frame = pd.DataFrame({"falls": [0, 1] * 20, "y": [0, 1, 1, 1, 0, 0, 0, 1] * 5})
+    fit = card("feature falls: number\npoints 2 for falls", frame)
+    assert assert_agrees(run, fit, pd.DataFrame({"falls": ["0", "yes", "2"]})).score.tolist() == [0, 2, 4]

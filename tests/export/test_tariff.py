@@ -82,7 +82,7 @@ def test_relativities_and_intervals_are_a_glms(family, weighted, tmp_path):
     (outcome, peer), lines = FAMILIES[family], as_lines(policies())
     fitted(f"family {family}\nlearn least_squares" + "\nweight copies" * weighted, outcome).save(tmp_path / "fit.json")
     weights = lines.copies if weighted else None
-    glm = smf.glm(f"{outcome} ~ {CODING}", lines, family=peer, offset=np.log(lines.years), freq_weights=weights).fit()
+    glm = smf.glm(f"{outcome} ~ {CODING}", lines, family=peer, offset=np.log(lines.years), var_weights=weights).fit()
     assert_as_glm(tariff(riskdsl.load(tmp_path / "fit.json")), glm)
 
 

@@ -215,12 +215,13 @@ def test_what_has_no_meaning_is_refused(statements, message):
 
 
 @pytest.mark.parametrize("time", ["stop", "stop - start"])
-def test_start_and_stop_rows_are_warned_of(time):
+def test_start_and_stop_rows_are_refused_until_the_model_says_what_they_mean(time):
     people = cohort()[lambda frame: frame.t > 0.01]
     halves = [people.assign(start=0, stop=people.t / 2, status=0), people.assign(start=people.t / 2, stop=people.t)]
     text = f"risk score s\npredict status > 0\ntime {time}\nhorizon 0.5\nfeature d\nuse at most 1 term"
-    for frame, codes in (
-        (pd.concat(halves).sort_index(kind="stable"), ["start-stop"]),
-        (people.assign(start=0, stop=people.t), []),
-    ):
-        assert [each.code for each in riskdsl.compile(text, frame).diagnostics] == codes
+    stretches = pd.concat(halves).sort_index(kind="stable").reset_index(names="id")
+    (error,) = errors(text, stretches)
+    assert (error.code, "`cluster ID`" in error.hint) == ("start-stop", True)
+    assert not riskdsl.compile(text, people.assign(start=0, stop=people.t)).diagnostics
+    for meant in ("stop - 0", "stop - start\ncluster id"):
+        assert not riskdsl.compile(text.replace(f"time {time}", f"time {meant}"), stretches).diagnostics

@@ -47,7 +47,8 @@ def test_straight_lines_equal_statsmodels_glm(family, unit):
     frame = simulated(family, unit=unit)
     text = f"gam g\npredict y\nweight w\nfeature a, b: number\nfamily {family}\nlearn least_squares"
     fit = riskdsl.compile(text, frame).fit()
-    peer = sm.GLM(frame.y, sm.add_constant(frame[["a", "b"]]), PEERS[family], freq_weights=frame.w).fit(tol=1e-12)
+    weights = {"freq_weights" if family == "binomial" else "var_weights": frame.w}
+    peer = sm.GLM(frame.y, sm.add_constant(frame[["a", "b"]]), PEERS[family], **weights).fit(tol=1e-12)
     np.testing.assert_allclose(fit.predict(frame).prediction, peer.fittedvalues, rtol=1e-5)
     assert fit.evaluate(frame[:200])["metrics"]["deviance"] == pytest.approx(
         PEERS[family].deviance(frame.y[:200], peer.fittedvalues[:200], freq_weights=frame.w[:200])

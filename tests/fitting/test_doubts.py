@@ -11,12 +11,11 @@ def warnings_of(fit, code):
     return [each for each in fit.diagnostics if each.code == code]
 
 
-def test_a_code_without_a_term_is_warned_of_and_named_as_a_reason():
+def test_a_code_without_a_term_is_neutral_and_named_as_a_reason():
     data = {"x": [1] * 100 + [30] * 100 + [-7] * 10, "y": [1] * 90 + [0] * 100 + [1] * 10 + [0] * 8 + [1] * 2}
     fit = fitted("risk score s\npredict y\nfeature x: thresholds(20)\nspecial -7, -8 for x\nuse at most 1 term", data)
-    (warning,) = warnings_of(fit, "special-scores-zero")
-    assert all(part in warning.message for part in ("-7", "20.0%", "90.0%"))
     said = fit.predict({"x": [1, -7, -8, None, 30]}, reasons=1)
+    assert said["score"][0] == said["score"][1] > said["score"][-1]
     assert said["reason_1"].tolist() == ["x", "x = -7", "x = -8", "x is missing", ""]
     assert said["notes"][:3].tolist() == ["", "", "x has the code -8, which training never saw"]
 

@@ -85,7 +85,8 @@ def test_without_data_a_negative_value_gets_a_note_unless_the_card_expects_one()
         "points 1 for old, dose, months, acid\npoints 1, 0, 1 across trend\nintercept -3"
     ).fit()
     columns = {"age": [-70, -9, 0], "dose": [1, 1, -0.5], "months": [-7, -1, 2], "excess": [-5] * 3, "trend": [-5] * 3}
-    notes = ["age is negative", "old is missing; months is negative", "dose is negative"]
+    no_score = "; there is no score"
+    notes = [f"age is negative{no_score}", f"old is missing; months is negative{no_score}", "dose is negative"]
     assert fit.predict(columns)["notes"].tolist() == notes
     assert_as_predicted(fit, columns, python_rows(fit.export("python"), columns))
     with database("sqlite") as opened:
@@ -154,5 +155,6 @@ def test_a_published_card_that_breaks_a_statement_is_infeasible():
     assert [each["text"] for each in caught.value.result["conflict"]] == ["use at most 1 term"]
     with pytest.raises(riskdsl.NoModelError, match=r"100\.0%"):
         riskdsl.compile(
-            TWO + "predict y\nrisks 0..2: 60%\nrequire fpr <= 5%", {"a": [0, 1], "b": [1, 0], "y": [0, 1]}
+            TWO + "predict y\nrisks 0..2: 60%\ndecide risk >= 50%\nrequire fpr <= 5%",
+            {"a": [0, 1], "b": [1, 0], "y": [0, 1]},
         ).fit()

@@ -48,15 +48,15 @@ def is_in(label, x):
 def points_for(lines, value):
     named = [(name, points) for label, points in lines for name in label.removesuffix(" (neutral)").split(", ")]
     if pd.isna(value):
-        true = [points for name, points in named if name == "missing"] or ["0"]
+        true = [points for name, points in named if name == "missing"]
     elif isinstance(value, str):
         true = [points for name, points in named if name == value]
-        true = true or [points for name, points in named if name == "any other level"] or ["0"]
+        true = true or [points for name, points in named if name == "any other level"]
     else:
         true = [points for name, points in named if name == f"code {value:g}"]
         true = true or [points for name, points in named if name == "its value" or is_in(name, value)]
     (points,) = true
-    return int(points.split()[0]) * (value if points.endswith("a unit") else 1)
+    return float(points.split()[0]) * (value if points.endswith("a unit") else 1)
 
 
 def score_by_hand(text, card, person):

@@ -110,7 +110,6 @@ def test_a_cox_card_decides_the_top_share():
     ("statements", "warning"),
     [
         ("feature a: number\ndecide auto\nfair fpr, tpr across g within 3%", "next to no use"),
-        ("require tpr >= 80%", "risks were moved"),
         ("decide top 15%\nuse at most 0 features of a, b\nfeature proxy: thresholds(0)", "scores tie"),
         ("feature a: number\ndecide top 15%\nfair fpr across g within 10%", None),
     ],

@@ -80,7 +80,7 @@ def test_a_graded_score_is_compared_by_concordance():
 
 
 def test_a_competing_event_is_a_known_non_case():
-    fit, rows = fitted(COMPETING), people(1)
+    fit, rows = fitted(f"{COMPETING}\ndecide risk >= 50%"), people(1)
     result, said = fit.evaluate(rows), fit.predict(rows)
     assert (result["events"], result["competing_events"]) == ((rows.status == 1).sum(), (rows.status == 2).sum())
     for found, (_, part) in zip(result["calibration"], rows.groupby(said.score), strict=True):

@@ -42,7 +42,8 @@ def every_card():
         approved = pd.Series(score < np.sort(score)[-200]).groupby(frame.g).mean()
         linear = (score + np.arange(-15, 5)[:, None]) / 2
         loss = (np.logaddexp(0, linear) - frame.y.to_numpy() * linear).mean(axis=1).min()
-        yield approved.min() / approved.max() if approved.max() else 1.0, loss + 0.0001 * np.count_nonzero(points)
+        if (score >= np.sort(score)[-200]).sum() <= 300:  # ties may add half to the share
+            yield approved.min() / approved.max(), loss + 0.0001 * np.count_nonzero(points)
 
 
 def test_the_frontier_and_its_sentence_equal_enumeration():

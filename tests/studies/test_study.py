@@ -19,7 +19,7 @@ from riskdsl._studies import sample_size
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 FEATURES = "\nrows where age >= 30\nfeature age: thresholds(45, 60)\nfeature smoker, frail, lactate\n"
-CARD = f"risk score s\npredict y{FEATURES}scale auto\nuse at most 4 terms"
+CARD = f"risk score s\npredict y{FEATURES}scale auto\nuse at most 4 terms\ndecide risk >= 50%"
 COX = f"risk score s\npredict y\ntime t\nhorizon 2{FEATURES}use at most 3 terms"
 QUICK = {"bootstrap": 4, "threads": 1}
 
@@ -92,7 +92,7 @@ def test_the_sample_sizes_are_those_of_the_examples_in_pmsampsize():
 
     assert rounded(sample_size.for_risks(24, 0.288, outcomes(0.174), None)) == [623, 662, 221]
     assert rounded(sample_size.for_risks(30, 0.051, outcomes(0.065 * 2.07, 2.07), 2))[:2] == [5143, 1039]
-    assert rounded(sample_size.for_amounts(25, 0.2)) == [918, 401, 259]
+    assert rounded(sample_size.for_amounts(25, 0.2, 1.9, 0.6**2)) == [918, 401, 259, 36]
 
 
 def test_the_sample_size_rests_on_the_corrected_r_squared():

@@ -65,7 +65,7 @@ def test_a_promise_that_few_rows_cannot_support_gives_no_model(cli, tmp_path):
         "require fp <= 20 with confidence 95%",
         "require risk <= 90% with confidence 95%",
         "require fpr + fnr <= 90% with confidence 95%",
-        "scale auto(shrink = true)\nrequire fpr <= 20%",
+        "scale auto(shrink = true)\ndecide risk >= 50%\nrequire fpr <= 20%",
     ],
 )
 def test_what_voids_a_guarantee_is_refused(statements):
