@@ -52,7 +52,7 @@ def predictions(
     ranges.warn(findings)
     if noted:
         kinds = listing((f"{text} ({count:,})" for text, count in noted.most_common()), 4)
-        hint = "a level must be spelled as in training, letter case and accents included"
+        hint = "a level must be spelled as in training, but for its letter case"
         message = f"notes on {counted(noted.total(), 'row')}: {kinds}"
         findings.warn("noted-rows", message, hint=hint if "unseen level" in kinds else None)
 

@@ -94,7 +94,25 @@ def _from_version_1(model: Model) -> Model:
 
 
 def _from_version_3(model: Model) -> Model:
-    """Up to that version, the cut of a model with `bands` alone was at a risk of 50%, and no decision."""
+    """Up to that version, the cut of a model with `bands` alone was at a risk of 50%, and no decision.
+
+    A column had neither its marks nor its levels.
+    """
     spec = check_model(model.source, Findings(), model.overrides)
     is_asked = spec.kind.only_decides or spec.rate_limits or (spec.decide and not spec.decide.is_implied)
-    return msgspec.structs.replace(model, has_decision=bool(is_asked))
+    options, levels = model.training.read_options, {name: set[str]() for name in model.columns}
+    tested = [
+        (part, [each.value for each in part.args if each.op == "text"])
+        for expr in model.expressions
+        for part in expr.walk()
+    ]
+    for expr, values in [*tested, *((each.expr, each.levels) for each in model.features)]:
+        for name in expr.columns():
+            levels[name].update(each for each in values if isinstance(each, str))
+    columns = {
+        name: msgspec.structs.replace(
+            each, decimal=options.decimal, thousands=options.thousands, levels=tuple(sorted(levels[name]))
+        )
+        for name, each in model.columns.items()
+    }
+    return msgspec.structs.replace(model, has_decision=bool(is_asked), columns=columns)

@@ -7,9 +7,9 @@ import numpy as np
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.sample import is_two_valued
 from riskdsl._bind.training import Prepared
+from riskdsl._data.columns import as_text
 from riskdsl._diagnostics import Findings, counted, mistake
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.model import Column
 from riskdsl._ir.values import Values
 
 
@@ -31,7 +31,7 @@ class Folds:
 
 def groups_of(prepared: Prepared, group: str) -> Values:
     values = (
-        Resolver(prepared.spec, prepared.table, Findings(), {group: Column("text")})
+        Resolver(prepared.spec, prepared.table, Findings(), {group: as_text(prepared.table, group)})
         .rows.column(group)
         .take(prepared.picked)
     )

@@ -16,6 +16,8 @@ _SEPARATION = 0.95
 _ONE_SIDED_SEPARATION = 0.9
 # The share of a class that slips of entry may put on the wrong side.
 _STRAYS = 0.001
+# Rows that should have had this many events have none by chance, or by a strong effect, next to never.
+_EVENTS_LACKING = 10
 
 
 def gives_away(values: Values, y: Floats, weight: Floats) -> bool:
@@ -26,6 +28,8 @@ def gives_away(values: Values, y: Floats, weight: Floats) -> bool:
         return _is_in_line_with(values, y)
     yes, no = (_shares(values, np.where(y == outcome, weight, 0.0)) for outcome in (1, 0))
     rarer = min((y == 1).sum(), (y == 0).sum())
+    if _is_needed_for_the_event(values, yes, no, y):
+        return True
     enough = _FEWEST_ROWS
     if values.levels is None:
         yes, no = _at_each_cut(yes), _at_each_cut(no)
@@ -40,6 +44,15 @@ def gives_away(values: Values, y: Floats, weight: Floats) -> bool:
     is_one_sided = np.minimum.reduce([yes, no, 1 - yes, 1 - no]) <= _STRAYS
     least = np.where(is_one_sided & (rarer >= enough), _ONE_SIDED_SEPARATION, _SEPARATION)
     return bool((separation >= least).any())
+
+
+def _is_needed_for_the_event(values: Values, yes: Floats, no: Floats, y: Floats) -> bool:
+    """Whether every event has one level, or has a value at all, where the other rows should have had plenty."""
+    sides = [(yes[:-1].sum(), no[:-1].sum())]
+    if values.levels is not None or len(yes) <= 3:
+        sides += zip(yes[:-1], no[:-1], strict=True)
+    others = ((1 - of_others) * (y == 0).sum() for of_events, of_others in sides if of_events >= 1 - _STRAYS)
+    return any(count * y.mean() >= _EVENTS_LACKING for count in others)
 
 
 def _is_in_line_with(values: Values, y: Floats) -> bool:

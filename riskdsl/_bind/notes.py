@@ -1,11 +1,9 @@
 """What `predict` says of a row that is unlike any training row."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from riskdsl._bind.uses import EQUALITIES
 from riskdsl._constraints.context import Evidence
 from riskdsl._ir import limits
 from riskdsl._ir.expr import Comparison, Expr, Scalar, constant, joined, spell
@@ -35,8 +33,6 @@ def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note,
                 if values.levels is not None and len(levels := values.distinct()) <= limits.LEVELS and levels:
                     notes.setdefault(_outside(part, tuple(levels)), f"{part.value} has an unseen level")
     notes |= _partly_shared_codes(features)
-    if not evidence.rows.size:
-        notes |= _misspellings(features)
     return tuple(Note(when, text) for when, text in notes.items())
 
 
@@ -49,23 +45,6 @@ def _partly_shared_codes(features: list[Feature]) -> dict[Expr, str]:
             lacks = [Expr("or", (Expr("missing", test.args[:1]), Expr("not", (test,)))) for test in tests]
             text = f"the code {spell(shared.code)} is in only some of the columns that share it"
             notes[Expr("and", (joined("or", tests), joined("or", lacks)))] = text
-    return notes
-
-
-def _misspellings(features: list[Feature]) -> dict[Expr, str]:
-    """Without data, the levels that a model does not name are unknown, but one in another letter case is suspect."""
-    named: dict[Expr, set[str]] = defaultdict(set)
-    for part in (part for each in features for part in each.expr.walk() if part.op in EQUALITIES):
-        for subject in (each.bare for each in part.args if each.bare.op == "column"):
-            named[subject].update(str(each.value) for each in part.args if each.op == "text")
-    notes = {}
-    for subject, levels in named.items():
-        if (
-            others := {change(each) for each in levels for change in (str.lower, str.upper, str.title, str.capitalize)}
-            - levels
-        ):
-            is_other = Expr("in", (subject, *map(constant, sorted(others))))
-            notes[is_other] = f"{subject.value} differs in letter case from the level that the model names"
     return notes
 
 

@@ -5,8 +5,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from riskdsl._bind import bounds
 from riskdsl._bind.uses import EQUALITIES as EQUALITIES
-from riskdsl._bind.uses import LEVEL_KINDS, column_uses, expressions
+from riskdsl._bind.uses import LEVEL_KINDS, column_uses, conditions_and_amounts, expressions
 from riskdsl._data.columns import infer_column, spellings_of_one_number
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, Span, did_you_mean, listing, mistake
@@ -15,7 +18,7 @@ from riskdsl._ir.expr import CONSTANTS, Expr, Scalar, constant, spell, spell_nam
 from riskdsl._ir.model import Column
 from riskdsl._ir.spec import Spec
 from riskdsl._ir.types import type_of, with_dates
-from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
+from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS, aliases
 from riskdsl._scoring.evaluate import TableRows
 
 
@@ -48,6 +51,10 @@ class Resolver:
         for part in (part for part in parts if part.op in EQUALITIES):
             for name in (str(each.value) for each in part.args if each.op == "column"):
                 self._named_levels[name].update(str(each.value) for each in part.args if each.op == "text")
+        listing_levels = [(each.expr, each.kind) for each in spec.features]
+        for expr, kind in [*listing_levels, (spec.outcome.expr if spec.outcome else None, spec.grades)]:
+            if expr and expr.op == "column" and kind:
+                self._named_levels[str(expr.value)].update(each for each in kind.values if isinstance(each, str))
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
@@ -58,7 +65,10 @@ class Resolver:
                 if not names or any(self.table.find(each.value) == header for each in names)
                 for value in values
             ]
-            self.columns[name] = self._inferred(name, tuple(dict.fromkeys(missing)))
+            found = self._inferred(name, tuple(dict.fromkeys(missing)))
+            tests = [*conditions_and_amounts(self.spec), *bounds.of_features(self.spec, name)]
+            alike = bounds.alike_beyond(name, tests) if found.type == "number" else None
+            self.columns[name] = replace(found, alike_beyond=alike)
         self.rows.distinct(name)
         return self.columns[name]
 
@@ -73,7 +83,7 @@ class Resolver:
         if name in self._beside_dates:
             return Column("date", missing)
         if "levels" in uses and not (named and all(level.lower() in FLAG_WORDS for level in named)):
-            return Column("text", missing)
+            return Column("text", missing, levels=tuple(sorted(named)))
         return Column("number" if "amount" in uses and "condition" not in uses else "flag", missing)
 
     def type(self, expr: Expr) -> str | None:
@@ -103,7 +113,9 @@ class Resolver:
     def matching(self, subject: Expr, value: Scalar) -> Expr:
         """The constant as the subject's type spells it: "yes" is 1 to a flag, and 2 is "2" to text."""
         if self.type(subject) == "text":
-            return constant(value if isinstance(value, str) else spell_number(value))
+            level = value if isinstance(value, str) else spell_number(value)
+            levels = self.column(str(subject.bare.value)).levels if subject.bare.op == "column" else ()
+            return constant(level if level in levels else aliases(levels).get(level.lower(), level))
         if self.type(subject) == "date":
             if math.isnan(days := days_of(str(value))):
                 raise mistake("type", f"`{subject}` is a date, but {spell(value)} is not", hint='write "2020-12-31"')
@@ -138,7 +150,7 @@ class Resolver:
             raise mistake(
                 "lookalike-levels",
                 f"{self._place(name, unnamed[0])} has {spell(unnamed[0])} for `{name}`, not {spell(level)}: "
-                "they differ in letter case or spelling",
+                "they all but agree in their spelling",
                 hint=cure if level in levels else f"did you mean {spell(unnamed[0])}? If not, {cure}",
             )
         if level not in levels and not alike and self.table.size:
@@ -152,7 +164,7 @@ class Resolver:
         for level in self.rows.distinct(name)[1].levels or ():
             if (other := seen.setdefault(_lookalike_key(level), level)) != level:
                 places = [f"{spell(each)} in {self._place(name, each)}" for each in (other, level)]
-                message = f"`{name}` has levels that differ only in letter case or spelling: {' and '.join(places)}"
+                message = f"`{name}` has levels that all but agree in their spelling: {' and '.join(places)}"
                 raise mistake("lookalike-levels", message, hint=f"correct the file, or {cure}")
 
     def warn_of_merged_codes(self, expr: Expr, span: Span) -> None:

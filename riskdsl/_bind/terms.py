@@ -10,6 +10,7 @@ import numpy as np
 
 from riskdsl._bind import cuts
 from riskdsl._bind.binning import offered_cuts
+from riskdsl._bind.bounds import settled_terms
 from riskdsl._bind.features import Learned
 from riskdsl._bind.lines import commonest_line
 from riskdsl._constraints.context import Evidence
@@ -115,6 +116,8 @@ def _value_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
 def offered_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
     feature, name = learned.feature, learned.feature.name
     terms = list(_value_terms(learned, evidence))
+    if feature.kind in ("thresholds", "bins") and not learned.kind.values:
+        terms = settled_terms(terms, feature.expr, evidence.rows)
     terms += [Term(*_tested(feature, "==", code), feature.has_code(code), "special") for code in feature.specials]
     if feature.had_missing:
         terms.append(Term(f"{name} is missing", f"{feature.label} is missing", name, feature.is_missing, "missing"))

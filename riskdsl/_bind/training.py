@@ -1,20 +1,23 @@
 """All that cards and GAMs alike learn from the training table."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from riskdsl._bind import endings, follow_up, sample
 from riskdsl._bind.binning import bin_limits
+from riskdsl._bind.bounds import alike_beyond
 from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned, learn_features
 from riskdsl._bind.notes import empty_bin_notes, prediction_notes
 from riskdsl._bind.resolve import Resolver
+from riskdsl._bind.uses import conditions_and_amounts
 from riskdsl._bind.warnings import warn_of_spoilers
 from riskdsl._constraints.context import Evidence
 from riskdsl._data.table import Cells, Table
@@ -22,7 +25,7 @@ from riskdsl._diagnostics import Findings, Span, mistake
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.expr import Expr, percent
 from riskdsl._ir.kinds import is_automatic
-from riskdsl._ir.model import FORMAT_VERSION, Column, Grade, Model, Result, Training
+from riskdsl._ir.model import FORMAT_VERSION, Column, Feature, Grade, Model, Result, Term, Training
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import BinLimits, Constraint, FamilyPlan, Monotone, Name, Spec
 from riskdsl._scoring.amounts import column_ranges, whole_columns
@@ -69,7 +72,7 @@ class Prepared:
             training=Training(
                 table.label, table.sha256(), table.options, len(self.picked), weight, ranges=ranges, whole_columns=whole
             ),
-            columns=dict(sorted(self.columns.items())),
+            columns={name: self._stored(name, features, parts.get("terms", ())) for name in sorted(self.columns)},
             features=tuple(features),
             notes=notes,
             link=family.link if family else None,
@@ -82,6 +85,17 @@ class Prepared:
             result=result,
             **parts,
         )
+
+    def _stored(self, name: str, features: list[Feature], terms: Sequence[Term]) -> Column:
+        """A card's bounds need only settle its own cuts. Levels that nothing tests may be people's identifiers."""
+        spec, read = self.spec, self.columns[name]
+        stated = conditions_and_amounts(replace(spec, cluster=None))
+        if not any(name in expr.columns() for expr in (*stated, *(each.expr for each in features))):
+            read = msgspec.structs.replace(read, levels=())
+        if read.type == "number" and spec.kind.is_card:
+            alike = alike_beyond(name, [*stated, *(term.expr for term in terms if term.role == "value")])
+            read = msgspec.structs.replace(read, alike_beyond=alike)
+        return read
 
 
 def _bin_limits(learned: list[Learned]) -> Iterator[BinLimits]:

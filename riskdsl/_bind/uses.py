@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from riskdsl._data.columns import Use
 from riskdsl._data.table import Table
@@ -15,6 +16,11 @@ _LOGIC = ("and", "or", "not")
 
 def expressions(spec: Spec) -> Iterator[Expr]:
     return (expr for expr, _ in _whole_expressions(spec))
+
+
+def conditions_and_amounts(spec: Spec) -> list[Expr]:
+    """All expressions but the features'."""
+    return list(expressions(replace(spec, features=[])))
 
 
 def column_uses(spec: Spec, table: Table) -> dict[str | None, set[Use]]:

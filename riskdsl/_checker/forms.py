@@ -8,6 +8,7 @@ from typing import Any
 from riskdsl._checker.scope import Scope, members
 from riskdsl._diagnostics import RiskError, did_you_mean, mistake
 from riskdsl._ir import limits
+from riskdsl._ir.dates import is_date_spelling
 from riskdsl._ir.expr import Scalar, spell
 from riskdsl._ir.spec import FAMILIES_OF, Form
 from riskdsl._syntax.tree import Node
@@ -70,6 +71,14 @@ def _encoding(scope: Scope, node: Node, what: str) -> str:
     return value
 
 
+def _date_spelling(scope: Scope, node: Node, what: str) -> str:
+    value = _text(scope, node, what)
+    if not is_date_spelling(value):
+        hint = 'write the codes of `strptime`, as in "%d/%m/%Y"'
+        raise mistake("bad-value", f"{spell(value)} does not spell a day, a month and a year", node.span, hint)
+    return value
+
+
 def _texts(scope: Scope, node: Node, what: str) -> tuple[str, ...]:
     return tuple(_text(scope, each, what) for each in members(node))
 
@@ -91,6 +100,7 @@ DATA = Signature(
         "separator": _separator,
         "decimal": _one_of(".", ","),
         "thousands": _one_of(",", ".", " ", "'"),
+        "dates": _date_spelling,
         "encoding": _encoding,
         "skip": _whole(0, 10_000),
         "sheet": _text,

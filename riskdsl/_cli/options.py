@@ -103,11 +103,12 @@ study = _all_of(click.option("--group", metavar="COLUMN", help="Keep rows with t
 bootstrap = click.option(
     "--bootstrap", type=click.IntRange(1, 100_000), default=200, metavar="N", help="Resamples. Default: 200."
 )
-READING = ("separator", "decimal", "thousands", "encoding", "skip", "sheet", "columns")
+READING = ("separator", "decimal", "thousands", "dates", "encoding", "skip", "sheet", "columns")
 reading = _all_of(
     click.option("--separator", metavar="CHAR", help="The data's separator."),
     click.option("--decimal", metavar="CHAR", help="Its decimal mark."),
     click.option("--thousands", metavar="CHAR", help="Its thousands separator."),
+    click.option("--dates", metavar="FORMAT", help="How it spells dates, such as %d/%m/%Y."),
     click.option("--encoding", metavar="NAME", help="Its encoding."),
     click.option("--skip", type=int, metavar="N", help="Lines above its header."),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet."),

@@ -1,41 +1,50 @@
 """Gives cells a meaning: numbers, yes or no, text, missing. A doubtful cell is an error, never a guess."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
-from typing import Any, Literal
+from itertools import compress
+from typing import Literal
 
 import numpy as np
 import pyarrow.compute as pc
 
-from riskdsl._data.date_spellings import LIKE_A_DATE, flaw_of
+from riskdsl._data.date_spellings import LIKE_A_DATE, fitting_spellings, flaw_of, settled_spelling
+from riskdsl._data.numerals import PERCENT, Marks, matching, read_numerals
 from riskdsl._data.table import Cells, Table, to_numpy
 from riskdsl._diagnostics import RiskError, counted, listing, mistake
+from riskdsl._ir import limits
 from riskdsl._ir.arrays import Floats, Mask
-from riskdsl._ir.dates import days_of
-from riskdsl._ir.expr import Scalar, Type, percentage, spell, spell_name
+from riskdsl._ir.dates import ISO, days_of, spell_date
+from riskdsl._ir.expr import Scalar, Type, spell, spell_name
 from riskdsl._ir.model import Column
-from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS, Values
+from riskdsl._ir.values import FLAG_WORDS, JUST_BEYOND, MISSING_WORDS, NUMERAL, Values, aliases
 
 # What a model does with a column: names its levels, reckons with it, takes it for yes or no, or does what can be
 # done with a date.
 Use = Literal["levels", "amount", "condition", "date"]
 
-_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_NUMBER = f"^{NUMERAL}$"
 _NUMBER_LIKE = r"^[<>≤≥~=(]* ?[-+−]?[$€£¥]? ?[0-9][0-9.,' \x{a0}\x{202f}]*[%$€£)-]?$"
-_BOUND = r"^[<>≤≥]"
+_BOUND = r"^([<>]=?|[≤≥]) *"
 # A level that may stand among small whole numbers: 3A, 3+, 4-9 or >10.
 _GRADE = r"^([0-9][A-Da-d][0-9]?|[0-9]+ ?\+|[0-9]+ ?[-–] ?[0-9]+|[<>≤≥]=? ?[0-9]+)$"
 # Larger numbers are measurements, and `<5` among them is a limit of detection.
 _HIGHEST_GRADE = 10
 _CELLS_LOOKED_AT = 200
+_MOST_SPELLINGS = 2 * limits.LEVELS
+_PLAIN = (Marks(), Marks("."))
 _INFINITE = r"(?i)^[+-]?inf(inity)?$"
 _PADDED = re.compile(r"(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00")
-_SPACES = r"[ \x{a0}\x{202f}]"
-_PERCENT = rf"{_SPACES}?%$"
 _LEADING_ZERO = r"^[+-]?0[0-9]"
 # Spellings that an option resolves: the pattern, the cause, and the options to write.
 _SPELLINGS = (
     (r"[1-9]\d{0,2},\d{3}", "a decimal comma or a thousands separator", ('decimal = ","', 'thousands = ","')),
+    (
+        r"[1-9]\d{0,2}\.\d{3}",
+        "a decimal point or a thousands separator",
+        ('decimal = "."', 'decimal = ",", thousands = "."'),
+    ),
     (r"\d*,\d+([eE][+-]?\d+)?", "a decimal comma", ('decimal = ","',)),
     (r"\d{1,3}(,\d{3})+(\.\d+)?", "a thousands separator", ('thousands = ","',)),
     (r"\d{1,3}(\.\d{3})+(,\d+)?", "a thousands separator", ('decimal = ",", thousands = "."',)),
@@ -46,35 +55,45 @@ _SPELLINGS = (
 
 
 class _Reading:
-    """What each distinct cell of a column could be."""
+    """What each distinct cell of a column could be. `marks` are training's, or `None` in training."""
 
-    def __init__(self, table: Table, name: str, missing: tuple[Scalar, ...]) -> None:
+    def __init__(self, table: Table, name: str, missing: tuple[Scalar, ...], marks: Marks | None = None) -> None:
         self.table, self.name = table, name
         self.cells: Cells = table.cells(name)
-        distinct = self.cells.distinct
-        words = [each for each in missing if isinstance(each, str)]
+        distinct, words = self.cells.distinct, [each for each in missing if isinstance(each, str)]
+        self.occurs: Mask = np.zeros(len(distinct.raw), dtype=np.bool_)
+        self.occurs[self.cells.codes] = True
         if distinct.is_numeric:
-            self.numbers: Floats = to_numpy(distinct.raw)
-            self.absent: Mask = np.isnan(self.numbers)
+            numbers: Floats = to_numpy(distinct.raw)
+            self.absent: Mask = np.isnan(numbers)
+            self.marks, is_bound = Marks(), self.matching(_BOUND)
         else:
-            self.numbers = _parse(distinct.trimmed, table)
             self.absent = self.matching(f"(?i)^({'|'.join(MISSING_WORDS)})$")
             if words:
-                self.absent = self.absent | np.array([text in words for text in distinct.texts()], dtype=np.bool_)
+                self.absent = self.absent | np.array([_is_listed(text, words) for text in distinct.texts()], np.bool_)
+            is_bound = self.matching(_BOUND)
+            bare = pc.replace_substring_regex(distinct.trimmed, _BOUND, "") if is_bound.any() else distinct.trimmed
+            numbers, self.marks = read_numerals(bare, self.occurs & ~self.absent, table, marks)
+        self.numbers: Floats = np.where(is_bound, np.nan, numbers)
+        self.bounds: Floats = np.where(is_bound & np.isfinite(numbers), numbers, np.nan)
         codes = [float(each) for each in missing if not isinstance(each, str) or re.match(_NUMBER, each)]
         self.absent = self.absent | np.isin(self.numbers, codes)
         self.labels: list[str] = self.cells.labels.texts() if self.cells.labels else []
         if self.labels:
             self.absent |= [bool(label) and (label in words or label.lower() in MISSING_WORDS) for label in self.labels]
-        self.occurs: Mask = np.zeros(len(self.numbers), dtype=np.bool_)
-        self.occurs[self.cells.codes] = True
         self.present: Mask = self.occurs & ~self.absent
 
     def matching(self, pattern: str) -> Mask:
         distinct = self.cells.distinct
         if distinct.is_numeric:
             return np.zeros(len(distinct.raw), dtype=np.bool_)
-        return to_numpy(pc.match_substring_regex(distinct.trimmed, pattern))
+        return matching(distinct.trimmed, pattern)
+
+    def beyond_bounds(self, is_whole: bool) -> tuple[Floats, Mask]:
+        """The value just beyond each cell's bound, and whether that is below it."""
+        is_below, bounds = self.matching("^[<≤]"), self.bounds
+        step = np.where(is_whole & (bounds % 1 == 0), 1, JUST_BEYOND * (np.abs(bounds) + JUST_BEYOND))
+        return bounds + np.where(is_below, -step, step) * ~self.matching("^([<>]=|[≤≥])"), is_below
 
     def with_flag_words(self) -> Floats:
         numbers = self.numbers
@@ -104,28 +123,13 @@ class _Reading:
         places = places[np.isin(self.numbers[places], numbers[counts > 1])]
         groups: dict[float, dict[str, None]] = {}
         for number, text in zip(self.numbers[places].tolist(), self.cells.distinct.take(places).texts(), strict=True):
-            groups.setdefault(number, {})[_level(text.replace(self.table.options.decimal or ".", "."))] = None
+            groups.setdefault(number, {})[_level(text.replace(self.marks.decimal or ".", "."))] = None
         return [list(group) for group in groups.values() if len(group) > 1]
 
 
-def _parse(texts: Any, table: Table) -> Floats:
-    options = table.options
-    is_percent = to_numpy(pc.ends_with(texts, "%"))
-    texts = pc.replace_substring(texts, "−", "-")
-    if is_percent.any():
-        texts = pc.replace_substring_regex(texts, _PERCENT, "")
-    if options.thousands:
-        mark = _SPACES if options.thousands == " " else re.escape(options.thousands)
-        grouped = pc.match_substring_regex(texts, rf"^[+-]?[0-9]{{1,3}}({mark}[0-9]{{3}})+([^0-9][0-9]*)?$")
-        texts = pc.if_else(grouped, pc.replace_substring_regex(texts, mark, ""), texts)
-    if options.decimal == ",":
-        texts = pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
-    is_number = pc.match_substring_regex(texts, _NUMBER)
-    numbers = np.full(len(texts), np.nan)
-    numbers[to_numpy(is_number)] = to_numpy(texts.filter(is_number).cast("float64"))
-    is_percent = is_percent & np.isfinite(numbers)
-    numbers[is_percent] = list(map(percentage, numbers[is_percent].tolist()))
-    return numbers
+def _is_listed(text: str, words: Collection[str]) -> bool:
+    """A day stands for all its times."""
+    return text in words or (text[:10] in words and bool(ISO.fullmatch(text)))
 
 
 def infer_column(
@@ -141,41 +145,85 @@ def infer_column(
     `named` are the levels that the model compares it with.
     """
     reading = _Reading(table, name, missing)
-    present = reading.present
-    found: Type = "text"
+    present, is_text = reading.present, np.isnan(reading.numbers)
     if "date" in uses and _holds_dates(reading):
-        found = "date"
-    elif reading.labels and (labelled := _type_by_labels(reading, uses)):
+        return _of_dates(reading, missing)
+    found: Type = "text"
+    is_stated = table.options.decimal or table.options.thousands
+    if reading.labels and (labelled := _type_by_labels(reading, uses)):
         found = labelled
-    elif _holds_codes(reading, uses, named):
+    elif _holds_codes(reading, uses, named) or (may_be_text and not is_stated and reading.marks not in _PLAIN):
         found = "text"
     elif np.isin(reading.with_flag_words()[present], (0, 1)).all():
         found = "flag"
-    elif not np.isnan(reading.numbers[present]).any():
+    elif not is_text[present].any():
         found = "number"
-        _refuse_doubtful_points(reading)
-        _refuse_mixed_percentages(reading)
     elif not may_be_text and _holds_spoiled_numbers(reading, uses):
-        raise _bad_cells(reading, present & np.isnan(reading.numbers), training=True)
-    return Column(found, missing)
+        if (bad := present & is_text & np.isnan(reading.bounds)).any():
+            raise _bad_cells(reading, bad, training=True)
+        found = "number"
+    if found == "text":
+        return Column(found, missing, levels=_levels(reading, named))
+    _refuse_mixed_percentages(reading)
+    is_whole = found == "number" and not (np.fmax(reading.numbers, reading.bounds)[present] % 1).any()
+    return Column(found, missing, *reading.marks, whole=is_whole)
+
+
+def _levels(reading: _Reading, named: Collection[str]) -> tuple[str, ...]:
+    """Those that the model names, and the commonest spelling of each other one. Identifiers are too many to keep."""
+    if reading.present.sum() > _MOST_SPELLINGS:
+        return tuple(sorted(named))
+    rows, spellings = np.bincount(reading.cells.codes, minlength=len(reading.present)), Counter[str]()
+    for text, count in zip(reading.levels(), (rows * reading.present).tolist(), strict=True):
+        spellings[text] += count
+    commonest = {text.lower(): text for text in sorted(+spellings, key=lambda text: (spellings[text], text))}
+    for level in named:
+        commonest.pop(level.lower(), None)
+    return tuple(sorted({*named, *commonest.values()}))
+
+
+def as_text(table: Table, name: str) -> Column:
+    return Column("text", levels=_levels(_Reading(table, name, ()), ()))
 
 
 def _holds_dates(reading: _Reading) -> bool:
     """In any spelling."""
+    head = reading.cells.distinct.take(np.flatnonzero(reading.present)[:_CELLS_LOOKED_AT]).texts()
+    if head and (stated := reading.table.options.dates) and not any(np.isnan(days_of(each, stated)) for each in head):
+        return True
     places = np.flatnonzero(reading.present & np.isnan(reading.numbers))[:_CELLS_LOOKED_AT]
     return 2 * sum(bool(LIKE_A_DATE.match(each)) for each in reading.cells.distinct.take(places).texts()) > len(places)
 
 
-def _days(reading: _Reading) -> Floats:
+def _not_iso(reading: _Reading) -> list[str]:
+    return [text for text in compress(reading.cells.distinct.texts(), reading.present) if not ISO.fullmatch(text)]
+
+
+def _of_dates(reading: _Reading, missing: tuple[Scalar, ...]) -> Column:
+    """A missing code in the file's own spelling is kept in ISO's too, which later files may have."""
+    fitting = fitting_spellings([each for each in _not_iso(reading) if LIKE_A_DATE.match(each)])
+    spelling = reading.table.options.dates or (fitting[0] if len(fitting) == 1 else None)
+    days = (days_of(str(each), spelling) for each in missing)
+    codes = (*missing, *(spell_date(each) for each in days if not np.isnan(each)))
+    return Column("date", tuple(dict.fromkeys(codes)), dates=spelling)
+
+
+def _days(reading: _Reading, column: Column) -> Floats:
+    others, table = _not_iso(reading), reading.table
+    spelling = table.options.dates or settled_spelling(
+        [each for each in others if LIKE_A_DATE.match(each)], column.dates
+    )
     texts = reading.cells.distinct.texts()
-    days = np.array(list(map(days_of, texts)), dtype=np.float64)
+    days = np.array([days_of(text, spelling) for text in texts], dtype=np.float64)
     if (bad := reading.present & np.isnan(days)).any():
         place, text = _first(reading, bad)
-        hint = "save the dates as YYYY-MM-DD, with or without a time such as 23:59:59"
-        if bad.sum() == 1 and not LIKE_A_DATE.match(text):
-            hint = f"correct the file, or write `missing {spell(text)} for {spell_name(reading.name)}`"
-        raise mistake("bad-cell", f"{place}, which {flaw_of(text, texts)}", hint=hint)
-    return days
+        flaw, choices = flaw_of(text, others, spelling)
+        hint = f"correct the file, or write `missing {spell(text)} for {spell_name(reading.name)}`"
+        if choices or bad.sum() > 1:
+            hint = _options_hint(table, tuple(f"dates = {spell(each)}" for each in choices or ["%d/%m/%Y"]))
+        raise mistake("bad-cell", f"{place}, which {flaw}", hint=hint)
+    codes = [days_of(str(each)) for each in column.missing]
+    return np.where(np.isin(np.floor(days), codes) & np.isin(texts, others), np.nan, days) if others else days
 
 
 def _holds_spoiled_numbers(reading: _Reading, uses: Collection[Use]) -> bool:
@@ -214,7 +262,7 @@ def _holds_codes(reading: _Reading, uses: Collection[Use], named: Collection[str
         return False
     has_zeros = (reading.present & reading.matching(_LEADING_ZERO)).any()
     if "levels" in uses:
-        has_percentages = (reading.present & reading.matching(_PERCENT)).any()
+        has_percentages = (reading.present & reading.matching(PERCENT)).any()
         names_zeros = any(re.match(_LEADING_ZERO, level) for level in named)
         return bool(has_zeros or has_percentages or names_zeros or reading.spellings_of_one_number())
     groups = reading.spellings_of_one_number() if has_zeros else []
@@ -223,7 +271,7 @@ def _holds_codes(reading: _Reading, uses: Collection[Use], named: Collection[str
 
 def _refuse_mixed_percentages(reading: _Reading) -> None:
     """Beside 8.9%, a bare 8.9 may have lost its sign. Zero is zero either way."""
-    signed = reading.present & reading.matching(_PERCENT)
+    signed = reading.present & reading.matching(PERCENT)
     bare = reading.present & ~signed & (reading.numbers != 0)
     if signed.any() and bare.any():
         (place, text), (_, other) = _first(reading, bare), _first(reading, signed)
@@ -232,33 +280,48 @@ def _refuse_mixed_percentages(reading: _Reading) -> None:
         raise mistake("bad-cell", message, hint=f"write % in every cell or in none; for a code, write `{statement}`")
 
 
-def _refuse_doubtful_points(reading: _Reading) -> None:
-    """Files with semicolons come from places where 1.234 is a thousand and more."""
-    if reading.table.semicolons and not reading.table.options.decimal:
-        pointed = reading.present & reading.matching(r"\.")
-        grouped = reading.matching(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3} ?%?$")
-        if pointed.any() and grouped[pointed].all() and not reading.matching(r"^[+-]?[0-9]{4}").any():
-            cause = "whose point may be a decimal point or a thousands separator"
-            hint = _options_hint(reading.table, ('decimal = "."', 'decimal = ",", thousands = "."'))
-            raise mistake("bad-cell", f"{_first(reading, pointed)[0]}, {cause}", hint=hint)
-
-
 def read_column(table: Table, name: str, column: Column) -> tuple[Cells, Values]:
     """The column's cells, and the value of each distinct one."""
-    reading = _Reading(table, name, column.missing)
+    reading = _Reading(table, name, column.missing, Marks(column.decimal, column.thousands))
     if column.type == "text":
-        texts = reading.levels()
-        levels = tuple(sorted({text for text, present in zip(texts, reading.present, strict=True) if present}))
+        known, meant = set(column.levels), aliases(column.levels)
+        texts = [text if text in known else meant.get(text.lower(), text) for text in reading.levels()]
+        levels = tuple(sorted(set(compress(texts, reading.present))))
         index = {level: place for place, level in enumerate(levels)}
         codes = np.array([index.get(text, np.nan) for text in texts], dtype=np.float64)
         return reading.cells, Values(np.where(reading.present, codes, np.nan), levels)
     if column.type == "date":
-        return reading.cells, Values(np.where(reading.present, _days(reading), np.nan))
+        return reading.cells, Values(np.where(reading.present, _days(reading, column), np.nan))
     numbers = reading.with_flag_words() if column.type == "flag" else reading.numbers
-    bad = reading.present & ~np.isfinite(numbers)
-    if bad.any():
+    if column.type == "number" and (is_bound := reading.present & ~np.isnan(reading.bounds)).any():
+        numbers = np.where(is_bound, _bounded(reading, column, is_bound), numbers)
+    if (bad := reading.present & ~np.isfinite(numbers)).any():
         raise _bad_cells(reading, bad, training=False)
     return reading.cells, Values(np.where(reading.present, numbers + 0.0, np.nan))
+
+
+def _bounded(reading: _Reading, column: Column, is_bound: Mask) -> Floats:
+    values, is_below = reading.beyond_bounds(column.whole)
+    low, high = column.alike_beyond or (-np.inf, np.inf)
+    if (matters := is_bound & np.where(is_below, values > low, values < high)).any():
+        place, text = _first(reading, matters)
+        cause = "a cut lies beyond that bound" if column.alike_beyond else "the model uses it as an amount"
+        hint = (
+            f"give `{reading.name}` only cuts that its bounds settle, "
+            f"or write `missing {spell(text)} for {spell_name(reading.name)}`"
+        )
+        raise mistake("bad-cell", f"{place}, and its exact value matters: {cause}", hint=hint)
+    return values
+
+
+def settled_cuts(table: Table, name: str, column: Column) -> tuple[float, float]:
+    """The range of the cuts that every bound in the column, such as <0.01 or >89, is on one side of."""
+    if table.cells(name).distinct.is_numeric:
+        return -np.inf, np.inf
+    reading = _Reading(table, name, column.missing, Marks(column.decimal, column.thousands))
+    (values, is_below), is_bound = reading.beyond_bounds(column.whole), reading.present & ~np.isnan(reading.bounds)
+    low = np.fmax(reading.bounds, np.nextafter(values, np.inf))[is_bound & is_below].max(initial=-np.inf)
+    return float(low), float((values if column.whole else reading.bounds)[is_bound & ~is_below].min(initial=np.inf))
 
 
 def _level(text: str) -> str:
@@ -290,9 +353,9 @@ def _bad_cells(reading: _Reading, bad: Mask, training: bool) -> RiskError:
     for pattern, cause, choices in _SPELLINGS:
         if re.fullmatch(rf"[-+−]?{pattern}\s?%?", text):
             return mistake("bad-cell", f"{place}, which has {cause}", hint=_options_hint(reading.table, choices))
-    if reading.table.options.decimal == "," and re.match(_NUMBER, text.rstrip("% ")):
-        hint = 'drop `decimal = ","` for this file'
-        return mistake("bad-cell", f"{place}, but its decimal mark is said to be a comma", hint=hint)
+    if reading.marks.decimal == "," and re.match(_NUMBER, text.rstrip("% ")):
+        hint = _options_hint(reading.table, ('decimal = "."',))
+        return mistake("bad-cell", f"{place}, but its decimal mark is taken to be a comma", hint=hint)
     cause = "is infinite" if re.match(_INFINITE, text) or re.match(_NUMBER, text) else "is not a number"
     cells = [each for each, is_bad in zip(reading.cells.distinct.texts(), bad, strict=True) if is_bad]
     name = spell_name(reading.name)
@@ -301,8 +364,6 @@ def _bad_cells(reading: _Reading, bad: Mask, training: bool) -> RiskError:
         hint += f", or write `missing {listing(map(spell, cells))} for {name}` if that means 'not measured'"
     else:
         hint += ", so that the column holds plain numbers without units or signs"
-    if count == 1 and not reading.table.rows_before and bad[reading.cells.codes[0]] and cause != "is infinite":
-        hint += "; if this is a row of units below the header, it must go"
-    elif training and reading.present.sum() <= 30:
+    if training and reading.present.sum() <= 30:
         hint += f"; if the values are levels, write `feature {name}: categories`"
     return mistake("bad-cell", f"{place}, which {cause}{others.replace('as do', 'like')}", hint=hint)

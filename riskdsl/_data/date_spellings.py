@@ -1,29 +1,50 @@
-"""Names the way in which a column spells its dates, where that is not ISO's."""
+"""Finds the way in which a column spells its dates, where that is not ISO's."""
 
+import math
 import re
+from collections.abc import Sequence
+
+from riskdsl._ir.dates import days_of
 
 LIKE_A_DATE = re.compile(
-    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[^\W\d]{3,9}[-, ]*\d{2,4}|[^\W\d]{3,9} \d{1,2},? \d{4})(\b|T)"
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[^\W\d]{3,9}[-, ]*\d{2,4}|[^\W\d]{3,9} +\d{1,2},? \d{4})(\b|T)"
 )
-_IN_NUMBERS = re.compile(r"(\d{1,4})([-/.])(\d{1,2})[-/.](\d{1,4})")
-_MONTHS = 12
+# A year of two digits leaves its century open, so it must be stated.
+_SPELLINGS = (
+    "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%m.%d.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d",
+    "%d%b%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y",
+)  # fmt: skip
 
 
-def flaw_of(text: str, column: list[str]) -> str:
-    """What keeps a cell from being read as a date. The column's other cells may show whether the day comes first."""
-    if not LIKE_A_DATE.match(text):
-        return "is not a date"
-    if not (parts := _IN_NUMBERS.match(text)):
-        return "is a date with the month in words"
-    mark, year = parts[2], "Y" * len(parts[4])
-    if re.match(r"\d{4}-\d\d-\d\d", text):
-        return "is no day of the calendar" if text == parts[0] else "is no day and time that ISO 8601 spells so"
-    if len(parts[1]) == 4:
-        return f"is a date spelled {mark.join(['YYYY', 'M' * len(parts[3]), 'D' * len(parts[4])])}"
-    alike = [found for each in column if (found := _IN_NUMBERS.match(each)) and len(found[1]) < 4]
-    orders = [
-        mark.join([*order, year])
-        for order, month in ((("DD", "MM"), 3), (("MM", "DD"), 1))
-        if all(int(each[month]) <= _MONTHS for each in alike)
+def fitting_spellings(texts: Sequence[str]) -> list[str]:
+    return [each for each in _SPELLINGS if not any(math.isnan(days_of(text, each)) for text in texts)]
+
+
+def settled_spelling(texts: Sequence[str], trained: str | None) -> str | None:
+    """Training's, unless all that fit these cells read them alike, and as training's does where it can."""
+    known = [days_of(text, trained) for text in texts]
+    if not any(map(math.isnan, known)):
+        return trained
+    readings = {tuple(days_of(text, each) for text in texts): each for each in fitting_spellings(texts)}
+    agreeing = [
+        spelling
+        for days, spelling in readings.items()
+        if all(math.isnan(old) or old == new for old, new in zip(known, days, strict=True))
     ]
-    return f"is a date spelled {' or '.join(orders) or 'with the day first in some rows, and the month in others'}"
+    return agreeing[0] if len(agreeing) == 1 else trained
+
+
+def flaw_of(text: str, column: Sequence[str], spelling: str | None) -> tuple[str, list[str]]:
+    """What keeps a cell from being read as a date, and the spellings that its file might state."""
+    if not LIKE_A_DATE.match(text):
+        return "is not a date", []
+    if len(fitting := fitting_spellings([text, *filter(LIKE_A_DATE.match, column)])) > 1:
+        return "may have the day or the month first", fitting
+    if spelling and fitting:
+        return f"is not spelled {spelling}, as other cells could be", fitting
+    if fitting_spellings([text]):
+        return "is spelled unlike other dates of the column", []
+    short = [each.replace("%Y", "%y") for each in _SPELLINGS]
+    if fitting := [each for each in short if not math.isnan(days_of(text, each))]:
+        return "has a year of two digits", fitting[:2]
+    return "is no day and time of the calendar, in any spelling that is known", []

@@ -93,7 +93,7 @@ def _reading(
     elif (index := layout.header_index(rows, wanted)) is None:
         return (-1, 0, 0), Head(separator, [], 0)
     else:
-        head = Head(separator, rows[index], ends[index], rows[index:])
+        head = Head(separator, rows[index], ends[index + layout.further_header_rows(rows[index + 1 :])], rows[index:])
     width = len(head.names)
     agreeing = sum(len(row) == width for row in rows) * (width > 1)
     return (layout.matches(head.names, wanted), agreeing, width), head

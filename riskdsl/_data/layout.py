@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from riskdsl._data.date_spellings import LIKE_A_DATE
 from riskdsl._data.table import Cells, Table, clean_name, is_numeral, to_numpy
 from riskdsl._diagnostics import listing, mistake
 from riskdsl._ir.arrays import Mask
@@ -14,6 +15,9 @@ from riskdsl._ir.values import MISSING_WORDS
 Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 100
 _NO_VALUE = (*MISSING_WORDS, "?", ".")
+_MOST_FURTHER_ROWS = 3
+_QUALTRICS_ROW = ('{"ImportId"', "{'ImportId'")
+_FIGURE = re.compile(r"[<>≤≥=]* ?[-+−]?[0-9.,' ]*[0-9]([eE][-+]?[0-9]+)? ?%?")
 
 
 def matches(row: Sequence[str], wanted: Collection[str]) -> int:
@@ -54,6 +58,31 @@ def _starts_with_data(rows: Rows) -> bool:
         is_numeral(cell) or cell.lower() in _NO_VALUE or any(row[place : place + 1] == [cell] for row in below)
         for place, cell in enumerate(first)
     )
+
+
+def further_header_rows(below: Rows) -> int:
+    """The rows of units or of questions at the top of those below a header. No case has only words among numbers."""
+    rows = [[cell.strip() for cell in row] for row in below[:HEAD_ROWS]]
+    for count in range(min(_MOST_FURTHER_ROWS, len(rows)), 0, -1):
+        top, rest = rows[:count], [row for row in rows[count:] if any(row)]
+        if any(top[-1]) and all(cell.startswith(_QUALTRICS_ROW) for cell in top[-1] if cell):
+            return count
+        columns = [{cell for cell in cells if cell.lower() not in _NO_VALUE} for cells in zip(*rest, strict=False)]
+        if any(top[-1]) and all(_is_no_case(row, columns) for row in top if any(row)):
+            return count
+    return 0
+
+
+def _is_no_case(row: Sequence[str], columns: Sequence[set[str]]) -> bool:
+    """Whether it has words where several columns have figures, and nothing that a row below has."""
+    words = [(cell, cells) for cell, cells in zip(row, columns, strict=False) if cell.lower() not in _NO_VALUE]
+    of_figures = [cells for cells in columns if 2 * sum(map(_is_figure, cells)) > len(cells)]
+    is_new = not any(_is_figure(cell) or cell in cells for cell, cells in words)
+    return is_new and len(of_figures) > 1 and any(cells in of_figures for _, cells in words)
+
+
+def _is_figure(cell: str) -> bool:
+    return bool(_FIGURE.fullmatch(cell) or LIKE_A_DATE.match(cell))
 
 
 def refuse_data_as_header(label: str, rows: Rows) -> None:

@@ -74,7 +74,7 @@ def file_sha256(path: Path) -> str:
 def _file_pieces(path: Path, options: ReadOptions, wanted: Collection[str]) -> Iterator[Table]:
     if path.exists() and not path.is_file():
         raise mistake("unreadable-data", f"{path} is a folder or a stream, not a file")
-    suffix, semicolons = path.suffix.lower(), False
+    suffix, separator = path.suffix.lower(), None
     blocks: Iterator[list[Cells]]
     if suffix in _PARQUET:
         names, blocks = _parquet(path)
@@ -85,20 +85,16 @@ def _file_pieces(path: Path, options: ReadOptions, wanted: Collection[str]) -> I
         from riskdsl._data.workbook import read_sheet
 
         names, block = read_sheet(path, options, wanted)
-        blocks = iter([block])
+        blocks, separator = iter([block]), ""
     else:
         head = delimited.read_head(path, options, wanted)
-        names, blocks, semicolons = (
-            head.names,
-            delimited.read_blocks(path, options, head),
-            head.separator == ";",
-        )
+        names, blocks, separator = head.names, delimited.read_blocks(path, options, head), head.separator
     rows, any_block = 0, False
     for block in blocks:
         is_laid_out = suffix not in (*_PARQUET, *statistical.FORMATS)
         cells = layout.without_repeated_header(names, _without_empty_rows(block)) if is_laid_out else block
         size, named = len(cells[0].codes), zip(names, cells, strict=True)
-        table = Table.of(path.name, size, named, options=options, rows_before=rows, semicolons=semicolons)
+        table = Table.of(path.name, size, named, options=options, rows_before=rows, separator=separator)
         layout.refuse_repeated_header(table)
         yield table
         rows, any_block = rows + size, True
@@ -114,7 +110,8 @@ def _parquet(path: Path) -> tuple[list[str], Iterator[list[Cells]]]:
 
     def blocks() -> Iterator[list[Cells]]:
         with pa.OSFile(str(path)) as file:
-            for batch in parquet.ParquetFile(file).iter_batches(1 << 17):
+            # In nanoseconds, the old INT96 timestamps would wrap round outside 1677 to 2262.
+            for batch in parquet.ParquetFile(file, coerce_int96_timestamp_unit="us").iter_batches(1 << 17):
                 yield [Cells.of(each) for each in batch.columns]
 
     return names, blocks()

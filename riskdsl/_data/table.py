@@ -137,7 +137,7 @@ class Table:
     rows_before: int = 0
     picked: Array | None = None
     file_sha256: str | None = None
-    semicolons: bool = False
+    separator: str | None = None  # empty for a workbook
 
     @staticmethod
     def of(label: str, size: int, named: Iterable[tuple[object, Cells]], **details: Any) -> "Table":

@@ -1,6 +1,7 @@
 """Reads a sheet of a workbook."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection
@@ -14,6 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from riskdsl._data import layout
 from riskdsl._data.arrow import DAY
 from riskdsl._data.lost_cells import UNCALCULATED, with_lost_cells_as_text, xls_errors
+from riskdsl._data.merged_cells import Merge, fill_merged, merged_header, ods_merges
 from riskdsl._data.table import Cells, Flaw
 from riskdsl._diagnostics import did_you_mean, listing, mistake
 from riskdsl._ir.expr import spell, spell_number
@@ -27,19 +29,23 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
         if options.sheet is not None and options.sheet not in book.sheet_names:
             hint = did_you_mean(options.sheet, book.sheet_names)
             raise mistake("unreadable-data", f"{path.name} has no sheet {spell(options.sheet)}", hint=hint)
-        sheets = {
-            name: [
-                [_text(cell, options) for cell in row]
-                for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        chosen = map(book.get_sheet_by_name, [options.sheet] if options.sheet is not None else book.sheet_names)
+        sheets, merged = {}, ods_merges(content) if is_archive else {}
+        for each in chosen:
+            sheets[each.name] = [
+                [_text(cell, options) for cell in row] for row in each.to_python(skip_empty_area=False)
             ]
-            for name in ([options.sheet] if options.sheet is not None else book.sheet_names)
-        }
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+            merged.setdefault(each.name, [Merge(*first, *last) for first, last in each.merged_cell_ranges or ()])
+    except (CalamineError, zipfile.BadZipFile, zlib.error, SyntaxError) as error:
         raise mistake("unreadable-data", f"{path.name} is not a workbook that can be read: {error}") from None
     for sheet, row, column, text in () if is_archive else xls_errors(content):
         if sheet in sheets:
             sheets[sheet][row][column] = text
-    rows = _only_table(path, {name: rows[options.skip or 0 :] for name, rows in sheets.items()}, wanted)
+    skip = options.skip or 0
+    for name, rows in sheets.items():
+        fill_merged(rows, merged[name])
+    sheet = _only_table(path, {name: rows[skip:] for name, rows in sheets.items()}, wanted)
+    rows = sheets[sheet][skip:]
     if options.columns:
         names = list(options.columns)
         if len(names) != len(rows[0]):
@@ -47,7 +53,9 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
     else:
         header = layout.header_index(rows[: layout.HEAD_ROWS], wanted) or 0
         layout.refuse_data_as_header(path.name, rows[header : layout.HEAD_ROWS])
-        names, rows = rows[header], rows[header + 1 :]
+        names, last = merged_header(sheets[sheet], skip + header, merged[sheet])
+        rows = sheets[sheet][last + 1 :]
+        rows = rows[layout.further_header_rows(rows) :]
     return names, [_cells([row[index] for row in rows]) for index in range(len(names))]
 
 
@@ -59,7 +67,7 @@ def _cells(texts: list[str]) -> Cells:
     return replace(cells, flaw=Flaw(holds, "open the workbook in a spreadsheet program, recalculate it and save it"))
 
 
-def _only_table(path: Path, sheets: dict[str, list[list[str]]], wanted: Collection[str]) -> list[list[str]]:
+def _only_table(path: Path, sheets: dict[str, list[list[str]]], wanted: Collection[str]) -> str:
     fit = {
         name: max(layout.matches(row, wanted) for row in rows[: layout.HEAD_ROWS])
         for name, rows in sheets.items()
@@ -72,11 +80,13 @@ def _only_table(path: Path, sheets: dict[str, list[list[str]]], wanted: Collecti
         hint = f'choose one: `data "{path.name}" (sheet = {spell(best[0])})` or `--sheet`'
         message = f"{path.name} has several sheets that could be the data: {listing(map(spell, best))}"
         raise mistake("unreadable-data", message, hint=hint)
-    return sheets[best[0]]
+    return best[0]
 
 
 def _text(cell: object, options: ReadOptions) -> str:
     if isinstance(cell, timedelta):
         cell = cell / DAY
-    # A number is spelled the way the options describe the sheet's numbers that are stored as text.
-    return spell_number(cell).replace(".", options.decimal or ".") if isinstance(cell, float) else str(cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    # It is spelled with the mark of the sheet's numbers that are stored as text, and so as to be no thousand.
+    return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", spell_number(cell)).replace(".", options.decimal or ".")

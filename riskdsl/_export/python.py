@@ -9,7 +9,8 @@ from riskdsl._export import caveats
 from riskdsl._families.links import SCORE
 from riskdsl._ir import limits
 from riskdsl._ir.expr import CONSTANTS, Expr
-from riskdsl._ir.model import Feature, Model, Shape, Term
+from riskdsl._ir.model import Column, Feature, Model, Shape, Term
+from riskdsl._ir.values import aliases
 from riskdsl._report import wording
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import is_listed, predictions_of, span
@@ -28,6 +29,17 @@ def _code(expr: Expr, score: str | None = None) -> str:
 
 def _comment(text: str) -> str:
     return f"# {repr(text)[1:-1]}"
+
+
+def _reading(name: str, read: Column) -> str:
+    trained = {
+        "marks": (read.decimal or ".", read.thousands or "") if read.decimal == "," or read.thousands else None,
+        "dates": read.dates,
+        "aliases": aliases(read.levels),
+        "bounds": read.alike_beyond and (read.whole, read.alike_beyond),
+    }
+    options = "".join(f", {key}={value!r}" for key, value in trained.items() if value)
+    return f"_read(row, {name!r}, {read.type!r}, {read.missing!r}{options})"
 
 
 def _shape(model: Model, shape: Shape) -> str:
@@ -77,10 +89,7 @@ def to_python(model: Model, reasons: int) -> str:
         '"""Takes a row as a dict by column name, and gives what `riskdsl predict` gives."""',
         "cells = {",
     ]
-    body += [
-        f"    {name!r}: _read(row, {name!r}, {model.columns[name].type!r}, {model.columns[name].missing!r}),"
-        for name in model.needed_columns
-    ]
+    body += [f"    {name!r}: {_reading(name, model.columns[name])}," for name in model.needed_columns]
     body += ["}", "notes = []"]
     for note in model.notes:
         body += [f"if {_code(note.when)}:", f"    notes.append({note.text!r})"]

@@ -1,6 +1,7 @@
 """The helpers that an exported Python module carries. They need only the standard library."""
 
 import bisect
+import contextlib
 import math
 import re
 import unicodedata
@@ -12,31 +13,51 @@ _MISSING = ("", "na", "n/a", "nan", "null")
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _PERCENTAGE = re.compile(r"([+-]?[0-9.]+)(?:[eE]([+-]?[0-9]+))?[ \xa0\u202f]?%")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)?)?)?", re.ASCII)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?", re.ASCII)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", ":%H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
 def _clean(text: object) -> str:
     return unicodedata.normalize("NFC", str(text)).strip()
 
 
-def _number(text: str) -> Any:
+def _number(text: str, decimal: str = ".", thousands: str = "") -> Any:
+    """By these marks if they fit, and else with a decimal point."""
     text = text.replace("\u2212", "-")
+    whole, mark, fraction = re.sub("[\xa0\u202f]", " ", text).partition(decimal)
+    if thousands and re.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}({re.escape(thousands)}[0-9]{{3}})+", whole.rstrip(" %")):
+        whole = whole.replace(thousands, "")
+    text = f"{whole}.{fraction}" if mark else whole
     if percentage := _PERCENTAGE.fullmatch(text):
         text = f"{percentage[1]}e{int(percentage[2] or 0) - 2}"  # dividing by 100 would round twice
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-def _days(text: str) -> float:
+def _moment(text: str, spelling: str) -> datetime:
+    if _DATE.fullmatch(text):
+        return datetime.fromisoformat(text)
+    for clock in _CLOCKS if spelling else ():
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(text, spelling + clock)
+    raise ValueError(f"{text!r} is not a date spelled {spelling or 'YYYY-MM-DD'}")
+
+
+def _days(moment: datetime) -> float:
     """Since 1970, in steps of 2 ** -30, so that differences are exact."""
-    if not _DATE.fullmatch(text):
-        raise ValueError(f"{text!r} is not a date spelled YYYY-MM-DD")
-    moment = datetime.fromisoformat(text)
     since = moment.replace(tzinfo=None) - datetime(1970, 1, 1) - (moment.utcoffset() or timedelta())
     return since // timedelta(seconds=1) * 2**30 // 86400 / 2**30
 
 
-def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] = ()) -> Any:
-    """A cell as a number or as text. None is missing."""
+def _beyond(sign: str, bound: float, whole: bool, alike_beyond: Sequence[float]) -> Any:
+    """The value of a cell such as <0.01, or None where its exact value matters."""
+    step = 0.0 if sign not in ("<", ">") else 1.0 if whole and bound.is_integer() else 1e-9 * (abs(bound) + 1e-9)
+    if sign[0] in "<\u2264":
+        return bound - step if bound - step <= alike_beyond[0] else None
+    return bound + step if bound + step >= alike_beyond[1] else None
+
+
+def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] = (), **trained: Any) -> Any:
+    """A cell as a number or as text, read as in training. None is missing."""
     keys = (
         [name] if name in row else [key for key in row if " ".join(_clean(key).split()).casefold() == name.casefold()]
     )
@@ -48,14 +69,20 @@ def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] =
     # After `, ` a CSV reader takes the quotes for part of the cell.
     text = _clean(re.sub(r'(?s)^ +"(.*)" *\Z', r"\1", text))
     text = text.lower() if text in ("True", "False") and not isinstance(cell, str) else text
-    number = _number(text)
+    marks = trained.get("marks", ()) if isinstance(cell, str) else ()
+    number = _number(text, *marks)
     codes = [float(each) for each in missing if _NUMBER.fullmatch(str(each))]
-    if text.lower() in _MISSING or text in missing or number in codes:
+    if text.lower() in _MISSING or text in missing or number in codes or (_DATE.match(text) and text[:10] in missing):
         return None
     if kind == "date":
-        return _days(text)
+        moment = _moment(text, trained.get("dates", ""))
+        return None if moment.date().isoformat() in missing else _days(moment)
     if kind == "text":
-        return re.sub(r"^(?:(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00)$", r"\1\2", text)
+        level = re.sub(r"^(?:(-?[0-9]+)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00)$", r"\1\2", text)
+        return trained.get("aliases", {}).get(level.lower(), level)
+    bound = re.fullmatch("([<>]=?|[\u2264\u2265]) *(.+)", text)
+    if bound and "bounds" in trained and (edge := _number(bound[2], *marks)) is not None:
+        number = _beyond(bound[1], edge, *trained["bounds"])
     number = _FLAGS.get(text.lower(), number) if kind == "flag" else number
     if number is None or math.isinf(number):
         raise ValueError(f"{cell!r} is not a number, which {name!r} must be")

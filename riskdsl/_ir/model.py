@@ -31,10 +31,17 @@ class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Column(_Record, frozen=True):
-    """How a column's cells are read, so that a row means the same alone as in a batch."""
+    """How training read a column. It settles what a later cell leaves open, so a row means the same in any batch."""
 
     type: Type
     missing: tuple[Scalar, ...] = ()
+    decimal: str | None = None  # `None` where training showed no mark
+    thousands: str | None = None
+    dates: str | None = None
+    levels: tuple[str, ...] = ()
+    whole: bool = False  # so that `>89` is 90
+    # All values up to the first score alike, as do all from the second, so only bounds beyond these are read.
+    alike_beyond: tuple[float, float] | None = None
 
 
 class ValueLabel(_Record, frozen=True):
@@ -442,6 +449,16 @@ class Model(_Record, frozen=True, kw_only=True):
     def needed_columns(self) -> list[str]:
         exprs = [*(each.expr for each in self.features), *filter(None, [self.exposure])]
         return list(dict.fromkeys(name for expr in exprs for name in expr.columns()))
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """All that is worked out on a row."""
+        return [
+            *(each.expr for each in self.features),
+            *(each.expr for each in self.terms),
+            *(each.when for each in self.notes),
+            *filter(None, [self.exposure, self.unscored]),
+        ]
 
     @property
     def outputs(self) -> list[str]:

@@ -88,6 +88,7 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     thousands: str | None = None
+    dates: str | None = None
     encoding: str | None = None
     skip: int | None = None
     sheet: str | None = None

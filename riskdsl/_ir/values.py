@@ -1,15 +1,31 @@
 """The values of a column or an expression over some rows."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from riskdsl._ir.arrays import Array, Floats, Mask
-from riskdsl._ir.expr import Scalar
+from riskdsl._ir.expr import Scalar, spell_number
 
 # Compared without regard to letter case.
 MISSING_WORDS = ("", "na", "n/a", "nan", "null")
 FLAG_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+NUMERAL = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+# A cell such as <0.01 lies this share of its bound beyond it, unless its column is whole.
+JUST_BEYOND = 1e-9
+
+
+def aliases(levels: Iterable[str]) -> dict[str, str]:
+    """By a cell in small letters, the one level that it can mean: `male` for "Male", and `1` for "01"."""
+    meant = defaultdict(set)
+    for level in levels:
+        meant[level.lower()].add(level)
+        if re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", level):
+            meant[spell_number(float(level))].add(level)
+    return {alias: found.pop() for alias, found in meant.items() if len(found) == 1}
 
 
 @dataclass(frozen=True, eq=False)

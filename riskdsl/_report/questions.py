@@ -1,14 +1,14 @@
 """What a calculator asks of a person: each column that the model reads, once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from riskdsl._bind.uses import EQUALITIES
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.dates import spell_date
+from riskdsl._ir.dates import days_of, spell_date
 from riskdsl._ir.expr import CONSTANTS, Expr, Scalar, column, spell_number
 from riskdsl._ir.model import Feature, Model
 
@@ -78,7 +78,7 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         takes_a_number=takes_a_number,
         is_date=read.type == "date",
         choices=[*choices, Choice(NOT_MEASURED, None)],
-        missing_codes=list(_numbers(read.missing)),
+        missing_codes=list(_numbers(read.missing, days_of if read.type == "date" else float)),
         range=span if takes_a_number else None,
         fill=next(map(spelled, _constants(exprs, subject, ("fill",))), None),
         used_in=[each.label for each in readers if each not in own],
@@ -116,8 +116,8 @@ def _code_label(code: float, spelled: str) -> str:
     return f"code {spelled}" if spelled == spell_number(code) else f"{spelled} ({spell_number(code)})"
 
 
-def _numbers(values: tuple[Scalar, ...]) -> Iterator[float]:
+def _numbers(values: tuple[Scalar, ...], read: Callable[[str], float]) -> Iterator[float]:
     for value in values:
         with suppress(ValueError):
-            if math.isfinite(number := float(value)):
+            if math.isfinite(number := read(str(value))):
                 yield number

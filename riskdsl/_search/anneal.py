@@ -33,8 +33,9 @@ _MOST_WORK = 1.5e8
 # In the range of the objective. Chains draw their price and their first temperature between these, to suit any problem.
 _PRICES = (1.0, 6.0)
 _TEMPERATURES = (0.001, 0.006)
-# Until there is a card, chains run hotter too: one that meets the limits may cost far more than any that misses.
-_WARMINGS = 4
+# A card that meets the limits may cost far more than any that misses. So a fresh chain starts at no less than this
+# share of what the best card lies above the floor, or of the objective's range until there is one.
+_HEAT_TO_CROSS = 0.1
 _LAST_HEAT = 0.015  # as a share of the first
 _LINE_STEPS = 3
 
@@ -67,7 +68,8 @@ def offer_a_chain(pool: Pool, number: int, floor: float) -> None:
     rate = problem.outcomes.mean(problem.outcomes.aim)
     unit = goal.worst_cost - problem.least_cost if problem.is_rule else 2 * rate * (1 - rate)
     price, heat = (unit * math.exp(random.uniform(*np.log(each))) for each in (_PRICES, _TEMPERATURES))
-    heat *= 1 if pool.best else 4 ** (number % _WARMINGS)
+    if not (problem.is_rule or number % 2):
+        heat = max(heat, _HEAT_TO_CROSS * min(pool.best.objective - floor if pool.best else unit, unit))
     steps = int(min(_STEPS_A_TERM * len(terms), _MOST_WORK / (_TRIED_TERMS + 2) / len(problem.weight)))
     heats = heat * (np.linspace(1, 0, steps) ** 2 + _LAST_HEAT)
     if chain(pool.task, flags, Chosen(terms, points, True), price, heats, floor, number):

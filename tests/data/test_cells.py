@@ -122,7 +122,8 @@ def test_a_percentage_is_the_number_that_the_language_makes_of_it():
 
 
 @pytest.mark.parametrize(
-    ("cells", "cause"), [(["8.9%", "8.9", "7%"], "may mean 8.9 or 8.9%"), (["8,9%", "7,25 %", "7%"], "decimal comma")]
+    ("cells", "cause"),
+    [(["8.9%", "8.9", "7%"], "may mean 8.9 or 8.9%"), (["8,900%", "7,250 %", "7%"], "decimal comma")],
 )
 def test_doubtful_percentages_are_refused(cells, cause):
     (error,) = errors(gam("feature x"), {"x": cells, "y": [1, 2, 3]})
@@ -146,9 +147,9 @@ def test_codes_that_are_one_number_stay_apart(features, codes):
     assert means(features, table)[:2] == pytest.approx([10, 20], abs=1)
 
 
-def test_a_code_without_its_zeros_is_an_unseen_level():
+def test_a_code_without_its_zeros_is_that_code():
     fit = riskdsl.compile(gam("feature x: categories"), {"x": ["01", "02"] * 5, "y": [10, 20] * 5}).fit()
-    assert [bool(each) for each in fit.predict({"x": ["01", "1"]})["notes"]] == [False, True]
+    assert fit.predict({"x": [1, 2]})["prediction"].tolist() == fit.predict({"x": ["01", "02"]})["prediction"].tolist()
 
 
 @pytest.mark.parametrize("features", ["feature x: categories", 'feature two = x == "2"', "features all"])
@@ -182,8 +183,8 @@ def test_bands_and_grades_are_levels(levels):
 @pytest.mark.parametrize(
     ("cells", "feature"),
     [
-        (["<5", "7", "12", "30"] * 2, "x"),
-        (["<0.5", "1", "2"] * 2, "x"),
+        (["<5", "7", "12", "30"] * 2, "x: number"),
+        (["<0.5", "1", "2"] * 2, "x: number"),
         (["$5", "$7", "<$3"] * 2, "x"),
         (["1", "2", "3", "2", "3a"], "x"),
         (["0", "1", "2", "3+"] * 2, "many = x > 1"),

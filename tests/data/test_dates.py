@@ -53,18 +53,15 @@ def test_dates_are_compared_filled_and_written_in_the_model():
 @pytest.mark.parametrize(
     ("spelling", "named"),
     [
-        ("%d/%m/%Y", "is a date spelled DD/MM/YYYY"),
-        ("%m-%d-%y", "is a date spelled MM-DD-YY"),
-        ("01.%m.%Y", "is a date spelled DD.MM.YYYY or MM.DD.YYYY"),
-        ("%Y/%m/%d", "is a date spelled YYYY/MM/DD"),
-        ("%d%b%Y", "is a date with the month in words"),
-        ("%Y-02-30", "is no day of the calendar"),
+        ("%m-%d-%y", "has a year of two digits"),
+        ("01.%m.%Y", "may have the day or the month first"),
+        ("%Y-02-30", "is no day and time of the calendar, in any spelling that is known"),
     ],
 )
-def test_another_spelling_is_named(spelling, named):
+def test_a_spelling_that_cannot_be_read_is_named(spelling, named):
     error, *_ = errors(f"{SURVIVAL}last - first", COHORT.assign(last=[each.strftime(spelling) for each in LAST]))
     assert error.message.endswith(f"for `last`, which {named}")
-    assert "YYYY-MM-DD" in error.hint
+    assert "dates = " in error.hint
 
 
 @pytest.mark.parametrize(
@@ -83,12 +80,12 @@ def test_a_date_is_no_number(time, message):
 @pytest.mark.parametrize("engine", ["python", *ENGINES])
 def test_the_exports_read_dates_as_predict_does(wait, engine):
     moments = ["2000-02-29T23:59", "1969-12-31 06:00:01.75", "2024-03-01T00:30:00+05:30", "1900-03-01 12:00:00-08"]
-    moments += ["2100-02-28T01:02:03Z", "0001-01-01", " 2020-01-01 ", "NA", None]
+    moments += ["2100-02-28T01:02:03Z", "2020-03-02T00:00Z", "0001-01-01", " 2020-01-01 ", "NA", None]
     good = {"first": [str(each) for each in FIRST[: len(moments)]], "last": moments}
     zoneless = [datetime.fromisoformat(each).replace(tzinfo=None, microsecond=0) for each in moments[:4]]
     expected = [(each - pd.Timestamp(first)) / timedelta(1) for each, first in zip(zoneless, FIRST, strict=False)]
     assert wait.predict(good)["score"][:4] == pytest.approx(expected - np.array([0, 0, 5.5, -8]) / 24, abs=1e-8)
-    bad = ["1900-02-29", "2020-13-01", "2020-1-1", "01/02/2020", "2020-01-01 24:00", "2020-01-01x10:00", "20200101"]
+    bad = ["1900-02-29", "2020-13-01", "01/02/2020", "2020-01-01 24:00", "2020-01-01x10:00", "20200101"]
     bad += ["2020-01-01 10:00:00 UTC", "2020-0a-01", "0000-01-01"]
     if engine == "python":
         assert_as_predicted(wait, good, python_rows(wait.export("python"), good), rtol=1e-14)

@@ -38,26 +38,27 @@ SAME = {
     "2 and 2.0": FRAME.assign(
         smoker=[f"{each}.0" if row % 2 else each for row, each in enumerate(FRAME.smoker)]
     ).to_csv(index=False),
+    "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "a level's case": CLEAN.replace(",F,", ",f,", 1),
+    "a row of units": "\n".join([HEADER, ",".join("unit" for _ in FRAME), *ROWS]),
     "an index column": FRAME.to_csv(),
     "a repeated column": pd.concat([FRAME, FRAME.age], axis=1).to_csv(index=False),
     "another order and an extra column": FRAME.iloc[:, ::-1].assign(note='say "a,\nb"').to_csv(index=False),
 }
 DOUBTFUL = {
-    "decimal commas": (FRAME.to_csv(index=False, sep=";", decimal=","), 'decimal = ","'),
     "thousands": (
-        FRAME.assign(age=[f"{each * 1000.5:,}" for each in FRAME.age]).to_csv(index=False),
+        FRAME.assign(age=[f"{each * 1000:,}" for each in FRAME.age], bmi=FRAME.age).to_csv(index=False),
         'thousands = ","',
     ),
     "an encoding": (CLEAN.replace("F", "É").encode("latin-1"), "encoding ="),
     "a ragged row": ("\n".join([HEADER, *ROWS[:9], "1,2", *ROWS[9:]]), "line 11"),
-    "a level's case": (CLEAN.replace(",F,", ",f,", 1), "letter case"),
+    "a level with a point": (CLEAN.replace(",F,", ",F.,", 1), "all but agree"),
     "infinity": (FRAME.assign(bmi=[float("inf"), *FRAME.bmi[1:]]).to_csv(index=False), "infinite"),
     "a few words among numbers": (
-        FRAME.assign(bmi=["<0.5", "?", *FRAME.bmi[2:]]).to_csv(index=False),
-        'missing "<0.5", "?" for bmi',
+        FRAME.assign(bmi=["lost", "?", *FRAME.bmi[2:]]).to_csv(index=False),
+        'missing "lost", "?" for bmi',
     ),
     "differing columns": (pd.concat([FRAME, FRAME.age + 1], axis=1).to_csv(index=False), "several columns"),
-    "a row of units": ("\n".join([HEADER, ",".join("unit" for _ in FRAME), *ROWS]), "row of units"),
     "nothing": ("", "empty"),
     "no rows": (HEADER, "no rows"),
     "one class": (FRAME.assign(osa=0).to_csv(index=False), "one class"),
@@ -122,12 +123,6 @@ def test_an_error_cell_in_a_workbook_is_refused_as_in_a_csv(tmp_path):
 def test_an_empty_column_is_named_as_the_cause():
     (error,) = errors('risk score s\npredict osa\nfeature man = sex == "M"\n', FRAME.assign(sex=None))
     assert "`sex` is empty in every row" in error.message
-
-
-def test_predict_says_that_a_level_may_differ_in_letter_case(cli):
-    riskdsl.compile("risk score s\npredict osa\nfeature sex\nuse at least 1 terms\n", FRAME).fit().save("fit.json")
-    FRAME.assign(sex=FRAME.sex.str.lower()).to_csv("d.csv", index=False)
-    assert "letter case" in cli("predict", "fit.json", "d.csv", "--strict", status=1).stderr
 
 
 def test_options_settle_what_a_reader_cannot_tell(clean, cli, tmp_path):

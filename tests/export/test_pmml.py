@@ -118,7 +118,7 @@ def test_users_text_stays_text(run):
     new = pd.DataFrame({"<a & b>": [*levels, " <i>\t", "1.00", " na ", "   ", None, "A&B"]})
     assert 'R1: <b>&amp; "x"' in set(assert_agrees(run, fit, new).reason_1)
     tested = card('feature odd = `<a & b>` in ("]]>", "a&b", "end\\\\", "😀")\npoints 1', frame)
-    assert assert_agrees(run, tested, new).score.sum() == 4
+    assert assert_agrees(run, tested, new).score.sum() == 5
 
 
 @pytest.mark.parametrize("limit", ["", "use a, b\nuse at most 2 features"], ids=["with its line", "without"])

@@ -102,8 +102,7 @@ def test_a_published_formula_needs_no_data(tmp_path):
     riskdsl.compile(source).fit().save(tmp_path / "fit.json")
     fit = riskdsl.load(tmp_path / "fit.json")
     said = fit.predict({"age": [50.5, 80, 60], "sex": ["M", "F", "m"], "stage": ["I", "II", "I"]})
-    assert said["risk"] == pytest.approx(expit((np.array([57.5, 92, 60]) - 90.3) / 20))
-    assert said["notes"].tolist() == ["", "", "sex differs in letter case from the level that the model names"]
+    assert said["risk"] == pytest.approx(expit((np.array([57.5, 92, 67]) - 90.3) / 20))
     assert " 0.1%" in str(fit) and " 99." in str(fit)  # the table runs over all risks
 
 

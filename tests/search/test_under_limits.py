@@ -61,7 +61,8 @@ def test_every_solver_limits_the_share_told_no(monkeypatch, solver):
 @pytest.mark.parametrize("options", [{"is_rule": True}, {"is_rule": False, "top": True}])
 def test_annealing_alone_reaches_the_enumerated_optimum(options):
     cases = cases_with_cards(0, features=5, widest=1, auto=False, **options)
-    plain = (case for case in cases if not any(word in case.source for word in ("number", "intercept", "require risk")))
+    unmodelled = ("number", "intercept", "require risk", "scale 0.5")  # at that scale, a whole intercept is coarse
+    plain = (case for case in cases if not any(word in case.source for word in unmodelled))
     for case in itertools.islice(plain, 4):
         pool = Pool(riskdsl.compile(case.source, case.frame)._compiled.lowered.problem)
         for number in range(12):

@@ -85,7 +85,9 @@ def starter(
     others = (name for name in table.columns if name not in outcome_columns)
     reasons = {name: draft.reason_to_leave_out(name, y, would_fill=kind in ("score", "rule")) for name in others}
     left_out = {name: reason for name, reason in reasons.items() if reason}
-    kept = {name: draft.resolver.rows.column(name) for name in reasons if name not in left_out}
+    kept = {name: draft.resolver.rows.column(name).take(~np.isnan(y)) for name in reasons if name not in left_out}
+    if cluster := draft.repeated_identifier(left_out, ~np.isnan(y)):
+        predict += [*commented(f"Rows with the same {cluster} are not independent."), f"cluster {spell_name(cluster)}"]
     if not kept:
         raise mistake("incomplete", f"no column of {table.label} can serve as a feature")
     amounts = [name for name in kept if draft.resolver.column(name).type == "number"]
@@ -124,7 +126,9 @@ def starter(
             "# Without this, a missing value would score like the lowest value.",
             f"fill median for {_names(gaps)}",
         ]
-    level_terms = sum(len(values.levels or "1") for name, values in kept.items() if name not in amounts)
+    level_terms = sum(
+        len(values.distinct()) if values.levels else 1 for name, values in kept.items() if name not in amounts
+    )
     cuts = max(3, (_TERMS_IN_REACH - level_terms) // max(len(amounts), 1))
     lines += [*notes, features + f": thresholds(max = {cuts})" * (cuts < DEFAULT_MOST)]
     lines += ["", "# A term is one level, or one cut such as `age >= 60`. A feature may have several, which add up."]
@@ -144,7 +148,7 @@ def _naming_codes(keyword: str, codes: dict[str, list[float]]) -> list[str]:
 def _scorecard(features: str, kept: dict[str, Values], y: Floats) -> list[str]:
     rate = float((y == 1).mean())
     refer, decline = (_round_risk(odds * rate / (odds * rate + 1 - rate)) for odds in _BAND_ODDS)
-    texts = [name for name, values in kept.items() if len(values.levels or ()) > 2]
+    texts = [name for name, values in kept.items() if values.levels and len(values.distinct()) > 2]
     return [
         f"{features}: bins(max = 6, least = 5%)",
         *[f"feature {_names(texts)}: categories(max = 6, least = 5%)"] * bool(texts),

@@ -2,21 +2,25 @@
 
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
-from riskdsl._bind.identifiers import is_named_as_a_code, unfit_reason
+from riskdsl._bind.identifiers import IDENTIFIER, is_named_as_a_code, unfit_reason
 from riskdsl._bind.leaks import gives_away
 from riskdsl._bind.resolve import Resolver
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, RiskError, Span, printable
-from riskdsl._ir.arrays import Floats
+from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.expr import Expr, Scalar, column, percent
 from riskdsl._ir.spec import Form, Located, Name, Spec
 from riskdsl._ir.values import Values
 
 _MISSING_MARKS = ("?", ".", "-", "--", "#N/A", "None", "unknown", "Unknown", "missing")
 _MOST_LEVELS = 60
+# Fewer are too few to deal into folds, or to resample.
+_FEWEST_CLUSTERS = 10
 NOWHERE = Span(1, 1, 1, 1)
 # Beyond this share of blanks, a filled column would be mostly its fill.
 _MOST_FILLED = 0.5
@@ -67,15 +71,28 @@ class Draft:
             if any('data "' in (each.hint or "") for each in error.diagnostics):
                 raise  # the whole file needs an option
             return error.diagnostics[0].message
-        if values.levels is not None and len(values.levels) > _MOST_LEVELS:
-            return f"it has {len(values.levels):,} levels"
-        if values.levels is None and is_named_as_a_code(name) and len(np.unique(values.numbers[~values.missing])) > 2:
+        count, rows = len(values.distinct()), "the rows that are fitted" if np.isnan(y).any() else "the rows"
+        if values.levels is not None and count > _MOST_LEVELS:
+            return f"it has {count:,} levels"
+        if self.resolver.column(name).whole and is_named_as_a_code(name) and count > 2:
             return "it looks like a code, not an amount; to keep it, make it a feature of the kind `categories`"
         if len(np.unique(values.numbers)) < 2:
-            return "it is constant"
+            return f"it is {'constant' if count else 'missing'} in all {rows}"
         known = y[~np.isnan(y)]
         if gives_away(values, known, np.ones(len(known))):
             return "it all but equals the outcome, which suggests a leak"
         if would_fill and self.resolver.column(name).type == "number" and values.missing.mean() > _MOST_FILLED:
-            return f"it is missing in {percent(values.missing.mean())} of rows"
+            return f"it is missing in {percent(values.missing.mean())} of {rows}"
         return None
+
+    def repeated_identifier(self, names: Iterable[str], is_fitted: Mask) -> str | None:
+        """Of those that several fitted rows share, the one with the most values."""
+        counts = {}
+        for name in names:
+            with suppress(RiskError):  # it cannot be read, and so cannot be a cluster
+                unfit = unfit_reason(name, self.resolver)
+                if (unfit and unfit.looks_like == IDENTIFIER) or is_named_as_a_code(name):
+                    values = self.read(name).take(is_fitted)
+                    counts[name] = 0 if values.missing.any() else len(values.distinct())
+        repeated = [name for name, count in counts.items() if _FEWEST_CLUSTERS <= count < is_fitted.sum()]
+        return max(repeated, key=counts.__getitem__, default=None)

@@ -68,7 +68,7 @@ def to_pmml(model: Model, reasons: int) -> str:
     header = element(
         "Header",
         element("Application", name="riskdsl", version=model.riskdsl_version),
-        *(element("Annotation", text=each) for each in caveats.of_every_export(model)),
+        *(element("Annotation", text=each) for each in caveats.of_typed_exports(model)),
         description=wording.title(model),
     )
     dictionary = [data_field(name, model.columns[name]) for name in model.needed_columns]

@@ -9,12 +9,11 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from xml.etree.ElementTree import Element
 
-from riskdsl._export.caveats import expressions
 from riskdsl._export.pmml.syntax import Operand, apply, element, field, joined, operation, spelled, typed
 from riskdsl._ir.expr import CONSTANTS, Expr, Op, spell_number
 from riskdsl._ir.model import Column, Model
 from riskdsl._ir.types import type_of
-from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
+from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS, aliases
 
 _MAY_OVERFLOW = ("+", "-", "*", "/", "^", "exp", "round")
 # What a typed column adds to a level when it is turned into text, with the levels that it can happen to.
@@ -95,8 +94,6 @@ class Fields:
         self._types = {name: each.type for name, each in model.columns.items()}
         self._taken = {*model.needed_columns, *reserved}
         self._names: dict[Expr, str] = {}
-        texts = [part.value for expr in expressions(model) for part in expr.walk() if part.op == "text"]
-        self._levels = [*map(str, texts), *(str(level) for each in model.features for level in each.levels)]
 
     def new_name(self, wanted: str) -> str:
         options = (wanted if number == 1 else f"{wanted} ({number})" for number in count(1))
@@ -129,9 +126,22 @@ class Fields:
         if column.type == "date":
             return _if_known([cell], apply("dateDaysSinceYear", cell, _EPOCH_YEAR))
         text = level = apply("trimBlanks", cell)
+        meant = aliases(column.levels)
         for ending, start in _ENDINGS.items():
-            if any(re.fullmatch(start, each) for each in self._levels):
+            if any(re.fullmatch(start, each) for each in (*column.levels, *meant)):
                 level = apply("replace", level, f"^({start}){ending}$", "$1")
+        if meant:
+            small = self.new_name(f"{name} in small letters")
+            self.derived.append(
+                element("DerivedField", _if_known([cell], apply("lowercase", level)), name=small, **typed(True))
+            )
+            rows = (
+                element("row", element("cell", text=alias), element("level", text=each))
+                for alias, each in meant.items()
+            )
+            pair, table = element("FieldColumnPair", field=small, column="cell"), element("InlineTable", *rows)
+            found = element("MapValues", pair, table, outputColumn="level", dataType="string")
+            level = apply("if", apply("isIn", field(small), *meant), found, level)
         tests = [apply("greaterThan", apply("stringLength", text), 0.0)]
         tests.append(apply("isNotIn", apply("lowercase", text), *filter(None, MISSING_WORDS)))
         tests += [apply("isNotIn", text, *codes)] if (codes := _missing_codes(column)) else []

@@ -4,9 +4,9 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
 from itertools import product
-from string import digits
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from sqlglot import exp
 
@@ -14,8 +14,9 @@ from riskdsl._export.sql import dates
 from riskdsl._export.sql.dialects import Dialect
 from riskdsl._export.sql.steps import Steps
 from riskdsl._export.sql.syntax import Sql, among, call, case, literal, sql
+from riskdsl._ir.dates import ISO
 from riskdsl._ir.model import Column
-from riskdsl._ir.values import FLAG_WORDS, MISSING_WORDS
+from riskdsl._ir.values import FLAG_WORDS, JUST_BEYOND, MISSING_WORDS, NUMERAL, aliases
 
 # Unicode's white space, the last of which is the ideographic space.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -23,7 +24,9 @@ _PERCENT_GAPS = " \xa0\u202f"
 _THIRD = sql("CAST(1 AS DOUBLE PRECISION) / 3")
 # Each accented letter doubles a level's spellings.
 _MOST_MIXED_ACCENTS = 4
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(NUMERAL)
+_DAY_LENGTH = len("2000-01-01")
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 def missing_codes(column: Column) -> list[float]:
@@ -52,16 +55,19 @@ class CellReader:
         self._dialect = dialect
         self.refusals: dict[str, Sql] = {}
 
-    def read(self, name: str, column: Column, levels: Iterable[str]) -> Sql:
-        """`levels` are those that the model tests this column for."""
+    def read(self, name: str, column: Column) -> Sql:
         steps, dialect = self._steps, self._dialect
         cell = steps.source(name)
-        text = self._trimmed(dialect.flag_text(cell) if column.type == "flag" else dialect.text(cell))
+        text = self._trimmed(
+            {"flag": dialect.flag_text, "date": dialect.date_text}.get(column.type, dialect.text)(cell)
+        )
         lower = sql("LOWER(text)", text=text)
         # DuckDB prints the sign of a NaN.
         absent = [among(lower, MISSING_WORDS if column.type == "text" else (*MISSING_WORDS, "-nan"))]
         if words := missing_words(column):
             absent.append(among(text, [each for word in words for each in (word, *self._other_spellings(word))]))
+        if days := [word for word in words if ISO.fullmatch(word) and len(word) == _DAY_LENGTH]:
+            absent.append(among(dialect.substring(text, 1, literal(_DAY_LENGTH)), days))
         codes = missing_codes(column)
         if column.type in ("number", "flag") or codes:
             number = self._number(text, cell if column.type == "number" else None)
@@ -69,7 +75,7 @@ class CellReader:
                 absent.append(among(number, codes))
         branches = [(each, exp.Null()) for each in absent]
         if column.type == "text":
-            return steps.named(case(branches + self._levels(text, levels), text), "cell")
+            return self._level(steps.named(case(branches + self._unpadded(text), text), "cell"), column)
         if column.type == "flag":
             for value in (1, 0):
                 meaning_it = [word for word, meaning in FLAG_WORDS.items() if meaning == value]
@@ -77,7 +83,8 @@ class CellReader:
         if column.type == "date":
             value = steps.named(case(branches, dates.days(text, steps, dialect)), "cell")
         else:
-            value = steps.named(case([*branches, (self._is_finite(number, text), number)]), "cell")
+            branches += [(self._is_finite(number, text), number), *self._bounds(text, column)]
+            value = steps.named(case(branches), "cell")
         self.refusals[name] = sql(
             "value IS NULL AND text IS NOT NULL AND is_absent = 0",
             value=value,
@@ -165,8 +172,50 @@ class CellReader:
             return sql(template, number=number, text=text, largest=sys.float_info.max)
         return sql("ABS(number) <= largest", number=number, largest=sys.float_info.max)
 
-    def _levels(self, text: Sql, levels: Iterable[str]) -> list[tuple[Sql, Sql]]:
-        """Branches that give each level its one spelling: `2` for `2.00`, a date without midnight, accents composed."""
+    def _bounds(self, text: Sql, column: Column) -> list[tuple[Sql, Sql]]:
+        """Branches for cells such as <0.01, where their exact value does not matter."""
+        if not column.alike_beyond:
+            return []
+        dialect, (low, high) = self._dialect, column.alike_beyond
+        first, two = (dialect.substring(text, 1, literal(count)) for count in (1, 2))
+        is_long, length = among(two, ("<=", ">=")), sql("LENGTH(text)", text=text)
+        rest = case([(is_long.copy(), dialect.substring(text, 3, length))], dialect.substring(text, 2, length.copy()))
+        bound = self._number(self._steps.named(dialect.ltrim(rest, " "), "bound"), None)
+        step = sql(
+            "CASE WHEN is_included THEN 0 WHEN is_whole = 1 AND x = FLOOR(x) THEN 1 ELSE share * (ABS(x) + share) END",
+            is_included=exp.or_(is_long, among(first, "≤≥")),
+            is_whole=int(column.whole),
+            x=bound,
+            share=JUST_BEYOND,
+        )
+        step = self._steps.named(step, "step")
+        below, above = (sql(f"x {sign} step", x=bound, step=step) for sign in "-+")
+        return [
+            (sql("is_below AND x <= low", is_below=among(first, "<≤"), x=below, low=low), below),
+            (sql("is_above AND x >= high", is_above=among(first, ">≥"), x=above, high=high), above),
+        ]
+
+    def _level(self, text: Sql, column: Column) -> Sql:
+        """The level that a cell means. Some engines' LOWER knows only ASCII, so the usual capitals are listed too."""
+        spellings: dict[str, set[str]] = defaultdict(set)
+        for alias, level in aliases(column.levels).items():
+            cased = {alias, level, alias.upper(), alias.title(), alias.capitalize()}
+            spellings[level] |= {each.translate(_ASCII_LOWER) for each in cased if each.lower() == alias}
+        exact = [
+            (among(text, others), literal(each)) for each in column.levels if (others := self._other_spellings(each))
+        ]
+        lower = sql("LOWER(text)", text=text)
+        meant = [
+            (
+                among(lower, sorted({*found, *(other for each in found for other in self._other_spellings(each))})),
+                literal(level),
+            )
+            for level, found in spellings.items()
+        ]
+        return self._steps.named(case(exact + meant, text), "cell") if exact or meant else text
+
+    def _unpadded(self, text: Sql) -> list[tuple[Sql, Sql]]:
+        """Branches that give `2` for `2.00`, and a date without its midnight."""
         dialect = self._dialect
         up_to_point = dialect.rtrim(text, "0")
         is_padded_number = sql(
@@ -182,6 +231,5 @@ class CellReader:
         )
         return [
             (is_padded_number, dialect.rtrim(up_to_point, ".")),
-            (is_midnight, dialect.substring(text, 1, literal(len("2000-01-01")))),
-            *((among(text, others), literal(level)) for level in levels if (others := self._other_spellings(level))),
+            (is_midnight, dialect.substring(text, 1, literal(_DAY_LENGTH))),
         ]

@@ -9,7 +9,7 @@ from riskdsl._ir.dates import SECONDS_A_DAY, TICKS_A_DAY
 
 # Where each part starts in `2020-12-31 23:59:59`, and its length.
 _PARTS = {"yyyy": (1, 4), "mm": (6, 2), "dd": (9, 2), "hh": (12, 2), "mi": (15, 2), "ss": (18, 2)}
-_AFTER_SECONDS = 20
+_AFTER_MINUTES, _AFTER_SECONDS = 17, 20
 _LONGEST_ENDING = 100
 # From 1 March of the year 0 to 1970.
 _DAYS_TO_EPOCH = 719_468
@@ -32,8 +32,15 @@ def days(text: Sql, steps: Steps, dialect: Dialect) -> Sql:
     def part(whole: Sql, start: int, length: int) -> Sql:
         return dialect.substring(whole, start, literal(length))
 
-    padding = "CASE LENGTH(text) WHEN 10 THEN text || ' 00:00:00' WHEN 16 THEN text || ':00' ELSE text END"
-    moment = steps.named(sql(padding, text=text), "moment")
+    padded = sql(
+        "CASE WHEN LENGTH(text) = 10 THEN text || ' 00:00:00' WHEN after_minutes = ':' THEN text "
+        "ELSE to_minutes || ':00' || zone END",
+        text=text,
+        after_minutes=part(text, _AFTER_MINUTES, 1),
+        to_minutes=part(text, 1, _AFTER_MINUTES - 1),
+        zone=part(text, _AFTER_MINUTES, _LONGEST_ENDING),
+    )
+    moment = steps.named(padded, "moment")
     ending = part(moment, _AFTER_SECONDS, _LONGEST_ENDING)
     zone = sql(
         "CASE WHEN ending LIKE '._%' THEN after_fraction ELSE ending END",

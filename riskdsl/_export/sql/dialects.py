@@ -39,6 +39,9 @@ class Dialect:
     def flag_text(self, cell: Sql) -> Sql:
         return self.text(cell)
 
+    def date_text(self, cell: Sql) -> Sql:
+        return self.text(cell)
+
     def ltrim(self, text: Sql, characters: str) -> Sql:
         return exp.Trim(this=text.copy(), expression=literal(characters), position="LEADING")
 
@@ -159,6 +162,10 @@ class _TSql(Dialect):
     def text(self, cell: Sql) -> Sql:
         unicode = exp.cast(cell, f"NVARCHAR({self._LONGEST_TEXT})")
         return exp.Collate(this=unicode, expression=exp.Var(this="Latin1_General_100_BIN2"))
+
+    def date_text(self, cell: Sql) -> Sql:
+        """A plain cast would give `Dec 31 2020 11:59PM`. Style 126 is ISO's."""
+        return self.text(call("CONVERT", exp.Var(this=f"NVARCHAR({self._LONGEST_TEXT})"), cell, literal(126)))
 
     def ltrim(self, text: Sql, characters: str) -> Sql:
         first_other = call("PATINDEX", literal(f"%[^{characters}]%"), sql("x || '|'", x=text))

@@ -36,7 +36,7 @@ def _caveats(model: Model, dialect: Dialect) -> Iterator[str]:
         yield from _of_accents(model)
     if dialect.name in ("snowflake", "redshift", "bigquery", "databricks", "spark") and _reads_text(model):
         yield "A column whose collation ignores case or accents may match levels that riskdsl predict tells apart."
-    yield from caveats.of_every_export(model)
+    yield from caveats.of_typed_exports(model)
 
 
 def _reads_text(model: Model) -> bool:
@@ -44,7 +44,7 @@ def _reads_text(model: Model) -> bool:
 
 
 def _of_accents(model: Model) -> Iterator[str]:
-    parts = [part for expr in caveats.expressions(model) for part in expr.walk()]
+    parts = [part for expr in model.expressions for part in expr.walk()]
     texts = [str(part.value) for part in parts if part.op == "text"]
     texts += [word for name in model.needed_columns for word in missing_words(model.columns[name])]
     if any(map(other_spellings, texts)):

@@ -1,13 +1,12 @@
 """One SELECT of `predict`'s columns. Its steps read the cells, work out the features and add up the score."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlglot import exp
 
 from riskdsl._analysis.reasons import no_reasons, reason_columns
 from riskdsl._diagnostics import mistake
-from riskdsl._export.caveats import NO_EXPOSURE, NO_RISK, expressions
+from riskdsl._export.caveats import NO_EXPOSURE, NO_RISK
 from riskdsl._export.sql.arithmetic import product
 from riskdsl._export.sql.cells import CellReader
 from riskdsl._export.sql.dialects import dialect_named
@@ -37,10 +36,8 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
             )
     steps = Steps(dialect, table)
     selected = {name: steps.named(steps.source(name), "kept") for name in keep}
-    reader, levels = CellReader(steps, dialect), _tested_levels(model)
-    cells = {
-        column(name): reader.read(name, model.columns[name], sorted(levels[name])) for name in model.needed_columns
-    }
+    reader = CellReader(steps, dialect)
+    cells = {column(name): reader.read(name, model.columns[name]) for name in model.needed_columns}
     translator = Translator(steps, cells)
 
     parts = [_points(model, term, translator) for term in model.terms]
@@ -73,19 +70,6 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
         notes = sql("CASE WHEN refused = '' THEN notes ELSE refused END", refused=refused, notes=notes)
     selected |= outputs | {"notes": dialect.substring(notes, len("; ") + 1, literal(_LONGEST_NOTES))}
     return f"{head(model, dialect)}{dialect.spelled(steps.query(selected), pretty=not model.shapes)}\n"
-
-
-def _tested_levels(model: Model) -> dict[str, set[str]]:
-    """For each column, the texts that it may be compared with."""
-    levels: dict[str, set[str]] = defaultdict(set)
-    for part in (part for expr in expressions(model) for part in expr.walk()):
-        if texts := {str(each.value) for each in part.args if each.op == "text"}:
-            for name in part.columns():
-                levels[name] |= texts
-    for feature in model.features:
-        for name in feature.expr.columns():
-            levels[name] |= {level for level in feature.levels if isinstance(level, str)}
-    return levels
 
 
 def _points(model: Model, term: Term, translator: Translator) -> Sql:
