@@ -6,7 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+if TYPE_CHECKING:
+    from riskdsl.results._evaluation import DiagnosticResult
 
 Severity = Literal["error", "warning", "note"]
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
@@ -36,9 +39,9 @@ class Diagnostic:
     end_column: int | None = None
     hint: str | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> "DiagnosticResult":
         """The diagnostic as `riskdsl check --json` prints it."""
-        return asdict(self)
+        return cast("DiagnosticResult", asdict(self))
 
 
 class RiskError(Exception):
@@ -132,6 +135,9 @@ class Findings:
 
     def sorted(self) -> list[Diagnostic]:
         return sorted(dict.fromkeys(self._found), key=lambda each: (each.line or 0, each.column or 0))
+
+    def as_dicts(self) -> list["DiagnosticResult"]:
+        return [diagnostic.to_dict() for diagnostic in self.sorted()]
 
     def raise_if_failed(self) -> None:
         if self.failed:

@@ -5,8 +5,8 @@ from brute import every_card
 
 import riskdsl
 from riskdsl._diagnostics import Findings
-from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.fit import fit
+from riskdsl._fitting.request import Request
 from riskdsl._ir.watch import Watch
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import riskdsl
+from riskdsl._report import evaluation_blocks, terminal
 from riskdsl._solvers.catalogue import is_installed
 
 ROOT = Path(__file__).parent.parent
@@ -39,3 +40,7 @@ def yes_no_table(seed, rows, columns):
     x = (random.random((rows, columns)) < random.uniform(0.2, 0.7, columns)).astype(int)
     linear = (x - x.mean(axis=0)) @ (random.normal(0, 1.5, columns) / (1 + np.arange(columns) / 4))
     return pd.DataFrame(x).add_prefix("x").assign(y=(random.logistic(size=rows) < linear).astype(int))
+
+
+def evaluation_text(fit, result, by=""):
+    return terminal.render(evaluation_blocks.evaluation(fit._model, result, by))

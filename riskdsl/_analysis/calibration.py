@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from riskdsl._families.binomial import Binomial
 from riskdsl._ir.arrays import Array, Floats
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._scoring import predict
+from riskdsl.results import CalibrationCurve, CurvePoint
 
 # Harrell's places for four knots, as shares of the rows.
 _KNOTS = (0.05, 0.35, 0.65, 0.95)
@@ -90,13 +90,13 @@ def drawn_at(scored: Scored) -> Floats:
     return np.unique(np.linspace(low, high, _POINTS))
 
 
-def calibration_curve(scored: Scored, optimism: Floats | None = None) -> dict[str, Any] | None:
+def calibration_curve(scored: Scored, optimism: Floats | None = None) -> CalibrationCurve | None:
     """The weights must be in rows. Under `exposure`, all figures are rates."""
     if not (curve := Curve.of(scored)):
         return None
     family, linear, outcomes, grid = curve.regression.family, scored.rows.linear, scored.rows.outcomes, drawn_at(scored)
     predicted, observed = _prediction(family, linear), curve.at(grid)
-    points = [
+    points: list[CurvePoint] = [
         {"predicted": at, "observed": seen, "low": low, "high": high}
         for at, seen, (low, high) in zip(
             _prediction(family, grid).tolist(), observed.tolist(), curve.bounds(grid), strict=True

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from riskdsl._analysis import metrics
 from riskdsl._analysis.cutoffs import matching_cut, swap_sets
-from riskdsl._analysis.evaluation import Trial
+from riskdsl._analysis.evaluation import Trial, plain
 from riskdsl._analysis.metrics import NAMES, Scored
 from riskdsl._diagnostics import mistake
 from riskdsl._families.concordance import concordance
@@ -19,33 +18,34 @@ from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Metrics, Outcomes
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import TableRows
+from riskdsl.results._evaluation import Against, Intervals
 
 # Under a metric's own name, an interval would be held to that metric's range.
 _OF = "difference of "
 _CHANCE = 0.5
 
 
-def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] | None]) -> dict[str, Any]:
+def against_score(trial: Trial, text: str, own_intervals: Intervals) -> Against:
     """An existing score and the model, on the rows that have both."""
     values, model = trial.evidence.rows.values(trial.expression(text)), trial.model
     known, outcomes = ~values.missing, trial.evidence.outcomes
     if values.levels is not None or not known.any():
         raise mistake("type", f"`{text}` gives no numbers to compare with")
-    ours = trial.score if model.is_classifier else predict.expected(model, trial.score) * np.exp(outcomes.offset)
+    ours = trial.score if model.outcome.is_event else predict.expected(model, trial.score) * np.exp(outcomes.offset)
     theirs, ours, weight = (each[known] for each in (values.numbers, ours, trial.evidence.counts))
-    name, outcomes = "c_index" if model.risk_columns else "auc" if model.is_classifier else "rmse", outcomes.take(known)
+    name, outcomes = model.outcome.leading[0], outcomes.take(known)
 
     def judge(score: Floats, part: Outcomes) -> Callable[[Floats], float | None]:
         y = part.y
-        if model.risk_columns:
+        if name == "c_index":
             level = np.unique(score, return_inverse=True)[1]
             return lambda weights: concordance(part.weighted(weights), level)
-        if model.is_classifier:
+        if name == "auc":
             return metrics.auc_of(score, y)
         return lambda weights: math.sqrt(weights @ (score - y) ** 2 / weights.sum()) if weights.any() else None
 
     as_given = judge(theirs, outcomes)(weight)
-    if is_reversed := bool(model.is_classifier and as_given is not None and as_given < _CHANCE):
+    if is_reversed := bool(model.outcome.is_event and as_given is not None and as_given < _CHANCE):
         theirs = -theirs
         message = f"`{text}` runs the other way: a higher value goes with a lower risk, so it is compared in reverse"
         trial.resolver.findings.warn("reversed-score", message, hint=f"as given, its {NAMES[name]} is {as_given:.3f}")
@@ -68,30 +68,23 @@ def against_score(trial: Trial, text: str, own_intervals: dict[str, list[float] 
     if known.all():  # one figure has one interval, whichever resamples it came from
         intervals["model"] = own_intervals[name]
     elif ends := intervals["model"]:
-        intervals["model"] = np.clip(ends, 0, 1 if model.is_classifier else None).tolist()
+        intervals["model"] = np.clip(ends, 0, 1 if model.outcome.is_event else None).tolist()
     if _is_flattered(trial, model, trial.score):
         intervals["difference"] = None
-    swaps = {}
+    result: Against = plain({"expression": text, "reversed": is_reversed, "rows": len(weight), "metric": name} | found)
+    result["intervals"] = intervals
     if model.has_decision:
         cut = matching_cut(theirs, weight, trial.yes[known])
-        swaps["swaps"] = swap_sets(model, ours, outcomes, theirs >= cut) | {"cut": -cut if is_reversed else cut}
-    return {
-        "expression": text,
-        "reversed": is_reversed,
-        "rows": len(weight),
-        "metric": name,
-        **found,
-        "intervals": intervals,
-        **swaps,
-    }
+        result["swaps"] = {**swap_sets(model, ours, outcomes, theirs >= cut), "cut": -cut if is_reversed else cut}
+    return result
 
 
-def against_model(trial: Trial, other: Model) -> dict[str, Any]:
+def against_model(trial: Trial, other: Model) -> Against:
     """Each difference is this model's figure less the other's. Both are judged by this model's outcome."""
     model = trial.model
-    if _subject(model) != _subject(other):
-        raise mistake("wrong-kind", f"`{other.name}` predicts {_subject(other)}, and `{model.name}` {_subject(model)}")
-    if model.horizons:  # so that both slopes treat ties and competing events alike
+    if (own := model.outcome.subject) != other.outcome.subject:
+        raise mistake("wrong-kind", f"`{other.name}` predicts {other.outcome.subject}, and `{model.name}` {own}")
+    if model.outcome.is_censored:  # so that both slopes treat ties and competing events alike
         other = msgspec.structs.replace(other, family=model.family)
     rows = TableRows(trial.resolver.table.take(trial.picked), other.columns)
     rows.require(other.needed_columns)
@@ -112,25 +105,18 @@ def against_model(trial: Trial, other: Model) -> dict[str, Any]:
 
     everything = np.arange(len(outcomes))
     found = judge(other, scores[1], everything)(outcomes.weight)
-    if (ranking := found["c_index" if model.risk_columns else "auc"]) is not None and ranking < _CHANCE:
+    if model.outcome.is_event and (ranking := found[model.outcome.leading[0]]) is not None and ranking < _CHANCE:
         message = f"`{other.name}` runs the other way: its higher risks go with fewer events here"
-        hint = f"it predicts `{other.outcome}`, and is judged by `{model.outcome}`"
+        hint = f"it predicts `{other.outcome.name}`, and is judged by `{model.outcome.name}`"
         trial.resolver.findings.warn("reversed-score", message, hint=hint)
     differences = {name.removeprefix(_OF): value for name, value in statistic(everything)(outcomes.weight).items()}
-    intervals: dict[str, list[float] | None] = dict.fromkeys(differences)
+    intervals: Intervals = dict.fromkeys(differences)
     if not any(_is_flattered(trial, *pair) for pair in zip((model, other), scores, strict=True)):
         intervals = {name.removeprefix(_OF): ends for name, ends in metrics.resampled(statistic, outcomes).items()}
-    return {
-        "name": other.name,
-        "rows": len(outcomes),
-        "metrics": found,
-        "differences": differences,
-        "intervals": intervals,
-    } | (
-        {}
-        if other.cut is None or not (model.has_decision and other.has_decision)
-        else {"swaps": swap_sets(model, trial.score, trial.evidence.outcomes, scores[1] >= other.cut)}
-    )
+    result = Against(name=other.name, rows=len(outcomes), metrics=found, differences=differences, intervals=intervals)
+    if other.reported_cut is not None and model.has_decision:
+        result["swaps"] = swap_sets(model, trial.score, trial.evidence.outcomes, scores[1] >= other.reported_cut)
+    return result
 
 
 def _is_flattered(trial: Trial, model: Model, score: Floats) -> bool:
@@ -139,13 +125,6 @@ def _is_flattered(trial: Trial, model: Model, score: Floats) -> bool:
         hint = "so the difference has no interval; compare on other rows"
         trial.resolver.findings.warn("training-rows", message, hint=hint)
     return bool(seen)
-
-
-def _subject(model: Model) -> str:
-    if model.grades:
-        return f"the grades {', '.join(each.name for each in model.grades)}"
-    by_when = f" by {model.horizons[-1].time:g}" if model.horizons else ""
-    return f"{'the event' if model.is_classifier else 'an amount'}{by_when}" + " for an exposure" * bool(model.exposure)
 
 
 def _differences(ours: Metrics, theirs: Metrics) -> Metrics:

@@ -1,7 +1,6 @@
 """What each cut of the score would do, and who changes sides between two decisions."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Outcomes, Ranked
 from riskdsl._scoring import predict
+from riskdsl.results._evaluation import Cutoff, Swaps, SwapSet
 
 # Up to this many scores, each is a cut. More are cut into twentieths.
 _MOST_SCORES = 40
@@ -35,7 +35,7 @@ def _positive_rates(cuts: list[float], score: Floats, weight: Floats) -> list[fl
     return list((from_each[1:] / from_each[0]).tolist())
 
 
-def cutoffs(model: Model, score: Floats, outcomes: Outcomes, groups: Mapping[str, Mask]) -> list[dict[str, Any]]:
+def cutoffs(model: Model, score: Floats, outcomes: Outcomes, groups: Mapping[str, Mask]) -> list[Cutoff]:
     if model.cut is None:
         return []
     scored, table = Scored.of(model, score, outcomes), []
@@ -43,22 +43,22 @@ def cutoffs(model: Model, score: Floats, outcomes: Outcomes, groups: Mapping[str
     by_group = {name: _positive_rates(cuts, score[rows], outcomes.weight[rows]) for name, rows in groups.items()}
     for place, cut in enumerate(cuts):
         rates = metrics.decision_rates(scored, scored.rows.score >= cut)
-        row: dict[str, Any] = {
+        row: Cutoff = {
             "risk": float(predict.expected(model, np.array(cut))) if model.gives_risk else None,
-            "score": model.displayed(cut) if model.kind.is_card else None,
+            "score": model.card_scale.shown(cut) if model.kind.is_card else None,
             "is_decision": cut == model.reported_cut,
-            "positive_rate": rates["positive_rate"],
+            "positive_rate": rates["positive_rate"] or 0.0,
             "event_rate_positive": rates["ppv"],
             "event_rate_negative": None if rates["npv"] is None else 1 - rates["npv"],
             "tpr": rates["tpr"],
             "fpr": rates["fpr"],
         }
-        if shares := {name: each[place] for name, each in by_group.items()}:
-            row |= {
-                "groups": shares,
-                "ratio": _least_over_greatest(list(shares.values())),
-                "negative_ratio": _least_over_greatest([1 - each for each in shares.values()]),
-            }
+        if shares := {name: of_group[place] for name, of_group in by_group.items()}:
+            row["groups"], row["ratio"] = shares, _least_over_greatest(list(shares.values()))
+            row["negative_ratio"] = _least_over_greatest([1 - share for share in shares.values()])
+        for band in model.bands:
+            if band.cut is not None and np.ptp(np.searchsorted(scored.rows.score, [cut, band.cut])) == 0:
+                row["band"] = band.name
         table.append(row)
     return table
 
@@ -69,11 +69,12 @@ def matching_cut(score: Floats, weight: Floats, yes: Mask) -> float:
     return float(-distinct[np.abs(np.bincount(level, weight).cumsum() - weight @ yes).argmin()])
 
 
-def swap_sets(model: Model, score: Floats, outcomes: Outcomes, other_yes: Mask) -> dict[str, Any]:
+def swap_sets(model: Model, score: Floats, outcomes: Outcomes, other_yes: Mask) -> Swaps:
     assert model.cut is not None
-    names, side = ("neither", "only_other", "only_model", "both"), 2 * (score >= model.cut) + other_yes
+    side = 2 * (score >= model.cut) + other_yes
     counts, rates = np.bincount(side, outcomes.weight, 4), metrics.event_rates(model, outcomes, score, side, 4)
-    return {
-        name: {"count": float(count), "share": float(count / counts.sum()), "event_rate": rate}
-        for name, count, rate in zip(names, counts, rates, strict=True)
-    }
+    neither, only_other, only_model, both = (
+        SwapSet(count=float(count), share=float(count / counts.sum()), event_rate=rate)
+        for count, rate in zip(counts, rates, strict=True)
+    )
+    return {"neither": neither, "only_other": only_other, "only_model": only_model, "both": both}

@@ -1,7 +1,5 @@
 """How far new rows lie from the training rows. It needs no outcome."""
 
-from typing import Any
-
 import numpy as np
 
 from riskdsl._analysis.profiles import filled_weight
@@ -14,6 +12,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model, Profile
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import TableRows
+from riskdsl.results import Drift, FeatureDrift
 
 # An empty bin counts as this share, or the index would be infinite.
 _LEAST_SHARE = 1e-4
@@ -37,7 +36,7 @@ def _weights(model: Model, table: Table, where: str | None) -> Floats:
     return keep.astype(np.float64)
 
 
-def drift(model: Model, table: Table, where: str | None) -> dict[str, Any]:
+def drift(model: Model, table: Table, where: str | None) -> Drift:
     scores = model.training.score_profile
     if scores is None:
         message = "this fitted model holds no record of its training rows to compare with"
@@ -60,7 +59,7 @@ def drift(model: Model, table: Table, where: str | None) -> dict[str, Any]:
     return {"data": table.label, "rows": int(np.count_nonzero(weight)), "psi": psi, "features": features}
 
 
-def _of_feature(in_training: Profile, now: Floats, filled: float) -> dict[str, float]:
+def _of_feature(in_training: Profile, now: Floats, filled: float) -> FeatureDrift:
     before = np.array(in_training.weight)
     is_unseen = before == 0
     is_unseen[predict.MISSING_SLOT] = False

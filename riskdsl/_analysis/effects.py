@@ -4,19 +4,21 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from riskdsl._analysis import exact, metrics
+from riskdsl._analysis.card_table import variable
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.regression import Regression
 from riskdsl._ir.arrays import Array, Floats, Mask
+from riskdsl._ir.card_scale import Scorecard
 from riskdsl._ir.model import Feature
 from riskdsl._ir.outcomes import Metrics, Outcomes
 from riskdsl._scoring import predict
-from riskdsl._scoring.bins import card_axis, card_bins
+from riskdsl._scoring.bins import card_axis
 from riskdsl._scoring.neutral import regressors
+from riskdsl.results import FeatureStrength, Line
 
 # A log ratio with a larger standard error is on its way to infinity. One from a single event has about 1.
 _ENDLESS_ERROR = 20.0
@@ -41,7 +43,7 @@ class _Line:
 
 def _lines_of(feature: Feature, trial: Trial) -> Iterator[_Line]:
     model, rows = trial.model, trial.evidence.rows
-    if feature.kind == "number" or (feature.kind != "bins" and model.base_points is None):
+    if feature.kind == "number" or (feature.kind != "bins" and not isinstance(model.card_scale, Scorecard)):
         terms = [term for term in model.block(feature) if term.role != "unseen"]
         for term, values in zip(terms, regressors(terms, {feature.name: feature}, rows), strict=True):
             if model.is_amount(term):
@@ -49,11 +51,12 @@ def _lines_of(feature: Feature, trial: Trial) -> Iterator[_Line]:
             else:
                 yield _Line(feature.name, term.label, term.points, values == 1)
         return
-    bins, slot = card_bins(model, feature), predict.locate(card_axis(model, feature), feature, rows)[0]
+    lines, slot = variable(model, feature).lines, predict.locate(card_axis(model, feature), feature, rows)[0]
     commonest = int(np.bincount(slot, trial.evidence.weight).argmax())
-    for place, (each, points) in enumerate(bins):
-        if (inside := slot == place).any():
-            yield _Line(feature.name, each.label, points, inside, None, bins[commonest][1], place == commonest)
+    points = [model.card_scale.shown_points(line.points) for line in lines]
+    for place in np.unique(slot).tolist():
+        label = lines[place].bin.label
+        yield _Line(feature.name, label, points[place], slot == place, None, points[commonest], place == commonest)
 
 
 def _intervals(fit: Regression) -> list[list[float] | None]:
@@ -78,27 +81,27 @@ def _ratio(log_ratio: float) -> float | None:
     return math.exp(log_ratio) if log_ratio < math.log(np.finfo(float).max) else None
 
 
-def lines(trial: Trial) -> list[dict[str, Any]]:
+def lines(trial: Trial) -> list[Line]:
     model, outcomes = trial.model, trial.evidence.outcomes
     if not (found := [line for feature in model.features for line in _lines_of(feature, trial)]):
         return []
     x = np.array([line.column for line in found])
-    fit, table = Regression.of(metrics.judging_family(model), outcomes.weighted(trial.evidence.counts), x), []
+    fit, table = Regression.of(metrics.judging_family(model), outcomes.weighted(trial.evidence.counts), x), list[Line]()
     for line, effect, error, ends in zip(found, fit.coefficients, fit.standard_errors, _intervals(fit), strict=True):
         is_estimated = 0 < error * (1.0 if line.amounts is None else line.amounts.std()) < _ENDLESS_ERROR
-        has_scale = model.family and not model.risks
+        has_scale = model.family and not model.card_scale.risks
         table.append(
             {
                 "feature": line.feature,
                 "label": line.label,
-                "points": model.points_sign * line.points,
+                "points": model.card_scale.shown_points(line.points),
                 "is_per_unit": line.amounts is not None,
                 "is_reference": line.is_reference,
                 "count": float(outcomes.weight @ line.rows),
                 "event_rate": metrics.event_rates(model, outcomes, trial.score, line.rows.astype(np.int64), 2)[1],
                 "card_ratio": _ratio((line.points - line.reference_points) / model.scale) if has_scale else None,
                 "ratio": 1.0 if line.is_reference else _ratio(effect) if is_estimated else None,
-                "interval": list(map(_ratio, ends)) if is_estimated and ends and _ratio(ends[1]) else None,
+                "interval": [math.exp(end) for end in ends] if is_estimated and ends and _ratio(ends[1]) else None,
             }
         )
     return table
@@ -113,7 +116,7 @@ def _information_value(slot: Array, known: Outcomes) -> float | None:
     return float((events - others) @ np.log(events / others))
 
 
-def strengths(trial: Trial) -> list[dict[str, Any]]:
+def strengths(trial: Trial) -> list[FeatureStrength]:
     """Of the training rows. A pair's shape belongs to neither of its features."""
     model, rows, outcomes = trial.model, trial.evidence.rows, trial.evidence.outcomes.weighted(trial.evidence.counts)
     added = {each.name: np.zeros(rows.size) for each in model.features}
@@ -128,7 +131,7 @@ def strengths(trial: Trial) -> list[dict[str, Any]]:
         return outcomes.mean(standard[first] * standard[second]) if {first, second} <= standard.keys() else None
 
     family, values = metrics.judging_family(model), dict[str, float | None]()
-    if model.is_classifier and family.is_observed(outcomes):
+    if model.outcome.is_event and family.is_observed(outcomes):
         known = family.at_horizon(outcomes, trial.score)
         for axis in (each.axis for each in model.training.profiles):
             values[axis.feature] = _information_value(predict.locate(axis, model.feature(axis.feature), rows)[0], known)

@@ -1,9 +1,8 @@
 """Judges a fitted model on a table."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import msgspec
@@ -11,7 +10,6 @@ import numpy as np
 
 from riskdsl._analysis import exact, metrics
 from riskdsl._analysis.cutoffs import cutoffs
-from riskdsl._analysis.grades import at_each_grade
 from riskdsl._analysis.metrics import Scored
 from riskdsl._bind import sample
 from riskdsl._bind.resolve import Resolver
@@ -19,16 +17,17 @@ from riskdsl._checker import check_expression, check_model
 from riskdsl._constraints import fairness, holds_on_rows
 from riskdsl._constraints.context import Evidence
 from riskdsl._data.table import Table
-from riskdsl._diagnostics import Findings, counted, listing, mistake
-from riskdsl._families import family_of
+from riskdsl._diagnostics import Findings, counted, mistake
 from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.expr import Expr, column
-from riskdsl._ir.model import Model, ScoreBin, Verdict
+from riskdsl._ir.model import Model, Verdict
 from riskdsl._ir.outcomes import Metrics, Outcomes
-from riskdsl._ir.spec import CALIBRATION, COUNTS, Fair, Located, RateLimit
+from riskdsl._ir.spec import CALIBRATION, COUNTS, Fair, FamilyPlan, Located, RateLimit
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import RangeCheck
 from riskdsl._scoring.evaluate import Rows
+from riskdsl.results import BandRate, CalibrationBin, ConstraintResult, Evaluation
+from riskdsl.results._evaluation import Measured, OfOneRisk
 
 _USUAL_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5)
 _NO_GROUP = "(missing)"
@@ -64,14 +63,8 @@ class Trial:
             with problems.catching():
                 resolver.column(name)
         problems.raise_if_failed()
-        evidence, picked = sample.select(resolver, spec.outcome, model.is_classifier)
-        if model.family:
-            sample.require_possible(resolver, model.family, evidence.outcomes.y, picked)
-        if model.horizons and (longest := evidence.outcomes.follow_up.times[-1]) < model.horizons[-1].time:
-            late = listing(f"{each.time:g}" for each in model.horizons if each.time > longest)
-            message = f"nobody here is followed beyond {longest:g}"
-            message += f", so risks by {late} cannot be judged" * (not family_of(model).is_observed(evidence.outcomes))
-            findings.warn("beyond-range", message, hint=f"is `{model.time}` in another unit here?")
+        evidence, picked, _ = sample.select(resolver, model.family or FamilyPlan("binomial"))
+        model.outcome.warn_of_new_rows(evidence.outcomes, findings)
         codes, texts = predict.notes(model, evidence.rows)
         if noted := int(np.array(list(map(bool, texts)))[codes].sum()):
             findings.warn("noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}")
@@ -101,7 +94,7 @@ class Trial:
             self.resolver.table,
             model.training,
         )
-        is_fitted, origin = model.result.status != "published", model.result.origin
+        is_fitted, origin = not model.result.is_published, model.result.origin
         fitted_on = [training.sha256] * is_fitted + ([origin.sha256] if origin and origin.rows else [])
         if table.sha256() in fitted_on or spec.was_chosen_on(table.sha256()):
             resolver = Resolver(spec, table, Findings(), model.columns)
@@ -157,55 +150,39 @@ def plain(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
-def displayed_bins(model: Model, bins: Iterable[ScoreBin]) -> list[dict[str, Any]]:
-    return [plain(each) | {"score": model.displayed(each.score)} for each in bins]
+def calibration_bins(model: Model, scored: Scored) -> list[CalibrationBin]:
+    """By score, or in tenths."""
+    bins: list[CalibrationBin] = plain(metrics.score_bins(scored, 10, strict=True))
+    for group in bins:
+        group["score"] = model.card_scale.shown(group["score"])
+        if model.link == "log":
+            group["actual"], group["expected"] = (
+                group["weight"] * (mean or 0) for mean in (group["observed"], group["predicted"])
+            )
+        group["predicted"] = group["predicted"] if model.family else None
+    return bins
 
 
-def _by_band(trial: Trial, rows: Mask) -> dict[str, Any]:
-    model, score, outcomes = trial.model, trial.score[rows], trial.evidence.outcomes.take(rows)
-    if not model.bands:
-        return {}
-    band = predict.band_of(model, score)
-    counts, risks = (
-        np.bincount(band, outcomes.weight * each, len(model.bands)).tolist()
-        for each in (1.0, predict.expected(model, score))
-    )
-    observed = metrics.event_rates(model, outcomes, score, band, len(model.bands))
-    bands = [
-        {
-            "band": each.name,
-            "count": count,
-            "predicted": risk / count if count else None,
-            "observed": rate,
-        }
-        for each, count, rate, risk in zip(model.bands, counts, observed, risks, strict=True)
-    ]
-    return {"bands": bands}
-
-
-def net_benefits(trial: Trial, thresholds: Sequence[float]) -> list[dict[str, float | None]]:
-    """True positives less false ones, at the odds of the threshold, for each row. Under `time`, by Kaplan-Meier."""
-    model, outcomes = trial.model, trial.evidence.outcomes
-    if not all(0 < each < 1 for each in thresholds) or (thresholds and not model.gives_risk):
-        raise mistake("bad-value", "thresholds lie strictly between 0% and 100%, and need a model that gives risks")
-    if not model.gives_risk:
-        return []
-    decide, risk = trial.resolver.spec.decide, predict.expected(model, trial.score)
-    own = [float(each.risk) for each in (decide, *model.bands) if each and each.risk]
-
-    def benefit(threshold: float, treated: Mask) -> float | None:
-        rate = metrics.observed(family_of(model), outcomes, trial.score, treated.astype(np.int64), 2)[1]
-        if math.isnan(rate):
-            return None
-        return float(outcomes.mean(treated.astype(np.float64)) * (rate - (1 - rate) * threshold / (1 - threshold)))
-
+def _by_band(model: Model, score: Floats, outcomes: Outcomes) -> list[BandRate]:
+    band, size = predict.band_of(model, score), len(model.bands)
+    counts = np.bincount(band, outcomes.weight, size).tolist()
+    risks = np.bincount(band, outcomes.weight * predict.expected(model, score), size).tolist()
+    observed = metrics.event_rates(model, outcomes, score, band, size)
     return [
-        {"threshold": each, "model": benefit(each, risk >= each), "treat_all": benefit(each, risk >= 0)}
-        for each in thresholds or sorted({*_USUAL_THRESHOLDS, *own})
+        {"band": stated.name, "count": count, "predicted": risk / count if count else None, "observed": rate}
+        for stated, count, rate, risk in zip(model.bands, counts, observed, risks, strict=True)
     ]
 
 
-def _with_intervals(trial: Trial) -> list[dict[str, Any]]:
+def _thresholds(trial: Trial, asked: Sequence[float]) -> Sequence[float]:
+    model = trial.model
+    if not all(0 < risk < 1 for risk in asked) or (asked and not model.gives_risk):
+        raise mistake("bad-value", "thresholds lie strictly between 0% and 100%, and need a model that gives risks")
+    own = [float(cut.risk) for cut in (trial.resolver.spec.decide, *model.bands) if cut and cut.risk]
+    return asked or sorted({*_USUAL_THRESHOLDS, *own} if model.gives_risk else ())
+
+
+def _with_intervals(trial: Trial) -> list[ConstraintResult]:
     """The verdicts, with an interval for each value that is measured on the rows."""
     statements, yes, risk, evidence = trial.statements_on_rows(), trial.yes, trial.predicted, trial.evidence
     outcomes = evidence.outcomes.weighted(evidence.counts)
@@ -247,79 +224,44 @@ def _possible(statement: RateLimit | Fair, ends: list[float] | None) -> list[flo
     return ends and [float(min(max(end, low), high)) for end in ends]
 
 
-def _calibration(trial: Trial) -> list[dict[str, Any]]:
-    model = trial.model
-    bins = displayed_bins(model, metrics.score_bins(trial.scored(), 10, strict=True))
-    if model.link == "log":
-        return [
-            each | {"actual": each["weight"] * each["observed"], "expected": each["weight"] * each["predicted"]}
-            for each in bins
-        ]
-    return bins if model.family else [each | {"predicted": None} for each in bins]
-
-
-def _by_risk(trial: Trial, figures: Callable[[Trial], dict[str, Any]]) -> dict[str, Any]:
-    """The figures of the model's `risk`, and those at each of its `horizons`, or of each of its `grades` or worse."""
-    model, evidence = trial.model, trial.evidence
-    *earlier, own = (figures(replace(trial, model=each)) for each in metrics.at_each_horizon(model))
-    if model.horizons:
-        of_all_times = sizes(model, evidence.outcomes)
-        found = ({key: value for key, value in at.items() if key not in of_all_times} for at in (*earlier, own))
-        return own | {"horizons": [{"time": each.time} | at for each, at in zip(model.horizons, found, strict=True)]}
-    if not model.grades:
-        return own
-    milder = (
-        figures(replace(trial, model=yes_or_no, evidence=replace(evidence, outcomes=outcomes)))
-        for yes_or_no, outcomes in list(at_each_grade(model, evidence.outcomes))[:-1]
-    )
-    worst = own | {key: own[key] | {"c_index": None} for key in ("metrics", "intervals")}
-    return own | {
-        "grades": [{"grade": each.name} | at for each, at in zip(model.grades, (*milder, worst), strict=True)]
+def _figures(model: Model, score: Floats, outcomes: Outcomes) -> OfOneRisk:
+    found: OfOneRisk = {
+        "metrics": metrics.measure(Scored.of(model, score, outcomes)),
+        "intervals": metrics.intervals(Scored.in_rows(model, score, outcomes)),
     }
+    return {**found, "bands": _by_band(model, score, outcomes)} if model.bands else found
 
 
-def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> dict[str, Any]:
-    evidence, everyone = trial.evidence, trial.evidence.where(None)
-    members = {} if by is None else trial.groups(by)
+def _measured(trial: Trial, rows: Mask, figures: Callable[[Model, Floats, Outcomes], OfOneRisk]) -> Measured:
+    outcome, outcomes = trial.model.outcome, trial.evidence.outcomes.take(rows)
+    of_views = [figures(model, trial.score[rows], seen) for model, seen in outcome.views(trial.model, outcomes)]
+    return {**outcome.sizes(outcomes), **of_views[-1], **outcome.by_risk(of_views, outcomes)}
+
+
+def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> Evaluation:
+    """Its `diagnostics` are those of the trial so far."""
+    members, thresholds = {} if by is None else trial.groups(by), _thresholds(trial, thresholds)
     compared = {name: rows for name, rows in members.items() if name != _NO_GROUP}
 
-    def figures(at: Trial) -> dict[str, Any]:
-        return _measured(at, everyone) | {
-            "calibration": _calibration(at),
-            "cutoffs": cutoffs(at.model, at.score, evidence.outcomes, compared),
-            "net_benefit": net_benefits(at, thresholds),
+    def with_tables(model: Model, score: Floats, outcomes: Outcomes) -> OfOneRisk:
+        scored = Scored.of(model, score, outcomes)
+        return {
+            **_figures(model, score, outcomes),
+            "calibration": calibration_bins(model, scored),
+            "cutoffs": cutoffs(model, score, outcomes, compared),
+            "net_benefit": metrics.net_benefits(scored, thresholds),
         }
 
-    result: dict[str, Any] = {
+    result: Evaluation = {
         "data": trial.resolver.table.label,
-        **_by_risk(trial, figures),
+        **_measured(trial, trial.evidence.where(None), with_tables),  # type: ignore[typeddict-item]
         "constraints": _with_intervals(trial),
+        "diagnostics": trial.resolver.findings.as_dicts(),
     }
     if seen := trial.training_rows_of(trial.model, trial.score):
         result["training_rows"] = seen
     if trial.unscored:
         result["unscored_rows"] = trial.unscored
     if by is not None:
-        result["groups"] = [
-            {"group": name, **_by_risk(trial, partial(_measured, rows=rows))} for name, rows in members.items()
-        ]
+        result["groups"] = [{"group": name, **_measured(trial, rows, _figures)} for name, rows in members.items()]
     return result
-
-
-def sizes(model: Model, outcomes: Outcomes) -> dict[str, Any]:
-    """Of a graded outcome, the events are the worst grade's."""
-    return {
-        "rows": len(outcomes),
-        "weight": float(outcomes.weight.sum()),
-        "events": float(outcomes.weight @ outcomes.y) if model.is_classifier else None,
-    } | ({} if outcomes.competing is None else {"competing_events": float(outcomes.weight @ outcomes.competing)})
-
-
-def _measured(trial: Trial, rows: Mask) -> dict[str, Any]:
-    outcomes = trial.evidence.outcomes.take(rows)
-    return {
-        **sizes(trial.model, outcomes),
-        "metrics": metrics.measure(trial.scored(rows)),
-        "intervals": metrics.intervals(trial.model, trial.score[rows], outcomes),
-        **_by_band(trial, rows),
-    }

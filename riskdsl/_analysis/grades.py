@@ -1,31 +1,18 @@
-"""A graded model as yes-or-no models, one for each grade or worse, and whether its odds are proportional."""
+"""Whether the odds of a graded outcome are plainly not proportional."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
-import msgspec
 import numpy as np
 
 from riskdsl._analysis.regression import refitted_effects
 from riskdsl._analysis.survival import PLAIN_CHANCE, PLAIN_CHANGE, is_plainly_not_zero
+from riskdsl._bind.outcomes.graded import Graded
 from riskdsl._constraints.context import Evidence
 from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import FamilyPlan
 
 # A cut is tested where an effect rests on as much information as this many rarer outcomes give.
 _FEWEST_OUTCOMES = 5
-
-
-def at_each_grade(model: Model, outcomes: Outcomes) -> Iterator[tuple[Model, Outcomes]]:
-    """The decision and the bands stay at their scores."""
-    for place, each in enumerate(model.grades, 1):
-        yield (
-            msgspec.structs.replace(model, grades=(), intercept=each.intercept, family=FamilyPlan("binomial")),
-            replace(outcomes, y=(outcomes.severity >= place).astype(np.float64), grade=None),
-        )
 
 
 def _changes_with_grade(effect: Floats, risks: Floats, answers: Floats, outcomes: Outcomes) -> bool:
@@ -52,12 +39,12 @@ def _changes_with_grade(effect: Floats, risks: Floats, answers: Floats, outcomes
 
 def nonproportional(model: Model, evidence: Evidence) -> list[str]:
     """The features whose effect plainly differs between the cuts."""
-    if not model.grades:
+    if not isinstance(model.outcome, Graded):
         return []
     from scipy.special import expit
 
     outcomes, effects = evidence.outcomes.weighted(evidence.counts), refitted_effects(model, evidence)
-    family, places = family_of(model), np.arange(1.0, len(model.grades) + 1)
+    family, places = family_of(model), np.array([risk.place for risk in model.outcome.risks])
     linear = sum((effect for _, effect in effects), np.zeros(len(outcomes)))
     risks = expit(linear + family.baselines(outcomes, linear, places)[:, None])
     answers = (outcomes.severity >= places[:, None]).astype(np.float64)

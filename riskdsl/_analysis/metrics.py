@@ -1,7 +1,7 @@
 """Weighted metrics, and their intervals. An undefined metric is `None`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +15,8 @@ from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.model import Model, ScoreBin
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._ir.spec import FamilyPlan
-from riskdsl._scoring.predict import expected, linear_predictor
+from riskdsl._scoring.predict import expected, from_scores, linear_predictor
+from riskdsl.results._evaluation import Intervals, NetBenefit
 
 NAMES = {
     "c_index": "C-index",
@@ -50,6 +51,7 @@ _FEW_CLUSTERS = 100
 _WITHIN_ONE = (*SHARES, "auc", "c_index", "ks", "brier")
 _NEVER_NEGATIVE = (*_WITHIN_ONE, "log_loss", "observed_expected", "rmse", "deviance")
 _MOST_BINS = 100
+_CURVE_THRESHOLDS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,27 +75,29 @@ class Scored:
         rows = Ranked.of(
             outcomes, score, linear_predictor(model, score), expected(model, score) * np.exp(outcomes.offset)
         )
-        return Scored(rows, family_of(model) if model.family else None, model.reported_cut, whole, model.is_classifier)
+        return Scored(
+            rows, family_of(model) if model.family else None, model.reported_cut, whole, model.outcome.is_event
+        )
+
+    @staticmethod
+    def of_bins(model: Model, bins: Sequence[ScoreBin]) -> "Scored":
+        """Each bin as one row, whose outcome is what was observed in it. A model keeps no more of its rows."""
+        score, weight, predicted, seen = np.array([msgspec.structs.astuple(kept) for kept in bins]).T
+        rows = Ranked.of(Outcomes(seen, weight), score, score, predicted)
+        whole, family = model.kind.is_card and not (score % 1).any(), family_for(FamilyPlan("gaussian"))
+        return Scored(rows, family if model.family else None, model.reported_cut, whole, model.outcome.is_event)
+
+    @staticmethod
+    def of_linear(family: Family, linear: Floats, outcomes: Outcomes, cut: float | None) -> "Scored":
+        """For a model that is not ours."""
+        rows = Ranked.of(outcomes, linear, linear, from_scores(family.link.prediction(0.0, 1.0), linear))
+        return Scored(rows, family, cut, whole=False, is_classifier=not outcomes.is_amount)
 
     @staticmethod
     def in_rows(model: Model, score: Floats, outcomes: Outcomes) -> "Scored":
         """With weights that can be resampled."""
         counts = outcomes.counts
         return Scored.of(model, score, outcomes.weighted(counts), merges=bool((counts == np.round(counts)).all()))
-
-
-def at_each_horizon(model: Model) -> list[Model]:
-    """The model as if each horizon were its last, with the same decision and bands. Without horizons, itself."""
-    plan = model.family
-    return [
-        msgspec.structs.replace(
-            model,
-            horizons=model.horizons[:count],
-            intercept=each.intercept,
-            family=plan and replace(plan, options=plan.options | {"horizon": each.time}),
-        )
-        for count, each in enumerate(model.horizons, 1)
-    ] or [model]
 
 
 def observed(family: Family, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
@@ -204,9 +208,34 @@ def score_bins(scored: Scored, count: int | None = None, strict: bool = False) -
     return tuple(ScoreBin(*row) for row in np.array([score, mass[mass > 0], predicted, seen]).T.tolist())
 
 
-def resampled(
-    statistic: Callable[[Array], Callable[[Floats], Metrics]], outcomes: Outcomes
-) -> dict[str, list[float] | None]:
+def net_benefits(scored: Scored, thresholds: Sequence[float]) -> list[NetBenefit]:
+    """True positives less false ones, at the odds of the threshold, for each row. Under `time`, by Kaplan-Meier."""
+    rows, family = scored.rows, scored.family or family_for(FamilyPlan("binomial"))
+    risk = rows.predicted if scored.family else 1.0 * (rows.score >= (scored.cut or 0))
+
+    def treated_from(least: float) -> tuple[float, float]:
+        treated = (risk >= least).astype(np.int64)
+        return rows.outcomes.mean(treated.astype(np.float64)), observed(family, rows.outcomes, rows.score, treated, 2)[
+            1
+        ]
+
+    def benefit(threshold: float, share: float, rate: float) -> float | None:
+        return None if math.isnan(rate) else float(share * (rate - (1 - rate) * threshold / (1 - threshold)))
+
+    everyone = treated_from(0)
+    return [
+        {"threshold": at, "model": benefit(at, *treated_from(at)), "treat_all": benefit(at, *everyone)}
+        for at in thresholds
+    ]
+
+
+def decision_curve(scored: Scored) -> list[NetBenefit]:
+    """As far as the highest risk, beyond which nobody is treated."""
+    highest = float(np.clip(scored.rows.predicted.max() if scored.family else 1, 0.01, 0.99))
+    return net_benefits(scored, np.linspace(0, highest, _CURVE_THRESHOLDS + 1)[1:].tolist())
+
+
+def resampled(statistic: Callable[[Array], Callable[[Floats], Metrics]], outcomes: Outcomes) -> Intervals:
     """95% intervals. `statistic` takes some rows, and gives the metrics as a function of their weights."""
     with one_blas_thread():  # threads only wait for each other on sums this short
         if outcomes.cluster is not None and len(np.unique(outcomes.cluster)) <= _FEW_CLUSTERS:
@@ -214,12 +243,12 @@ def resampled(
         return _bootstrap(statistic, outcomes)
 
 
-def _jackknife(judge: Callable[[Floats], Metrics], weight: Floats, cluster: Ints) -> dict[str, list[float] | None]:
+def _jackknife(judge: Callable[[Floats], Metrics], weight: Floats, cluster: Ints) -> Intervals:
     """Student's intervals, from the estimates without each cluster. The others take on its weight, to keep counts."""
     from scipy.special import stdtrit
 
     estimate, clusters = judge(weight), np.unique(cluster)
-    intervals: dict[str, list[float] | None] = dict.fromkeys(estimate)
+    intervals: Intervals = dict.fromkeys(estimate)
     if not (freedom := len(clusters) - 1):
         return intervals
     kept = (weight * (cluster != each) for each in clusters)
@@ -238,9 +267,7 @@ def _jackknife(judge: Callable[[Floats], Metrics], weight: Floats, cluster: Ints
     return intervals
 
 
-def _bootstrap(
-    statistic: Callable[[Array], Callable[[Floats], Metrics]], outcomes: Outcomes
-) -> dict[str, list[float] | None]:
+def _bootstrap(statistic: Callable[[Array], Callable[[Floats], Metrics]], outcomes: Outcomes) -> Intervals:
     """Percentiles. A long table is resampled in part, and they are narrowed by the square root of that share."""
     random, weight, everything = np.random.default_rng(0), outcomes.weight, np.arange(len(outcomes))
     estimate = statistic(everything)(weight)
@@ -255,7 +282,7 @@ def _bootstrap(
     centre, narrowing = on_some(weight), math.sqrt(len(drawn) / units)
     counts = weight if exact.are_counted(outcomes) else np.ones(len(drawn))
     draws = [on_some(random.poisson(counts)[unit] * weight / counts[unit]) for _ in range(_RESAMPLES)]
-    intervals: dict[str, list[float] | None] = dict.fromkeys(estimate)
+    intervals: Intervals = dict.fromkeys(estimate)
     for name, value in estimate.items():
         values, middle = [each for draw in draws if (each := draw[name]) is not None], centre[name]
         if value is not None and middle is not None and len(values) >= 0.9 * _RESAMPLES:
@@ -282,11 +309,7 @@ def held(name: str, value: float, ends: Floats) -> list[float]:
     return [min(within_range(name, ends[0]), value), max(within_range(name, ends[1]), value)]
 
 
-def intervals(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, list[float] | None]:
-    return intervals_of(Scored.in_rows(model, score, outcomes))
-
-
-def intervals_of(scored: Scored, yes: Mask | None = None) -> dict[str, list[float] | None]:
+def intervals(scored: Scored, yes: Mask | None = None) -> Intervals:
     """Of what `measure` gives. The weights must be in rows."""
     yes = yes if scored.cut is None else scored.rows.score >= scored.cut
 
@@ -298,12 +321,10 @@ def intervals_of(scored: Scored, yes: Mask | None = None) -> dict[str, list[floa
     return found | _where_scarce(scored, yes, found) if scored.is_classifier else found
 
 
-def _where_scarce(
-    scored: Scored, yes: Mask | None, found: dict[str, list[float] | None]
-) -> dict[str, list[float] | None]:
+def _where_scarce(scored: Scored, yes: Mask | None, found: Intervals) -> Intervals:
     """The intervals that resamples get wrong: of rates on few rows, and of a ranking without a fault."""
     values, outcomes, known = measure(scored, yes), scored.rows.outcomes, _at_horizon(scored)
-    mended: dict[str, list[float] | None] = {}
+    mended: Intervals = {}
     for name, (_, whole) in () if yes is None else exact.parts_of_rates(yes, known.positive).items():
         if (value := values.get(name)) is not None:
             rate = exact.rate(value, outcomes, (outcomes if name == "positive_rate" else known).weight * whole)

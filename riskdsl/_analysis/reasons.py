@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import exposures
 from riskdsl._scoring.evaluate import Rows, TableRows
 from riskdsl._scoring.ranges import feature_scores
+from riskdsl.results import ExplainedTerm, Explanation
 
 # What rounding may leave of a difference between equal effects.
 NO_LOSS = 1e-12
+# As many as a notice of adverse action usually gives.
+USUAL_REASONS = 4
 # Between the names of a pair's features.
 JOINED = " × "
 
@@ -114,7 +117,7 @@ def ranked_reasons(model: Model, rows: Rows, count: int) -> tuple[Ints, list[str
     return np.take_along_axis(np.array(label_of), order, 0), labels, np.take_along_axis(np.array(excesses), order, 0)
 
 
-def explain(model: Model, row: TableRows) -> dict[str, Any]:
+def explain(model: Model, row: TableRows, number: int) -> Explanation:
     """One row's terms, from the most risk-raising to the most risk-lowering."""
 
     def value(name: str) -> float | str | None:
@@ -124,12 +127,12 @@ def explain(model: Model, row: TableRows) -> dict[str, Any]:
     parts = [(term, [term.feature]) for term in model.terms] + [
         (shape, [axis.feature for axis in shape.axes]) for shape in model.shapes
     ]
-    terms: list[dict[str, Any]] = [
+    terms: list[ExplainedTerm] = [
         {
             "name": part.name,
             "label": model.label(part),
             "values": {name: value(name) for name in names},
-            "contribution": model.points_sign * float(added[0]) + 0.0,
+            "contribution": model.card_scale.shown_points(float(added[0])) + 0.0,
         }
         for (part, names), added in zip(parts, predict.contributions(model, row), strict=True)
         if added[0] or getattr(part, "role", None) != "unseen"
@@ -139,7 +142,8 @@ def explain(model: Model, row: TableRows) -> dict[str, Any]:
         name: None if row.where(model.unscored)[0] else values.tolist()[0]
         for name, values in predict.outputs(model, predict.scores(model, row), exposures(model, row)).items()
     }
-    terms.sort(key=lambda each: -model.points_sign * each["contribution"])
-    intercept = None if model.risks else model.displayed_intercept
-    base = {} if model.base_points is None else {"base_points": model.base_points}
-    return {**outputs, "notes": texts[codes[0]], "intercept": intercept, **base, "terms": terms}
+    terms.sort(key=lambda term: -model.card_scale.shown_points(term["contribution"]))
+    intercept, _ = model.card_scale.line(model.intercept, model.scale) or (None, None)
+    base = {} if model.card_scale.base_points is None else {"base_points": model.card_scale.base_points}
+    found = {"row": number, **outputs, "notes": texts[codes[0]], "intercept": intercept, **base, "terms": terms}
+    return cast(Explanation, found)  # the outputs' names depend on the model

@@ -1,7 +1,5 @@
 """Kaplan-Meier curves by band or score, and whether hazards are plainly not proportional."""
 
-from typing import Any
-
 import numpy as np
 
 from riskdsl._analysis.regression import refitted_effects
@@ -13,6 +11,7 @@ from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.model import Model, Survival
 from riskdsl._ir.outcomes import Outcomes, Ranked
 from riskdsl._scoring import predict
+from riskdsl.results._study import Basis, SurvivalCurves
 
 _CURVE_POINTS = 61
 _GROUPS = 4
@@ -70,10 +69,10 @@ def is_plainly_not_zero(by_row: Floats, cluster: Ints) -> bool:
 
 
 def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None:
-    if not model.horizons or not isinstance(family := family_of(model), Cox):
+    if not model.family or not isinstance(family := family_of(model), Cox):
         return None
     outcomes = evidence.outcomes.weighted(evidence.counts)
-    times = np.linspace(0, min(model.horizons[-1].time, outcomes.follow_up.times[-1]), _CURVE_POINTS)
+    times = np.linspace(0, min(family.horizon, outcomes.follow_up.times[-1]), _CURVE_POINTS)
     parts = ((name, outcomes.take(rows)) for name, rows in _groups(model, score, outcomes).items() if rows.any())
     risks = {name: tuple(kaplan_meier(part, times[times <= part.follow_up.times[-1]]).tolist()) for name, part in parts}
     effects = refitted_effects(model, evidence)
@@ -84,7 +83,7 @@ def survival(model: Model, score: Floats, evidence: Evidence) -> Survival | None
     return Survival(tuple(times.tolist()), risks, tuple(dict.fromkeys([*known, *changing])))
 
 
-def with_numbers_at_risk(model: Model, score: Floats, evidence: Evidence) -> dict[str, Any] | None:
+def with_numbers_at_risk(model: Model, score: Floats, evidence: Evidence, basis: Basis) -> SurvivalCurves | None:
     """The curves, and at some round times the weight of each group that is still followed and free of the event."""
     if not (curves := survival(model, score, evidence)):
         return None
@@ -94,6 +93,7 @@ def with_numbers_at_risk(model: Model, score: Floats, evidence: Evidence) -> dic
     times = np.linspace(0, end, stretches + 1)
     groups = _groups(model, score, outcomes.weighted(evidence.counts))
     return {
+        "basis": basis,
         "times": list(curves.times),
         "at_risk_times": times.tolist(),
         "curves": [

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Literal, cast
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from riskdsl._data.table import Table
 from riskdsl._diagnostics import Diagnostic, Findings, counted, located_in, mistake
 from riskdsl._ir.model import Model
 from riskdsl._ir.spec import ReadOptions
-from riskdsl._report import model_text
+from riskdsl._report import model_blocks, terminal
 from riskdsl._scoring.evaluate import TableRows
 from riskdsl.results import BinRow, Drift, Evaluation, Explanation, FitResult, ShapeResult, TermResult
 
@@ -61,7 +61,7 @@ class Fit:
     @property
     def outcome(self) -> str:
         """What the model predicts, as its `predict` statement has it."""
-        return self._model.outcome
+        return self._model.outcome.name
 
     @property
     def terms(self) -> list[TermResult]:
@@ -76,22 +76,22 @@ class Fit:
     @property
     def intercept(self) -> float:
         """The linear predictor is (score + intercept) / scale. Under a table of `risks`, both are NaN."""
-        return math.nan if self._model.risks else self._model.displayed_intercept
+        return self._line[0]
 
     @property
     def scale(self) -> float:
         """The points that add 1 to the linear predictor. A scorecard's is negative, since higher is safer there."""
-        return math.nan if self._model.risks else self._model.points_sign * self._model.scale
+        return self._line[1]
 
     @property
     def base_points(self) -> int | None:
         """What a scorecard's score starts from, before its terms. Other models have none."""
-        return self._model.base_points
+        return self._model.card_scale.base_points
 
     @property
     def cut(self) -> float | None:
         """The least score that says yes, or a scorecard's greatest. A model that makes no decision has none."""
-        return None if self._model.cut is None else self._model.displayed(self._model.cut)
+        return None if self._model.cut is None else self._model.card_scale.shown(self._model.cut)
 
     def table(self) -> list[BinRow]:
         """A row for each bin of each feature. A feature's bins exclude each other, so a case scores one of them."""
@@ -155,7 +155,7 @@ class Fit:
             )
         rows = TableRows(table.take(np.array([row - 1])), self._model.columns)
         rows.require(self._model.needed_columns)
-        return cast(Explanation, {"row": row, **reasons.explain(self._model, rows)})
+        return reasons.explain(self._model, rows, row)
 
     def evaluate(
         self,
@@ -180,7 +180,7 @@ class Fit:
                 result["against"] = comparison.against_model(trial, against._model)
             elif against is not None:
                 result["against"] = comparison.against_score(trial, against, result["intervals"])
-        return cast(Evaluation, result | {"diagnostics": [each.to_dict() for each in findings.sorted()]})
+        return {**result, "diagnostics": findings.as_dicts()}
 
     def recalibrate(
         self, data: Any, *, intercept_only: bool = False, where: str | None = None, **options: Any
@@ -199,7 +199,7 @@ class Fit:
 
         table = read_table(data, self._options(data, options), self._model.needed_columns)
         with located_in(self._model.source, self._model.name):
-            return cast(Drift, drift(self._model, table, where))
+            return drift(self._model, table, where)
 
     def report(self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any) -> str:
         """One self-contained HTML page. Without data, its figures are those of the training rows."""
@@ -223,7 +223,9 @@ class Fit:
         return export(self._model, to, dialect, table, keep, reasons)
 
     def __str__(self) -> str:
-        return model_text.describe(self._model, self._seconds, [each._model for each in self.alternatives])
+        return terminal.render(
+            model_blocks.printed(self._model, self._seconds, [other._model for other in self.alternatives])
+        )
 
     def __repr__(self) -> str:
         return f"<Fit: {self._model.kind} {self._model.name}, {self.status}>"
@@ -232,6 +234,10 @@ class Fit:
         from riskdsl._report.html import fragment
 
         return fragment(self._model)
+
+    @property
+    def _line(self) -> tuple[float, float]:
+        return self._model.card_scale.line(self._model.intercept, self._model.scale) or (math.nan, math.nan)
 
     def _options(self, data: Any, given: dict[str, Any]) -> ReadOptions:
         """The training file itself is read as it was then."""

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from riskdsl._api.sources import Source
+from riskdsl._bind.outcomes.yes_no import is_two_valued, likely_condition
 from riskdsl._bind.resolve import Resolver
-from riskdsl._bind.sample import is_two_valued, likely_condition, wants_two_values
 from riskdsl._checker import check_model
 from riskdsl._data.read import read_table
 from riskdsl._data.table import Table
@@ -62,14 +62,15 @@ class Given:
 
     def restored(self, model: Model) -> Model:
         """A saved fit then names its outcome, and can be evaluated on the model's own table."""
-        if self.stated.outcome:
-            return msgspec.structs.replace(model, source=self.stated.source, outcome=self.stated.outcome_name)
-        source = f"{self.stated.source}\npredict {self.condition}"
-        return msgspec.structs.replace(model, source=source, outcome=str(self.condition))
+        source, name = self.stated.source, self.stated.outcome_name
+        if not self.stated.outcome:
+            source, name = f"{source}\npredict {self.condition}", str(self.condition)
+        return msgspec.structs.replace(model, source=source, outcome=model.outcome.named(name))
 
 
 def _as_numbers(outcome: Array, spec: Spec) -> tuple[Array, Any]:
-    if spec.grades or wants_two_values(spec) is False or len(set(outcome.tolist())) != 2:
+    is_amount = spec.stated_family and not spec.stated_family.gives_risk
+    if spec.grades or is_amount or len(set(outcome.tolist())) != 2:
         return outcome, None
     classes, firsts = np.unique(outcome, return_index=True)
     if spec.outcome and spec.outcome.expr.op != "column" and classes.dtype != np.bool_:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,14 +15,16 @@ from riskdsl._api.text import source_text
 from riskdsl._bind.card import LoweredCard
 from riskdsl._diagnostics import Diagnostic, Findings, RiskError, mistake, needing_extra
 from riskdsl._files import replacing, write_text
-from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.fit import fit, watch_for
+from riskdsl._fitting.request import Request
+from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._ir.plan import Plan
 from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
 from riskdsl.results import CrossValidation, Lowering, Study, Sweep, Validation, Worth
 
 _FORMS = {".lp": "milp", ".mps": "milp", ".nl": "minlp"}
+_OfTestRows = TypeVar("_OfTestRows", CrossValidation, Validation)
 
 
 class Program:
@@ -30,7 +32,7 @@ class Program:
 
     `solver`, `time_limit` (in seconds), `threads` and `seed` override the model's own statements.
     `progress` is called with a `Progress`; if it returns `False`, the fit ends as at a time limit.
-    `scheduler` is the address of a Dask scheduler that runs a study's fits; `cluster` is another name for it.
+    `scheduler` is the address of a Dask scheduler that runs a study's fits.
     """
 
     def __init__(self, source: Source, data: object, constants: Constants | None, given: Given | None = None) -> None:
@@ -103,7 +105,7 @@ class Program:
         lowered = pyomo.lowered_for(card.problem, form)
         if to is not None:
             pyomo.write_with_map(lowered, Path(to))
-        return cast(Lowering, pyomo.summary(prepared, lowered) | {"solver": name, "solver_reason": reason})
+        return pyomo.summary(prepared, lowered, name, reason)
 
     def to_pyomo(self, form: str | None = None) -> Any:
         """A new `ConcreteModel` to extend, with `points[term]` and `used[term]`.
@@ -125,7 +127,7 @@ class Program:
     def cv(
         self, folds: int = 5, *, group: str | None = None, baselines: bool = False, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None, cluster: str | None = None, to: PathLike | None = None,
+        progress: ProgressCallback | None = None, to: PathLike | None = None,
         keep: Sequence[str] = (),
     ) -> CrossValidation:  # fmt: skip
         """Cross-validates, as `riskdsl cv --json`.
@@ -143,25 +145,25 @@ class Program:
             with needing_extra("sklearn"):
                 import sklearn  # noqa: F401
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
-        dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed)
+        dealt = Folds.of(prepared, folds, group, request.seed_for(prepared.spec))
         kept = [keep] if isinstance(keep, str) else keep
         if kept and to is None:
             raise mistake("bad-value", "columns are kept only in a file of predictions", hint="name one with `-o`")
         for name in kept:  # a wrong name is told before the fits
             prepared.table.cells(name)
-        results = run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler or cluster)
-        if to is not None and any(each["metrics"] for each in results):
+        results = run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler)
+        if to is not None and any(refit.held_out for refit in results):
             with replacing(to) as scratch:
                 scratch.write_bytes(b"".join(out_of_fold_csv(prepared, results, kept)))
-        summary = summarise(results, dealt) | self._warnings_on_test_rows()
+        summary = self._with_warnings(summarise(results, dealt))
         if group is not None and (groups := by_group(prepared, results, centres(prepared, group), request)):
             summary["groups"] = groups
-        return cast(CrossValidation, summary)
+        return summary
 
     def validate(
         self, bootstrap: int = 200, *, scheduler: str | None = None, solver: str | None = None,
         time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None, cluster: str | None = None,
+        progress: ProgressCallback | None = None,
     ) -> Validation:  # fmt: skip
         """Repeats the whole fit on resamples, as `riskdsl validate --json`."""
         from riskdsl._studies.validation import refits, validation
@@ -170,8 +172,8 @@ class Program:
             raise mistake("bad-value", "`bootstrap` must be at least 1")
         request = self._request(solver, time_limit, threads, seed, progress)
         trial = self._on_training_rows(self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress))
-        result = validation(trial, bootstrap, refits(self._compiled.prepared, bootstrap, request, scheduler or cluster))
-        return cast(Validation, result | self._warnings_on_test_rows())
+        result = validation(trial, bootstrap, refits(self._compiled.prepared, bootstrap, request, scheduler))
+        return self._with_warnings(result)
 
     def study(
         self, test: Any = None, *, where: str | None = None, by: str | None = None, group: str | None = None,
@@ -197,26 +199,26 @@ class Program:
         findings = Findings([*self.diagnostics, *fitted.diagnostics])
         with self._source.located():
             tested = None if test is None else Trial.of(fitted._model, fitted._table(test, options), Findings(), where)
-            found = study(prepared, self._on_training_rows(fitted), tested, design, findings)
-        head = {"kind": fitted.kind, "name": fitted.name, "fit": fitted.to_dict()}
-        result: Study = plain(head | {"warnings": [each.to_dict() for each in findings.sorted()]} | found)
+            result: Study = plain(
+                study(prepared, fitted.to_dict(), self._on_training_rows(fitted), tested, design, findings)
+            )
         if save is not None:
             fitted.save(save)
         if to is not None:
             from riskdsl._report.study_page import study_page
 
-            write_text(to, study_page(fitted._model, result))
+            write_text(to, study_page(fitted._model, result, by or ""))
         return result
 
     def sweep(
         self, *, terms: Iterable[int] | None = None, vary: Mapping[str, Sequence[float | str]] | None = None,
         folds: int | None = None, group: str | None = None, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None, cluster: str | None = None,
+        progress: ProgressCallback | None = None,
     ) -> Sweep:  # fmt: skip
         """One fit for each size in `terms`, or each value of the constant in `vary`, as `riskdsl sweep --json`."""
         from riskdsl._bind.folds import Folds
-        from riskdsl._report.sweep_text import frontier_sentence
+        from riskdsl._report.sweep_blocks import frontier_sentence
         from riskdsl._studies.sweep import sweep, with_size, with_value
 
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
@@ -230,11 +232,11 @@ class Program:
                 raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
-        dealt = Folds.of(prepared, folds, group, prepared.spec.seed if seed is None else seed) if folds else None
-        result = sweep(prepared, specs, dealt, request, scheduler or cluster)
+        dealt = Folds.of(prepared, folds, group, request.seed_for(prepared.spec)) if folds else None
+        result = sweep(prepared, name, specs, dealt, request, scheduler)
         if found := result.get("frontier"):
             found["sentence"] = frontier_sentence(found, is_card=prepared.spec.kind.is_card)
-        return cast(Sweep, {"kind": prepared.spec.kind.value, "parameter": name} | result)
+        return result
 
     def worth(
         self, *, solver: str | None = None, time_limit: float | None = None, threads: int | None = None,
@@ -259,8 +261,7 @@ class Program:
                 message = "only one card can be certified, since trying several would spoil the test"
                 raise mistake("conflicting-settings", message, promise.span, "drop `with confidence`")
             request = self._request(solver, time_limit, threads, seed, progress)
-            found = worth(prepared, aimed_at_reference(prepared, lowered, Watch())[0], request)
-        return cast(Worth, {"kind": prepared.spec.kind.value, "name": self.name} | found)
+            return worth(prepared, aimed_at_reference(prepared, lowered, Watch())[0], request)
 
     def _request(
         self,
@@ -286,6 +287,10 @@ class Program:
         prepared = self._compiled.prepared
         return Trial.of(msgspec.structs.replace(fitted._model, source=prepared.spec.source), prepared.table, Findings())
 
+    @property
+    def _outcome(self) -> Outcome:
+        return self._compiled.prepared.outcome
+
     @cached_property
     def _card(self) -> LoweredCard:
         from riskdsl._fitting.reference import aimed_at_reference
@@ -302,11 +307,13 @@ class Program:
         with self._source.located():
             return aimed_at_reference(self._compiled.prepared, self._compiled.lowered, Watch())[0]
 
-    def _warnings_on_test_rows(self) -> dict[str, Any]:
+    def _with_warnings(self, result: _OfTestRows) -> _OfTestRows:
         from riskdsl._fitting.reference import warn_of_seen_rows
 
         warn_of_seen_rows(self._compiled.prepared, findings := Findings())
-        return {"warnings": found} if (found := [each.to_dict() for each in findings.sorted()]) else {}
+        if found := findings.as_dicts():
+            result["warnings"] = found
+        return result
 
 
 def compile(

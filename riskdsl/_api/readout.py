@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from itertools import product
 
+from riskdsl._analysis.card_table import card_table
 from riskdsl._analysis.evaluation import plain
 from riskdsl._ir.expr import whole_if_it_is
 from riskdsl._ir.model import Model
-from riskdsl._scoring.bins import UNSEEN, Bin, card_bins, slot_bins
+from riskdsl._scoring.bins import UNSEEN, Bin, slot_bins
 from riskdsl.results import BinRow, FitResult, ShapeResult, TermResult
 
 
 def terms(model: Model) -> list[TermResult]:
-    return [
-        {"name": term.name, "feature": term.feature, "points": model.points_sign * term.points}
-        for term in model.chosen_terms
-    ]
+    return [{"name": term.name, "feature": term.feature, "points": term.points} for term in model.shown_terms]
 
 
 def shapes(model: Model) -> list[ShapeResult]:
@@ -25,7 +23,7 @@ def shapes(model: Model) -> list[ShapeResult]:
 
 
 def summary(model: Model, seconds: float | None) -> FitResult:
-    result = model.result
+    result, line = model.result, model.card_scale.line(model.intercept, model.scale)
     described: FitResult = {
         "kind": model.kind.value,
         "name": model.name,
@@ -37,11 +35,12 @@ def summary(model: Model, seconds: float | None) -> FitResult:
         "bound": result.bound,
         "gap": result.gap,
         "errors": result.errors,
-        "intercept": whole_if_it_is(model.displayed_intercept),
-        "scale": whole_if_it_is(model.points_sign * model.scale),
+        "intercept": whole_if_it_is(line[0]) if line else None,
+        "scale": whole_if_it_is(line[1]) if line else None,
         "terms": plain([*terms(model), *shapes(model)]),
         "constraints": plain(result.constraints),
         "metrics": dict(model.training.metrics),
+        **model.outcome.summary,  # type: ignore[typeddict-item]
     }
     if not model.kind.is_card and model.family:
         described["link"], described["family"] = model.link, model.family.name
@@ -50,10 +49,8 @@ def summary(model: Model, seconds: float | None) -> FitResult:
             for each in result.repairs
         ]
     else:
-        described["cut"] = whole_if_it_is(model.displayed(model.cut or 0.0))
-    if model.risks:
-        described["intercept"] = described["scale"] = None
-        described["risks"] = [{"score": whole_if_it_is(each.score), "risk": each.risk} for each in model.risks]
+        described["cut"] = whole_if_it_is(model.card_scale.shown(model.cut or 0.0))
+    described.update(plain(model.card_scale.stored))
     if result.tested_rows:
         described["tested_rows"] = result.tested_rows
     if result.shrinkage:
@@ -62,21 +59,8 @@ def summary(model: Model, seconds: float | None) -> FitResult:
         described["reference"] = result.reference
     if result.origin:
         described["recalibrated_from"] = plain(result.origin)
-    if model.horizons:
-        described["horizons"] = [
-            {"time": whole_if_it_is(each.time), "column": each.column, "intercept": each.intercept}
-            for each in model.horizons
-        ]
-    if model.competing:
-        described["competing"] = model.competing
-    if model.grades:
-        described["grades"] = [
-            {"grade": each.name, "column": each.column, "intercept": each.intercept} for each in model.grades
-        ]
-    if model.base_points is not None:
-        described["base_points"] = model.base_points
-    lines = ((each.name, *pair) for each in model.features if each.neutral for pair in card_bins(model, each))
-    if neutral := {name: model.points_sign * points for name, each, points in lines if each.is_neutral}:
+    lines = ((variable.feature.name, line) for variable in card_table(model) for line in variable.lines)
+    if neutral := {name: line.points for name, line in lines if line.bin.is_neutral}:
         described["neutral"] = neutral
     return described
 
@@ -99,12 +83,9 @@ def _row(feature: str, first: Bin) -> BinRow:
 
 
 def table(model: Model) -> Iterator[BinRow]:
-    for feature in model.features if model.terms else ():
-        for each, points in card_bins(model, feature):
-            if each != UNSEEN:
-                row = _row(feature.name, each)
-                row["points"] = None if each.is_unscored else model.points_sign * points
-                yield row
+    for variable in card_table(model):
+        for line in (line for line in variable.lines if line.bin != UNSEEN):
+            yield {**_row(variable.feature.name, line.bin), "points": None if line.bin.is_unscored else line.points}
     for shape in model.shapes:
         cells = product(*(slot_bins(axis, model.feature(axis.feature)) for axis in shape.axes))
         for bins, effect, spread in zip(cells, shape.values, shape.spread, strict=True):

@@ -1,19 +1,18 @@
 """Whether a model from a file is whole, and whether what it claims still belongs to it."""
 
 import math
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 
 from riskdsl._analysis.metrics import NAMES
-from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings
 from riskdsl._ir import limits
 from riskdsl._ir.expr import COMPARISONS
 from riskdsl._ir.model import Axis, Feature, Model, Result, Shape, Term
-from riskdsl._ir.spec import Spec
 from riskdsl._ir.types import type_of
-from riskdsl._report import model_text
+from riskdsl._report import model_blocks, terminal
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT, Rows
 from riskdsl._scoring.ranges import feature_scores, listed_scores
@@ -26,49 +25,32 @@ class UnsoundError(Exception):
     """Names the part of a model that cannot be as it is."""
 
 
-def _require(is_sound: object, part: str) -> None:
+def require(is_sound: object, part: str) -> None:
     if not is_sound:
         raise UnsoundError(f"{part} cannot be right")
 
 
 def require_whole(model: Model) -> None:
     """Raises if the model could not be scored, printed, reported on or exported."""
-    findings = Findings()
-    spec = check_model(model.source, findings, model.overrides, needs_outcome=False)
-    _require(not findings.failed, "`source`")
-    _require(0 < model.scale < limits.MAGNITUDE and abs(model.intercept) < limits.MAGNITUDE, "`scale` or `intercept`")
-    _require(model.link == (model.family.link if model.family else None), "`link`")
-    _require(model.gives_risk or not model.kind.has_risk_table, "`family`")
-    _require((model.family is None) == model.kind.only_decides, "`family`")
-    _require((model.cut is not None) == model.is_classifier, "`cut`")
-    _require(not (model.shapes if model.kind.is_card else model.terms), "`kind`")
-    _require(
-        model.base_points is None or (model.kind.has_risk_table and abs(model.base_points) < limits.MAGNITUDE),
-        "`base_points`",
+    intercepts = [model.intercept, model.card_scale.shown(0.0), *(risk.intercept for risk in model.outcome.risks)]
+    require(
+        0 < model.scale < limits.MAGNITUDE and np.abs(intercepts).max() < limits.MAGNITUDE, "`scale` or `intercept`"
     )
-    cuts = [band.cut for band in model.bands[1:] if band.cut is not None]
-    _require(
-        not model.bands
-        or (
-            model.gives_risk
-            and model.bands[0].cut is None
-            and len(cuts) == len(model.bands) - 1
-            and cuts == sorted(cuts)
-        ),
-        "`bands`",
+    require(
+        (model.family is None) == model.kind.only_decides and (model.outcome.is_event or not model.kind.is_card),
+        "`family`",
     )
-    _require(bool(model.horizons) == (model.link == "cloglog") == (model.time is not None), "`horizons`")
-    _require(all(abs(each.intercept) < limits.MAGNITUDE for each in model.horizons), "`horizons`")
-    _require_endings(model, spec)
-    _require(not model.exposure or model.link == "log", "`exposure`")
-    listed = [each.score for each in model.risks]
-    _require(listed == sorted(set(listed)) and all(0 <= each.risk <= 1 for each in model.risks), "`risks`")
-    _require(
-        not model.risks or (model.kind.has_risk_table and not model.horizons and model.base_points is None), "`risks`"
-    )
+    require((model.cut is not None) == model.outcome.is_event, "`cut`")
+    require(not (model.shapes if model.kind.is_card else model.terms), "`kind`")
+    cuts = [band.cut for band in model.bands if band.cut is not None]
+    are_in_order = [band.cut for band in model.bands] == [None, *sorted(cuts)]
+    require(not model.bands or (model.gives_risk and are_in_order), "`bands`")
+    risks = model.card_scale.risks
+    require(all(low.score < high.score for low, high in pairwise(risks)), "`risks`")
+    require(all(0 <= row.risk <= 1 and model.kind.has_risk_table for row in risks), "`risks`")
     _require_expressions(model)
     used = {term.feature for term in model.terms} | {axis.feature for each in model.shapes for axis in each.axes}
-    _require(sorted(used) == sorted(each.name for each in model.features), "`features`")
+    require(sorted(used) == sorted(each.name for each in model.features), "`features`")
     for feature in model.features:
         _require_feature(feature, model)
     for term in model.terms:
@@ -79,41 +61,26 @@ def require_whole(model: Model) -> None:
     row = Rows(1)
     predict.outputs(model, predict.scores(model, row))
     predict.notes(model, row)
-    model_text.describe(model)
-
-
-def _require_endings(model: Model, spec: Spec) -> None:
-    """New rows' grades and competing events are read as the source states, so the model must be of that source."""
-    family = model.family and model.family.name
-    _require(bool(model.grades) == (family == "ordinal"), "`grades`")
-    _require([each.level for each in model.grades] == list(spec.grades.values[1:] if spec.grades else ()), "`grades`")
-    intercepts = [each.intercept for each in model.grades]
-    _require(all(abs(each) < limits.MAGNITUDE for each in intercepts), "`grades`")
-    _require(intercepts == sorted(intercepts, reverse=True) and intercepts[-1:] in ([], [model.intercept]), "`grades`")
-    _require((model.competing is None) == (spec.competing is None), "`competing`")
-    _require(family in ("fine_gray", "grouped_time") if spec.competing else family != "fine_gray", "`family`")
+    terminal.render(model_blocks.printed(model, None, ()))
 
 
 def _require_expressions(model: Model) -> None:
     types = {name: model.columns[name].type for name in model.needed_columns}
-    exprs = [each.expr for each in model.features] + [each.expr for each in model.terms]
-    exprs += [test for each in model.features for test in (each.neutral, each.unscored) if test]
-    exprs += [label.when for each in model.features for label in each.line_labels]
-    exprs += filter(None, [model.exposure])
-    exprs += [note.when for note in model.notes]
+    exprs = model.expressions + [feature.neutral for feature in model.features if feature.neutral]
+    exprs += [label.when for feature in model.features for label in feature.line_labels]
     for part in (part for expr in exprs for part in expr.walk()):
-        _require(part.is_well_formed and (part.op != "column" or part.value in types), "an expression")
+        require(part.is_well_formed and (part.op != "column" or part.value in types), "an expression")
         findings = Findings()
         with findings.catching():
             type_of(part, types)
-        _require(not findings.failed, "an expression")
-    _require(all(types.get(name, "text") != "text" for name in model.training.ranges), "`training.ranges`")
+        require(not findings.failed, "an expression")
+    require(all(types.get(name, "text") != "text" for name in model.training.ranges), "`training.ranges`")
 
 
 def _require_feature(feature: Feature, model: Model) -> None:
     is_text = type_of(feature.expr.bare, {name: each.type for name, each in model.columns.items()}) == "text"
     has_levels = feature.kind in ("categories", "ordered")
-    _require(
+    require(
         (has_levels or not (feature.levels or is_text))
         and all(isinstance(level, str) == is_text for level in feature.levels)
         and sorted(level for group in feature.level_groups for level in group) == sorted(feature.levels)
@@ -127,7 +94,7 @@ def _require_feature(feature: Feature, model: Model) -> None:
 
 def _require_term(term: Term, feature: Feature) -> None:
     is_cut = term.role == "value" and feature.kind in ("thresholds", "bins") and not feature.cuts
-    _require(
+    require(
         abs(term.points) <= (LARGEST_AMOUNT if term.role == "unseen" else limits.INTERCEPT)
         and feature.raw in term.expr.walk()
         and (not is_cut or (term.expr.op in COMPARISONS and term.expr.args[1].op == "number")),
@@ -138,8 +105,8 @@ def _require_term(term: Term, feature: Feature) -> None:
 def _require_axis(axis: Axis, model: Model, part: str) -> None:
     feature = model.feature(axis.feature)
     regular = len(feature.level_groups) if axis.form == "levels" else len(axis.edges) + (not axis.interpolates)
-    _require(axis.size == regular + feature.extra_slots, part)
-    _require(list(axis.edges) == sorted(set(axis.edges)) and len(axis.edges) >= 2 * axis.interpolates, part)
+    require(axis.size == regular + feature.extra_slots, part)
+    require(list(axis.edges) == sorted(set(axis.edges)) and len(axis.edges) >= 2 * axis.interpolates, part)
 
 
 def _require_shape(shape: Shape, model: Model) -> None:
@@ -147,34 +114,28 @@ def _require_shape(shape: Shape, model: Model) -> None:
     for axis in shape.axes:
         _require_axis(axis, model, part)
     cells = math.prod(axis.size for axis in shape.axes)
-    _require(len(shape.axes) in (1, 2) and {len(shape.values), len(shape.spread), len(shape.density)} == {cells}, part)
-    _require(min(shape.density + shape.spread) >= 0 and max(shape.density) > 0, part)
-    _require(np.abs(shape.values + shape.spread + shape.density).max() < limits.MAGNITUDE, part)
+    require(len(shape.axes) in (1, 2) and {len(shape.values), len(shape.spread), len(shape.density)} == {cells}, part)
+    require(min(shape.density + shape.spread) >= 0 and max(shape.density) > 0, part)
+    require(np.abs(shape.values + shape.spread + shape.density).max() < limits.MAGNITUDE, part)
 
 
 def _require_figures(model: Model) -> None:
     training, result = model.training, model.result
-    _require((training.rows > 0 and training.weight > 0) or result.status in ("published", "edited"), "`training`")
-    _require(
-        result.status
-        in (
-            "edited",
-            *["recalibrated"] * bool(result.origin),
-            *(["optimal", "feasible", "published"] if model.kind.is_card else ["fitted"]),
-        ),
-        "`status`",
-    )
+    require((training.rows > 0 and training.weight > 0) or result.status in ("published", "edited"), "`training`")
+    statuses = ("optimal", "feasible", "published") if model.kind.is_card else ("fitted",)
+    require(result.status in ("edited", *(["recalibrated"] if result.origin else statuses)), "`status`")
     if result.status == "edited":
         return
-    _require({*training.metrics, "ks"} >= set(NAMES), "`training.metrics`")  # formats 1 and 2 have no KS
+    require({*training.metrics, "ks"} >= set(NAMES), "`training.metrics`")  # formats 1 and 2 have no KS
     if not training.rows:
         return
-    _require(training.bins and all(each.weight > 0 for each in training.bins), "`training.bins`")
-    _require(
-        not model.is_classifier or all(0 <= round(each.observed, 9) <= 1 for each in training.bins), "`training.bins`"
+    require(training.bins and all(each.weight > 0 for each in training.bins), "`training.bins`")
+    require(
+        not model.outcome.is_event or all(0 <= round(each.observed, 9) <= 1 for each in training.bins),
+        "`training.bins`",
     )
-    _require(all(0 <= size <= limits.INTERCEPT for pair in result.domain_sizes for size in pair), "`result`")
-    _require(result.penalty >= 0 and (not model.kind.is_card or result.domain_sizes), "`result`")
+    require(all(0 <= size <= limits.INTERCEPT for pair in result.domain_sizes for size in pair), "`result`")
+    require(result.penalty >= 0 and (not model.kind.is_card or result.domain_sizes), "`result`")
 
 
 def agrees_with_its_figures(model: Model) -> bool:
@@ -232,5 +193,6 @@ def without_claims(model: Model) -> Model:
             survival=None,
             tariff=(),
         ),
-        scores=tuple(each.score for each in model.risks) or (listed_scores(model, parts) if model.kind.is_card else ()),
+        scores=tuple(row.score for row in model.card_scale.risks)
+        or (listed_scores(model, parts) if model.kind.is_card else ()),
     )

@@ -10,20 +10,48 @@ import msgspec
 
 from riskdsl._api import soundness
 from riskdsl._api.sources import PathLike
+from riskdsl._bind.outcomes import kind_of
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings, RiskError, mistake
 from riskdsl._files import read_text, text_of, write_text
 from riskdsl._ir import limits
+from riskdsl._ir.card_scale import Plain, Scorecard, ScoreRisk, Tabled
 from riskdsl._ir.model import FORMAT_VERSION, Model
-from riskdsl._ir.spec import FAMILIES_OF, FamilyPlan
+from riskdsl._ir.spec import FAMILIES_OF, FamilyPlan, Spec
 
 # No claim rests on these, so they may be changed freely.
 _UNSEALED = ("seal", "label", "riskdsl_version")
+# The file has the fields of every kind of outcome and scale. These are their values where they do not apply.
+_SPREAD: dict[str, Any] = {
+    **dict.fromkeys(("link", "time", "time_unit", "competing", "exposure", "base_points")),
+    **{name: [] for name in ("horizons", "grades", "risks")},
+}
 _METRICS_SINCE_VERSION_1 = ("deviance", "c_index", "gini", "calibration_intercept", "observed_expected")
 
 
+def _spread_fields(model: Model) -> dict[str, Any]:
+    return _SPREAD | model.outcome.stored | model.card_scale.stored | {"link": model.link}
+
+
+def _model_of(content: dict[str, Any], spec: Spec) -> Model:
+    """The outcome and the scale take their own fields. A file with any others of those is not of one model."""
+    family = msgspec.convert(content.get("family"), FamilyPlan | None)
+    outcome = kind_of(family).restored(content, spec)
+    risks = msgspec.convert(content.get("risks", ()), tuple[ScoreRisk, ...])
+    card_scale = Scorecard(int(content["base_points"])) if spec.scaling else Tabled(risks) if risks else Plain()
+    rest = {name: value for name, value in content.items() if name not in _SPREAD}
+    model = msgspec.convert(rest | {"outcome": outcome, "card_scale": card_scale}, Model)
+    for name, value in msgspec.json.decode(msgspec.json.encode(_spread_fields(model))).items():
+        soundness.require(content.get(name, _SPREAD.get(name)) == value, f"`{name}`")
+    soundness.require(
+        isinstance(outcome.name, str) and isinstance(outcome, kind_of(spec.stated_family or family)), "`outcome`"
+    )
+    return model
+
+
 def save_model(model: Model, path: PathLike) -> None:
-    content = msgspec.json.decode(msgspec.json.encode(model))
+    fields = {name: value for name, value in msgspec.structs.asdict(model).items() if name != "card_scale"}
+    content = msgspec.json.decode(msgspec.json.encode(fields | _spread_fields(model)))
     encoded = msgspec.json.encode(content | {"seal": _seal(content)})
     # A GAM's long tables would take a line a number.
     write_text(path, msgspec.json.format(encoded, indent=0 if model.shapes else 1).decode() + "\n")
@@ -49,17 +77,21 @@ def load_model(file: PathLike | IO[str] | IO[bytes], findings: Findings) -> Mode
             message = f"{path} has format {version}, and this riskdsl reads up to {FORMAT_VERSION}"
             raise mistake("newer-fit", message, hint="upgrade riskdsl")
         is_sealed = content.pop("seal", None) == _seal(content)
+        spec = check_model(content["source"], problems := Findings(), content["overrides"], needs_outcome=False)
+        soundness.require(not problems.failed, "`source`")
+        if version == 1 and content["link"]:  # that version had one family a link
+            content["family"] = {"name": FAMILIES_OF[content["link"]][0]}
         # What later versions added has defaults.
-        model = msgspec.convert(content | {"format_version": FORMAT_VERSION}, Model)
+        model = _model_of(content | {"format_version": FORMAT_VERSION}, spec)
         model = _from_version_1(model) if version == 1 else model
-        model = _from_version_3(model) if version <= 3 else model
+        model = _from_version_3(model, spec) if version <= 3 else model
         soundness.require_whole(model)
         is_edited = not (soundness.agrees_with_its_figures(model) if version == 1 else is_sealed)
         model = soundness.without_claims(model) if is_edited else model
     except (msgspec.MsgspecError, soundness.UnsoundError) as error:
         raise damaged(error) from None
-    except (ArithmeticError, LookupError, RecursionError, StopIteration, TypeError, ValueError):
-        raise damaged("its parts do not fit together") from None
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, StopIteration, TypeError, ValueError):
+        raise damaged("its parts cannot be right together") from None
     if model.result.status == "edited":
         message = f"{path} was changed after it was fitted, so its proof, verdicts and training figures are dropped"
         findings.warn("edited-fit", message, hint="to verify other points, fix them with `points` and fit again")
@@ -81,7 +113,7 @@ def _seal(content: dict[str, Any]) -> str:
 
 
 def _from_version_1(model: Model) -> Model:
-    """That version had one family a link, and kept a column's range only where a feature is the column itself."""
+    """That version kept a column's range only where a feature is the column itself."""
     ranges = {
         str(feature.expr.bare.value): (feature.low, feature.high)
         for feature in model.features
@@ -89,16 +121,14 @@ def _from_version_1(model: Model) -> Model:
     }
     metrics = dict.fromkeys(_METRICS_SINCE_VERSION_1) | model.training.metrics
     training = msgspec.structs.replace(model.training, ranges=ranges, metrics=metrics)
-    family = FamilyPlan(FAMILIES_OF[model.link][0]) if model.link else None
-    return msgspec.structs.replace(model, training=training, family=family)
+    return msgspec.structs.replace(model, training=training)
 
 
-def _from_version_3(model: Model) -> Model:
+def _from_version_3(model: Model, spec: Spec) -> Model:
     """Up to that version, the cut of a model with `bands` alone was at a risk of 50%, and no decision.
 
     A column had neither its marks nor its levels.
     """
-    spec = check_model(model.source, Findings(), model.overrides)
     is_asked = spec.kind.only_decides or spec.rate_limits or (spec.decide and not spec.decide.is_implied)
     options, levels = model.training.read_options, {name: set[str]() for name in model.columns}
     tested = [

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riskdsl._bind.outcomes.yes_no import is_two_valued
 from riskdsl._bind.resolve import Resolver
-from riskdsl._bind.sample import is_two_valued
 from riskdsl._bind.training import Prepared
 from riskdsl._data.columns import as_text
 from riskdsl._diagnostics import Findings, counted, mistake

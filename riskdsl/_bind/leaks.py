@@ -3,7 +3,7 @@
 import numpy as np
 
 from riskdsl._bind.cuts import distribution
-from riskdsl._bind.sample import is_two_valued
+from riskdsl._bind.outcomes.yes_no import is_two_valued
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.values import Values
 

@@ -10,12 +10,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from riskdsl._bind import endings, follow_up, sample
+from riskdsl._bind import sample
 from riskdsl._bind.binning import bin_limits
 from riskdsl._bind.bounds import alike_beyond
 from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned, learn_features
 from riskdsl._bind.notes import empty_bin_notes, prediction_notes
+from riskdsl._bind.outcomes.yes_no import YesNo
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.uses import conditions_and_amounts
 from riskdsl._bind.warnings import warn_of_spoilers
@@ -25,7 +26,8 @@ from riskdsl._diagnostics import Findings, Span, mistake
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.expr import Expr, percent
 from riskdsl._ir.kinds import is_automatic
-from riskdsl._ir.model import FORMAT_VERSION, Column, Feature, Grade, Model, Result, Term, Training
+from riskdsl._ir.model import FORMAT_VERSION, Column, Feature, Model, Result, Term, Training
+from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import BinLimits, Constraint, FamilyPlan, Monotone, Name, Spec
 from riskdsl._scoring.amounts import column_ranges, whole_columns
@@ -43,8 +45,7 @@ class Prepared:
     picked: Ints
     learned: list[Learned]
     constraints: list[Constraint]
-    horizons: tuple[float, ...]
-    exposure: Expr | None
+    outcome: Outcome
     stated_reference: Expr | None = None
 
     def model(self, used: set[str], result: Result, **parts: Any) -> Model:
@@ -66,7 +67,7 @@ class Prepared:
             kind=spec.kind,
             name=spec.name,
             title=spec.own_label("model", offered),
-            outcome=spec.outcome_name,
+            outcome=self.outcome,
             source=spec.source,
             overrides=spec.overrides,
             training=Training(
@@ -75,13 +76,7 @@ class Prepared:
             columns={name: self._stored(name, features, parts.get("terms", ())) for name in sorted(self.columns)},
             features=tuple(features),
             notes=notes,
-            link=family.link if family else None,
             family=family,
-            time=str(spec.time.expr) if spec.time else None,
-            time_unit=spec.own_label("time", offered),
-            competing=str(spec.competing.expr) if spec.competing else None,
-            grades=tuple(Grade(level, 0.0) for level in spec.grades.values[1:]) if spec.grades else (),
-            exposure=self.exposure,
             result=result,
             **parts,
         )
@@ -132,7 +127,9 @@ def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
         )
     findings.raise_if_failed()
     picked, family = np.zeros(0, dtype=np.int64), FamilyPlan("binomial")
-    return Prepared(spec, table, resolver.columns, evidence, family, picked, learned, constraints, (), None)
+    return Prepared(
+        spec, table, resolver.columns, evidence, family, picked, learned, constraints, YesNo(spec.outcome_name)
+    )
 
 
 def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> Prepared:
@@ -144,16 +141,8 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
     if spec.outcome is None:
         raise mistake("incomplete", "the model has no outcome", spec.header, "add `predict COLUMN`")
     with findings.catching():
-        evidence, picked = sample.select(resolver, spec.outcome, sample.wants_two_values(spec))
-        if spec.time:
-            follow_up.refuse_other_endings(spec, evidence)
-            follow_up.refuse_late_starts(spec.time, evidence, spec.cluster is not None)
-        horizons = sample.require_learnable(spec, evidence.outcomes, findings)
-        family = spec.stated_family or FamilyPlan(
-            "binomial" if sample.is_two_valued(evidence.outcomes.y) else "gaussian"
-        )
-        family = endings.family_in_time(family, evidence.outcomes, horizons[-1]) if horizons else family
-        sample.require_possible(resolver, family, evidence.outcomes.y, picked)
+        evidence, picked, kind = sample.select(resolver, spec.stated_family)
+        family = kind.family_for(spec, evidence.outcomes, findings)
         reference = sample.reference_risks(resolver, picked)
     findings.raise_if_failed()
     if spec.decide and spec.decide.at_event_rate:
@@ -162,14 +151,13 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
     learned, constraints = [], []
     with findings.catching(spec.all_features.span if spec.all_features else None):
         learned = learn_features(resolver, evidence)
+    with findings.catching():
+        outcome = kind.stated(resolver, evidence, family, [each.feature.name for each in learned])
     for statement in spec.constraints:
         with findings.catching(statement.span):
             constraints.append(_resolved(statement, resolver, learned, evidence))
     findings.raise_if_failed()
     if spec.kind.is_card:
         constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
-    warn_of_spoilers(spec, family, learned, evidence, findings)
-    exposure = resolver.resolve(spec.exposure.expr) if spec.exposure else None
-    return Prepared(
-        spec, table, resolver.columns, evidence, family, picked, learned, constraints, horizons, exposure, reference
-    )
+    warn_of_spoilers(spec, learned, evidence, findings)
+    return Prepared(spec, table, resolver.columns, evidence, family, picked, learned, constraints, outcome, reference)

@@ -19,6 +19,8 @@ from riskdsl._ir import limits
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from riskdsl._report.blocks import Block
+
 _BAR_WIDTH = 24
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -61,6 +63,12 @@ def print_json(result: object) -> None:
     click.echo(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
 
 
+def show(result: object, blocks: "Iterable[Block]", as_json: bool) -> None:
+    from riskdsl._report.terminal import render as as_text
+
+    print_json(result) if as_json else click.echo(as_text(blocks))
+
+
 def deliver(text: str, output: Path | None) -> None:
     if output:
         write_text(output, text)
@@ -85,7 +93,7 @@ def _line(progress: Progress) -> str:
         if value is not None
     ]
     figures += [f"gap {progress.gap:.1%}"] if progress.gap is not None else []
-    return "  ".join([progress.stage, *figures, *[f"{progress.seconds:.0f} s"] * bool(progress.seconds)])
+    return "  ".join([progress.stage, *figures, *([f"{progress.seconds:.0f} s"] if progress.seconds else [])])
 
 
 def _with_bar(progress: Progress) -> "RenderableType":

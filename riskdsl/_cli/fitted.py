@@ -11,7 +11,7 @@ import click
 
 import riskdsl
 from riskdsl._cli import options
-from riskdsl._cli.console import deliver, print_json, refuse_overwriting, tell
+from riskdsl._cli.console import deliver, print_json, refuse_overwriting, show, tell
 from riskdsl._diagnostics import diagnose
 from riskdsl._files import replacing
 
@@ -78,11 +78,11 @@ def predict(
 @options.as_json
 def explain(fit_path: Path, data: Path, row: int, as_json: bool, **flags: Any) -> None:
     """Show how one case is scored."""
-    from riskdsl._report import results_text
+    from riskdsl._report import evaluation_blocks
 
     fit = _load(fit_path)
     result = fit.explain(data, row, **options.read_options(flags))
-    print_json(result) if as_json else click.echo(results_text.explanation(fit._model, result))
+    show(result, evaluation_blocks.explanation(fit._model, result), as_json)
 
 
 @click.command()
@@ -106,13 +106,13 @@ def evaluate(
     **flags: Any,
 ) -> None:
     """Measure a fitted model on a table."""
-    from riskdsl._report import results_text
+    from riskdsl._report import evaluation_blocks
 
     fit = _load(fit_path)
     other = _load(Path(against)) if against and against.lower().endswith(".json") else against
     result = fit.evaluate(data, where=where, by=by, against=other, thresholds=thresholds, **options.read_options(flags))
     tell(diagnose("warning", each["code"], each["message"], hint=each["hint"]) for each in result["diagnostics"])
-    print_json(result) if as_json else click.echo(results_text.evaluation(fit._model, result))
+    show(result, evaluation_blocks.evaluation(fit._model, result, by or ""), as_json)
     click.get_current_context().exit(int(check and not all(each["holds"] for each in result["constraints"])))
 
 
@@ -143,11 +143,11 @@ def recalibrate(
 @options.as_json
 def drift(fit_path: Path, data: Path, where: str | None, as_json: bool, **flags: Any) -> None:
     """Compare a table with the training rows. It needs no outcome."""
-    from riskdsl._report import results_text
+    from riskdsl._report import performance_blocks
 
     fit = _load(fit_path)
     result = fit.drift(data, where=where, **options.read_options(flags))
-    print_json(result) if as_json else click.echo(results_text.drift(fit._model, result))
+    show(result, performance_blocks.drift(fit._model, result), as_json)
 
 
 @click.command()

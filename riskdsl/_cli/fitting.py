@@ -10,7 +10,7 @@ import click
 
 import riskdsl
 from riskdsl._cli import options
-from riskdsl._cli.console import model_text, print_json, progress_line, refuse_overwriting, tell
+from riskdsl._cli.console import model_text, print_json, progress_line, refuse_overwriting, show, tell
 from riskdsl._files import replacing, write_text
 
 
@@ -72,21 +72,21 @@ def compile_(
 ) -> None:
     """Show what a model lowers to."""
     from riskdsl._ir.problem import ONLY_A_RELAXATION
-    from riskdsl._report import lowering_text
+    from riskdsl._report import lowering_blocks
 
     program = _program(model, data, constants, output)
     if plan := program.plan:
         _require_suffix(output, ".json")
         if output:
             write_text(output, json.dumps(plan, ensure_ascii=False) + "\n")
-        return print_json(plan) if as_json else click.echo(lowering_text.plan(program.name, plan))
+        return show(plan, lowering_blocks.plan(program.name, plan), as_json)
     _require_suffix(output, ".lp", ".mps", ".nl")
     result = program.lower(solver, to=output)
     if output:
         click.echo(f"wrote {output} and {output}.map.json", err=True)
     if result["relaxation"]:
         click.echo(ONLY_A_RELAXATION, err=as_json)
-    return print_json(result) if as_json else click.echo(lowering_text.card(result))
+    return show(result, lowering_blocks.card(result), as_json)
 
 
 @click.command()
@@ -144,13 +144,13 @@ def cv(
     model: Path, data: Path | None, constants: dict[str, str], output: Path | None, as_json: bool, **settings: Any
 ) -> None:
     """Cross-validate a model, refitting everything in each fold."""
-    from riskdsl._report import refits_text
+    from riskdsl._report import refit_blocks
 
     program = _program(model, data, constants, output)
     with progress_line() as progress:
         result = program.cv(**settings, to=output, progress=progress)
     _tell_warnings(result, model)
-    print_json(result) if as_json else click.echo(refits_text.cross_validation(result))
+    show(result, refit_blocks.cross_validation(program._outcome, result), as_json)
     _exit_by([fold["status"] for fold in result["folds"]])
 
 
@@ -162,13 +162,13 @@ def cv(
 @options.as_json
 def validate(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:
     """Repeat the whole fit on resamples, and correct its metrics for optimism."""
-    from riskdsl._report import refits_text
+    from riskdsl._report import refit_blocks
 
     program = _program(model, data, constants)
     with progress_line() as progress:
         result = program.validate(**settings, progress=progress)
     _tell_warnings(result, model)
-    print_json(result) if as_json else click.echo(refits_text.validation(result))
+    show(result, refit_blocks.validation(program._outcome, result), as_json)
 
 
 @click.command()
@@ -189,7 +189,7 @@ def study(
     model: Path, data: Path | None, constants: dict[str, str], output: Path | None, as_json: bool, **settings: Any
 ) -> None:
     """Fit and validate a model, and write the whole study as one page."""
-    from riskdsl._report import refits_text
+    from riskdsl._report.study import summary
 
     if not (output or as_json):
         raise click.UsageError("name the page with -o, or ask for --json")
@@ -201,9 +201,9 @@ def study(
     program = _program(model, data, constants)
     with _saying_why_none(as_json), progress_line() as progress:
         result = program.study(**settings, **reading, to=output, progress=progress)
-    warnings = (riskdsl.Diagnostic(**each) for each in result["warnings"])  # type: ignore[arg-type]
+    warnings = (riskdsl.Diagnostic(**each) for each in result["warnings"])
     tell((each for each in warnings if each not in program.diagnostics), model_text(model), str(model))
-    print_json(result) if as_json else click.echo(refits_text.study(result))
+    show(result, summary.in_brief(program._outcome, result), as_json)
     if output:
         click.echo(f"wrote {output}", err=True)
 
@@ -227,7 +227,7 @@ def sweep(
     **settings: Any,
 ) -> None:
     """Fit a model at several sizes, or at several values of a constant."""
-    from riskdsl._report import sweep_text
+    from riskdsl._report import sweep_blocks
 
     if (vary is None) == (settings["terms"] is None):
         raise click.UsageError("give either --terms or --vary")
@@ -239,19 +239,14 @@ def sweep(
     program = _program(model, data, constants, output)
     with progress_line() as progress:
         result = program.sweep(vary=values, **settings, progress=progress)
-    print_json(result) if as_json else click.echo(sweep_text.sweep(result))
+    show(result, sweep_blocks.sweep(result), as_json)
     if output:
-        from riskdsl._report import drawing, plots
+        from riskdsl._report import drawing, sweep_plots
+        from riskdsl._report.blocks import Figure
 
+        figure = Figure("", sweep_plots.frontier if result.get("frontier") else sweep_plots.sweep, [result], panels=2)
         with replacing(output) as scratch:
-            scratch.write_bytes(
-                drawing.drawn(
-                    plots.frontier if result.get("frontier") else plots.sweep,
-                    result,
-                    panels=2,
-                    format=output.suffix.lower()[1:],
-                )
-            )
+            scratch.write_bytes(drawing.drawn(figure, output.suffix.lower()[1:])[0])
 
 
 @click.command()
@@ -260,37 +255,35 @@ def sweep(
 @options.as_json
 def worth(model: Path, data: Path | None, constants: dict[str, str], as_json: bool, **settings: Any) -> None:
     """Find the best card with each feature, and the best without it."""
-    from riskdsl._report import worth_text
+    from riskdsl._report import sweep_blocks
 
     program = _program(model, data, constants)
     with _saying_why_none(as_json), progress_line() as progress:
         result = program.worth(**settings, progress=progress)
-    print_json(result) if as_json else click.echo(worth_text.worth(result))
+    show(result, sweep_blocks.worth(result), as_json)
 
 
 @click.command()
 @options.as_json
 def solvers(as_json: bool) -> None:
     """List the solvers, and how to install those that are absent."""
-    listed = riskdsl.solvers()
-    if as_json:
-        return print_json({"solvers": listed})
-    from riskdsl._report.layout import aligned
+    from riskdsl._report.blocks import Table, Text
 
-    rows = [
+    listed = riskdsl.solvers()
+    rows = (
         [
-            each["name"],
-            "yes" if each["installed"] else "no",
-            each["takes"],
-            "" if each["installed"] else each["install"],
+            solver["name"],
+            "yes" if solver["installed"] else "no",
+            solver["takes"],
+            "" if solver["installed"] else solver["install"],
         ]
-        for each in listed
-    ]
-    click.echo(aligned([["solver", "installed", "takes", "to install"], *rows], indent=""))
-    click.echo(
-        "\nMILP and MINLP solvers take every card and statement. Any "
-        "other name that Pyomo knows is run as a MILP solver."
+        for solver in listed
     )
+    table = Table("", [["solver", "installed", "takes", "to install"], *rows], range(4))
+    rest = (
+        "MILP and MINLP solvers take every card and statement. Any other name that Pyomo knows is run as a MILP solver."
+    )
+    show({"solvers": listed}, [table, Text(rest)], as_json)
 
 
 COMMANDS = (compile_, fit, cv, validate, study, sweep, worth, solvers)

@@ -98,7 +98,7 @@ effort = _all_of(
     click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."),
     click.option("--seed", type=click.IntRange(0, 2**31 - 2), metavar="N", help="Fixes all randomness."),
 )
-scheduler = click.option("--scheduler", "--cluster", metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
 study = _all_of(click.option("--group", metavar="COLUMN", help="Keep rows with the same value in one fold."), scheduler)
 bootstrap = click.option(
     "--bootstrap", type=click.IntRange(1, 100_000), default=200, metavar="N", help="Resamples. Default: 200."

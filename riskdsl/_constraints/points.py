@@ -245,5 +245,5 @@ def relation_holds(statement: PointsRelation, context: Judgement) -> Verdict:
         statement.text,
         met,
         float(total),
-        " and ".join(str(context.model.points_sign * each) for each in found),
+        " and ".join(str(context.model.card_scale.shown_points(each)) for each in found),
     )

@@ -57,7 +57,7 @@ def parsed(texts: Any, marks: Marks) -> Floats:
 
 
 def _decimal_mark_of(table: Table) -> str | None:
-    """The one that the table's columns show. Between semicolons a point may be a code's, and a workbook's are our own."""
+    """The one that its columns show. Between semicolons a point may be a code's, and a workbook's are our own."""
     texts = (each.distinct for each in table.columns.values() if not each.distinct.is_numeric)
     heads = pa.concat_arrays([each.trimmed[:_CELLS_LOOKED_AT] for each in texts])
     is_sure = ~matching(heads, f"{_MAY_BE_A_THOUSAND}|{_MAY_BE_A_LIST}")

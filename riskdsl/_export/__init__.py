@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from riskdsl._diagnostics import did_you_mean, mistake
-from riskdsl._export.markdown import to_markdown
 from riskdsl._export.pmml import to_pmml
 from riskdsl._export.python import to_python
 from riskdsl._export.risk import to_risk
@@ -11,6 +10,11 @@ from riskdsl._export.scorecard import to_scorecard
 from riskdsl._export.tariff import to_tariff
 from riskdsl._ir import limits
 from riskdsl._ir.model import Model
+from riskdsl._report import markdown, model_blocks, shape_blocks
+
+
+def _to_markdown(model: Model) -> str:
+    return markdown.render(model_blocks.document(model, shape_blocks.tables(model)))
 
 
 def _to_form(model: Model) -> str:
@@ -21,7 +25,7 @@ def _to_form(model: Model) -> str:
 
 _WITH_REASONS = {"python": to_python, "pmml": to_pmml}
 _DOCUMENTS = {
-    "markdown": to_markdown,
+    "markdown": _to_markdown,
     "scorecard": to_scorecard,
     "tariff": to_tariff,
     "form": _to_form,

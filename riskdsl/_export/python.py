@@ -6,14 +6,14 @@ from importlib import resources
 
 from riskdsl._analysis.reasons import JOINED, NO_LOSS, named_cases, no_reasons, reason_columns, told_reasons
 from riskdsl._export import caveats
-from riskdsl._families.links import SCORE
 from riskdsl._ir import limits
+from riskdsl._ir.card_scale import SCORE
 from riskdsl._ir.expr import CONSTANTS, Expr
 from riskdsl._ir.model import Column, Feature, Model, Shape, Term
 from riskdsl._ir.values import aliases
 from riskdsl._report import wording
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
-from riskdsl._scoring.predict import is_listed, predictions_of, span
+from riskdsl._scoring.predict import predictions_of, span
 
 
 def _code(expr: Expr, score: str | None = None) -> str:
@@ -102,17 +102,17 @@ def to_python(model: Model, reasons: int) -> str:
         values = ", ".join(_code(model.feature(axis.feature).raw) for axis in shape.axes)
         body.append(f"    _effect(*_SHAPES[{index}], {values}),")
     body += ["]", "score = 0.0", "for part in parts:", "    score += part"]
-    if model.risks:
-        body += [f"if not {_code(is_listed(model), 'score')}:", f"    raise ValueError({caveats.NO_RISK!r})"]
-    if model.exposure:
-        body += [f"exposure = {_code(model.exposure)}", f"if not 0 < (exposure or 0) < {limits.MAGNITUDE!r}:"]
+    if is_listed := model.card_scale.is_listed:
+        body += [f"if not {_code(is_listed, 'score')}:", f"    raise ValueError({caveats.NO_RISK!r})"]
+    if model.outcome.exposure:
+        body += [f"exposure = {_code(model.outcome.exposure)}", f"if not 0 < (exposure or 0) < {limits.MAGNITUDE!r}:"]
         body.append(f"    raise ValueError({caveats.NO_EXPOSURE!r})")
     cuts = [band.cut for band in model.bands[1:]]
     outputs = {
-        "score": "score" if model.base_points is None else f"{model.base_points} - score",
+        "score": "score" if model.card_scale.base_points is None else f"{model.card_scale.base_points} - score",
         "band": f"{[band.name for band in model.bands]!r}[bisect.bisect_right({cuts!r}, score)]",
         **{
-            name: "exposure * " * bool(model.exposure) + _code(expr, "score")
+            name: "exposure * " * bool(model.outcome.exposure) + _code(expr, "score")
             for name, expr in predictions_of(model).items()
         },
         "decision": f"int(score >= {model.cut!r})",

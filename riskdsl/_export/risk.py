@@ -94,10 +94,12 @@ class _Writer:
         kind, lines = _kind_and_lines(feature, self.declared.get(feature.name), model)
         _refuse_unlistable(feature)
         if lines:
-            points = f"{_values(model.points_sign * line_points(model, feature, test) for test in lines)} across"
+            points = (
+                f"{_values(model.card_scale.shown_points(line_points(model, feature, test)) for test in lines)} across"
+            )
         else:
             own = (term.points for term in model.block(feature) if term.role == "value")
-            points = f"{model.points_sign * next(own, 0)} for"
+            points = f"{model.card_scale.shown_points(next(own, 0))} for"
         kind = "" if kind == "binary" and not self.declared.get(feature.name) else f": {kind}"
         return "\n".join([f"feature {head}{kind}", f"points {points} {name}", *self._other_points(feature)])
 
@@ -106,7 +108,7 @@ class _Writer:
         is_refitted = bool(self.spec.scaling or self.keeps_all or feature.groups or feature.shared)
         follows, by_points = is_refitted == (feature.typical is None), defaultdict(list)
         for test in (each for each in other_lines(feature) if each != feature.is_missing or lists_missing(feature)):
-            points = self.model.points_sign * line_points(self.model, feature, test)
+            points = self.model.card_scale.shown_points(line_points(self.model, feature, test))
             if are_neutral(self.model, feature, in_line(feature, test))[0] and (follows or points % 1):
                 continue
             if points % 1:
@@ -159,7 +161,7 @@ class _Writer:
             case "intercept" if model.kind.only_decides:
                 return f"intercept {spell(model.intercept)}"
             case "scale" if spec.shrink:  # fixed points leave no overfitting to find
-                intercept = f"\nintercept {spell(model.intercept)}" * (not model.risk_columns)
+                intercept = f"\nintercept {spell(model.intercept)}" * (not model.outcome.risks)
                 return f"scale {spell(model.scale)}  # shrunk{intercept}"
         stated = next((each for each in spec.constraints if each.span == node.span), None)
         return self._constraint(stated, written) if stated else written
@@ -170,7 +172,7 @@ class _Writer:
             yield f"intercept {spell(self.model.intercept)}\n"
         for line in self.shared_lines:
             points = sum(term.points for term in self.model.terms if term.feature == line)
-            yield f"points {self.model.points_sign * points} for {spell_name(line)}\n"
+            yield f"points {self.model.card_scale.shown_points(points)} for {spell_name(line)}\n"
         if not self.spec.was_chosen_on(sha256 := self.model.training.sha256):
             yield "\n# The table with this checksum chose the points, so its rows cannot test them.\n"
             yield f"chosen on {spell(sha256[:_CHECKSUM_DIGITS])}\n"
@@ -188,7 +190,7 @@ def to_risk(model: Model) -> str:
         message = "a recalibrated card has its points from some rows and its risks from others, which no one model says"
         raise mistake("inexpressible", message, hint="export the fit that it came from")
     source, writer = Source(model.source), _Writer(model, check_model(model.source, Findings(), model.overrides, False))
-    is_published, pieces, done = model.result.status == "published", [], 0
+    is_published, pieces, done = model.result.is_published, [], 0
     for (start, end), node in zip(source.statements(), parse_model(model.source, Findings()).parts, strict=True):
         if is_published and node.kind != "let":
             continue

@@ -1,5 +1,6 @@
 """A GAM's base rate and relativities, in CSV."""
 
+from riskdsl._report import wording
 import math
 from collections.abc import Iterator
 from itertools import product
@@ -34,10 +35,11 @@ def _require_tariff(model: Model) -> None:
     if model.kind.is_card:
         message = f"a {model.kind} has points, and no rates to make a tariff of"
         raise mistake("wrong-kind", message, hint="export it to `scorecard`, or fit a `gam` under `link log`")
-    if model.risk_columns:
-        outcome = "`ordered` grades" if model.grades else "`competing` events" if model.competing else "`time`"
-        message = f"a gam with {outcome} gives risks, and no rates to make a tariff of"
-        raise mistake("wrong-kind", message, hint="export it to `markdown` or `sql`")
+    if model.outcome.risks:
+        spec = wording.stated(model)
+        asked = "`ordered` grades" if spec.grades else "`competing` events" if spec.competing else "`time`"
+        message = f"a gam with {asked} gives risks, and no rates to make a tariff of"
+        raise mistake("wrong-kind", message, hint="export it to `markdown` or `sql`, or fit a rate with `link log`")
     if model.link != "log":
         message = f"under `link {model.link}` the effects do not multiply, as a tariff's relativities do"
         raise mistake("wrong-kind", message, hint="fit it with `link log`")

@@ -148,6 +148,10 @@ class Family(ABC):
                 break
         return intercept
 
+    def loss_without_predictors(self, outcomes: Outcomes) -> float:
+        flat = np.zeros(len(outcomes))
+        return self.loss(outcomes, flat + self.intercept(outcomes, flat))
+
     def target(self, outcomes: Outcomes, linear: Floats) -> Floats:
         """What a model with these linear predictors expects of each row. They are the best fit to that."""
         return outcomes.y + self.derivatives(outcomes, linear).gradient / outcomes.weight

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from riskdsl._ir.expr import Expr, column, constant
+from riskdsl._ir.card_scale import SCORE
+from riskdsl._ir.expr import Expr, constant
 from riskdsl._series import EXPONENT_LIMIT
-
-SCORE = column("score")
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from riskdsl._bind.card import LoweredCard
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Diagnostic, Findings, NoModelError, Span, diagnose
 from riskdsl._fitting.card_model import card_model
-from riskdsl._fitting.compiled import Fitted, Request
 from riskdsl._fitting.reference import aimed_at_reference
+from riskdsl._fitting.request import Fitted, Request
 from riskdsl._ir.model import Verdict
 from riskdsl._ir.problem import Attempt, Effort, Problem
 from riskdsl._ir.spec import CALIBRATION, Decide, Fair, RateLimit
@@ -47,7 +47,7 @@ def fit_card(
     effort = Effort(
         options.get("gap", 0.0),
         threads,
-        spec.seed if request.seed is None else request.seed,
+        request.seed_for(spec),
         request.alternatives + 1,
         may_end_early=request.time_limit is None and "time" not in options,
         known=request.known,

@@ -14,6 +14,7 @@ from riskdsl._constraints.context import Offer
 from riskdsl._diagnostics import RiskError
 from riskdsl._fitting.verify import Claim, verified
 from riskdsl._ir import limits
+from riskdsl._ir.card_scale import Plain, Scorecard
 from riskdsl._ir.model import Model, Result, Term
 from riskdsl._ir.problem import Card, is_proved
 from riskdsl._ir.watch import relative_gap
@@ -37,7 +38,9 @@ def card_model(prepared: Prepared, lowered: LoweredCard, card: Card, solver: str
         terms=tuple(sorted(used, key=lambda term: -term.points)),
         intercept=prepared.spec.fixed_intercept or card.intercept,
         scale=card.scale,
-        base_points=round(prepared.spec.scaling.even_odds - card.intercept) if prepared.spec.scaling else None,
+        card_scale=Scorecard(round(scaling.even_odds - card.intercept))
+        if (scaling := prepared.spec.scaling)
+        else Plain(),
     )
     claimed = with_neutral_points(claimed, prepared, offer)
     model = verified(Claim(claimed, card.objective, card.cut, lowered.target), prepared, offer)

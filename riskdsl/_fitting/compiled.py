@@ -1,9 +1,7 @@
-"""A model bound to its data, and what a fit of it is asked for and gives."""
+"""A model bound to its data."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,17 +9,12 @@ from riskdsl._bind.card import LoweredCard, build_problem
 from riskdsl._bind.gam import build_plan
 from riskdsl._bind.training import Prepared, bind, bind_without_data
 from riskdsl._data.table import Table
-from riskdsl._diagnostics import Findings, mistake
+from riskdsl._diagnostics import Findings
 from riskdsl._fitting.published import Published, as_published
 from riskdsl._ir.arrays import Ints
-from riskdsl._ir.model import Column, Model
+from riskdsl._ir.model import Column
 from riskdsl._ir.plan import Plan
-from riskdsl._ir.problem import Known
 from riskdsl._ir.spec import Spec
-from riskdsl._ir.watch import ProgressCallback
-
-if TYPE_CHECKING:
-    from riskdsl._fitting.reference import Reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,41 +34,15 @@ class Compiled:
         prepared = bind_without_data(spec, findings)
         return Compiled(prepared, as_published(prepared))
 
-    def keeping_together(self, cluster: Ints | None) -> "Compiled":
-        """With clusters that no statement names, such as the copies of a row in a resample. One for each table row."""
+    @staticmethod
+    def again(spec: Spec, table: Table, columns: Mapping[str, Column], cluster: Ints | None) -> "Compiled":
+        """On a part or a resample of the training rows. `cluster` is by row, and may be one that no statement names."""
+        compiled = Compiled.of(spec, table, Findings(), columns)
         if cluster is None:
-            return self
-        evidence, numbered = self.prepared.evidence, np.unique(cluster[self.prepared.picked], return_inverse=True)[1]
+            return compiled
+        evidence, numbered = (
+            compiled.prepared.evidence,
+            np.unique(cluster[compiled.prepared.picked], return_inverse=True)[1],
+        )
         evidence = replace(evidence, outcomes=replace(evidence.outcomes, cluster=numbered))
-        return replace(self, prepared=replace(self.prepared, evidence=evidence))
-
-
-@dataclass(frozen=True)
-class Request:
-    """`None` leaves a setting to the model's statements, and then to the default."""
-
-    solver: str | None = None
-    time_limit: float | None = None
-    threads: int | None = None
-    seed: int | None = None
-    alternatives: int = 0
-    progress: ProgressCallback | None = None
-    known: Known = field(default_factory=Known)
-
-    def __post_init__(self) -> None:
-        for name, low, high in (
-            ("time_limit", 0, math.inf),
-            ("threads", 1, 1024),
-            ("seed", 0, 2**31 - 2),
-            ("alternatives", 0, 1000),
-        ):
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise mistake("bad-value", f"`{name}` must lie between {low} and {high}, and is {value}")
-
-
-@dataclass(frozen=True)
-class Fitted:
-    model: Model
-    seconds: float
-    alternatives: list[Model] = field(default_factory=list)
-    reference: "Reference | None" = None
+        return replace(compiled, prepared=replace(compiled.prepared, evidence=evidence))

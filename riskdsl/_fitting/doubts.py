@@ -36,7 +36,7 @@ _MANY_TIES = 0.5
 def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None:
     if _runs_backwards(model):
         message = "a higher score does not go with a higher risk in the training rows, so this card predicts nothing"
-        hint = f"is `{model.outcome}` the event that the points are for, or its opposite?"
+        hint = f"is `{model.outcome.name}` the event that the points are for, or its opposite?"
         findings.warn("against-the-data", message, prepared.spec.header, hint)
     else:
         _warn_of_directions(model, prepared, findings)
@@ -55,7 +55,7 @@ def warn_of_doubts(model: Model, prepared: Prepared, findings: Findings) -> None
 
 
 def _runs_backwards(model: Model) -> bool:
-    auc = model.training.metrics["c_index" if model.risk_columns else "auc"]
+    auc = model.training.metrics[model.outcome.leading[0]]
     return bool(model.terms) and (model.scale * SLOPE_RANGE[0] > 0.5 or (auc is not None and auc < 0.5))
 
 
@@ -84,11 +84,12 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
         return
     scored = {term.feature for term in model.terms if term.role == "value"}
     score = predict.scores(model, evidence.rows)
-    if model.risk_columns or model.exposure:
-        gradient = family_of(model).derivatives(evidence.outcomes, predict.linear_predictor(model, score)).gradient
-        residual = -gradient / evidence.weight
-    else:
-        residual = evidence.outcomes.y - predict.expected(model, score)
+    residual = evidence.outcomes.y - predict.expected(model, score)
+    if model.family:
+        residual = (
+            -family_of(model).derivatives(evidence.outcomes, predict.linear_predictor(model, score)).gradient
+            / evidence.weight
+        )
     for feature in (each.feature for each in prepared.learned):
         if feature.name not in stated or feature.name in scored or feature.kind == "categories":
             continue
@@ -115,17 +116,11 @@ def _warn_of_few_events(model: Model, prepared: Prepared, findings: Findings) ->
     is_fitted = not all(has_fixed_points(prepared.constraints, each.name) for each in model.features)
     if not model.family or model.result.loss is None or spec.reference or spec.shrink or not is_fitted:
         return
-    rows, events = float(evidence.counts.sum()), float(evidence.counts @ evidence.positive)
-    events, family, flat = (
-        events if model.horizons else min(events, rows - events),
-        family_of(model),
-        0 * evidence.counts,
+    rows, events = (
+        float(evidence.counts.sum()),
+        model.outcome.effective_events(evidence.outcomes.weighted(evidence.counts)),
     )
-    chi_square = (
-        2
-        * rows
-        * (family.loss(evidence.outcomes, flat + family.intercept(evidence.outcomes, flat)) - model.result.loss)
-    )
+    chi_square = 2 * rows * (family_of(model).loss_without_predictors(evidence.outcomes) - model.result.loss)
     freedom = terms * (1 + 2 * math.log(max(candidates / terms, 1)))
     if events < _EVENTS_A_CANDIDATE * candidates and terms < candidates and freedom > (1 - _LEAST_SLOPE) * chi_square:
         message = f"{events:,.0f} events are few for {candidates:,} candidate terms, so this card fits some noise"
@@ -170,7 +165,7 @@ def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings
         is_opposed = term.points * effect < 0 and np.sign(term.points) * _t_value(values, y, counts) < -_PLAIN_EFFECT
         if is_opposed and not has_fixed_points(prepared.constraints, term.feature):
             message = (
-                f"`{term.name}` gets {model.points_sign * term.points:+} though it goes with a "
+                f"`{term.name}` gets {model.card_scale.shown_points(term.points):+} though it goes with a "
                 f"{'higher' if effect > 0 else 'lower'} "
                 "risk in the training rows, most likely to meet this statement"
             )

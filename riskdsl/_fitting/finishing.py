@@ -15,25 +15,23 @@ from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import percent
-from riskdsl._ir.model import SCORE_TOLERANCE, Band, Grade, Horizon, Model
+from riskdsl._ir.model import SCORE_TOLERANCE, Band, Model
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Decide, Spec
 from riskdsl._scoring.predict import linear_predictor
 
 
-def with_baseline(model: Model, score: Floats, outcomes: Outcomes, times: tuple[float, ...]) -> Model:
-    """With an intercept for each of these horizons, or for each grade."""
-    if not times and not model.grades:
+def with_baseline(model: Model, score: Floats, outcomes: Outcomes) -> Model:
+    """With an intercept for each of its risks, where it has several."""
+    if not (places := [risk.place for risk in model.outcome.risks]):
         return model
-    places = np.array(times) if times else np.arange(1.0, len(model.grades) + 1)
-    intercepts = (model.scale * family_of(model).baselines(outcomes, score / model.scale, places)).tolist()
-    grades = tuple(map(Grade, (each.level for each in model.grades), intercepts))
-    return replace(model, horizons=tuple(map(Horizon, times, intercepts)), grades=grades, intercept=intercepts[-1])
+    intercepts = (model.scale * family_of(model).baselines(outcomes, score / model.scale, np.array(places))).tolist()
+    return replace(model, outcome=model.outcome.with_intercepts(intercepts), intercept=intercepts[-1])
 
 
 def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:
     """With its cut and its bands. `chosen_cut` counts only under `decide auto` and `decide top`."""
-    if not model.is_classifier:
+    if not model.outcome.is_event:
         return model
     cut = chosen_cut if spec.decide and spec.decide.is_free else _cut(model, spec, spec.decide)
     if cut is None:
@@ -50,11 +48,11 @@ def with_decision(model: Model, spec: Spec, chosen_cut: float | None) -> Model:
 
 def _cut(model: Model, spec: Spec, stated: Decide | None) -> float:
     if stated and stated.score is not None:
-        return model.displayed(stated.score) + (SCORE_TOLERANCE if stated.strict else -SCORE_TOLERANCE)
+        return model.card_scale.shown(stated.score) + (SCORE_TOLERANCE if stated.strict else -SCORE_TOLERANCE)
     decision = Decision.of(spec, stated)
-    if not model.risks:
+    if not model.card_scale.risks:
         return decision.cut(model.intercept, model.scale)
-    scores = np.array([each.score for each in model.risks])
+    scores = np.array([each.score for each in model.card_scale.risks])
     is_yes = linear_predictor(model, scores) >= decision.cut(0.0, 1.0)
     if (is_yes[:-1] > is_yes[1:]).any():
         risk = percent(float(stated.risk or 0) if stated else 0.5)

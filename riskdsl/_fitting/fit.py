@@ -1,9 +1,12 @@
 """Fits any compiled model, loading only the machinery that its kind needs."""
 
+from dataclasses import replace
+
 from riskdsl._diagnostics import Findings, mistake
-from riskdsl._fitting.compiled import Compiled, Fitted, Request
+from riskdsl._fitting.compiled import Compiled
 from riskdsl._fitting.doubts import warn_of_doubts
 from riskdsl._fitting.published import Published, checked
+from riskdsl._fitting.request import Fitted, Request
 from riskdsl._ir.plan import Plan
 from riskdsl._ir.watch import LOADING, Watch
 
@@ -30,8 +33,23 @@ def fit(compiled: Compiled, request: Request, watch: Watch, findings: Findings, 
         from riskdsl._fitting.reference import warn_of_seen_rows
 
     warn_of_seen_rows(compiled.prepared, findings)
-    seed = spec.seed if request.seed is None else request.seed
+    seed = request.seed_for(spec)
     return certified(compiled.prepared, seed, lambda half: _fit_on_all_rows(half, request, watch, findings, False))
+
+
+def refit(
+    compiled: Compiled, request: Request, findings: Findings, within: Watch | None = None, explains: bool = False
+) -> Fitted:
+    """One of the many fits of a study, or one `within` another fit. Ctrl-C ends them all."""
+    if within:
+        with within.inner(within.limit) as watch:
+            return fit(compiled, request, watch, findings, explains)
+    watch = watch_for(compiled, request)
+    try:
+        return fit(compiled, request, watch, findings, explains)
+    finally:
+        if watch.interrupted:
+            raise KeyboardInterrupt
 
 
 def _fit_on_all_rows(compiled: Compiled, request: Request, watch: Watch, findings: Findings, explains: bool) -> Fitted:
@@ -55,7 +73,9 @@ def _fit_on_all_rows(compiled: Compiled, request: Request, watch: Watch, finding
     if spec.shrink:
         from riskdsl._fitting.shrinking import shrunk
 
-        fitted = shrunk(fitted, compiled, spec.shrink, spec.seed if request.seed is None else request.seed, watch)
+        watch.stage, one_thread = "shrinking", Request(threads=1)
+        fitted = shrunk(fitted, compiled, request, lambda fold: refit(fold, one_thread, Findings(), watch).model)
+        fitted = replace(fitted, seconds=watch.seconds)
     if fitted.model.training.rows:
         warn_of_doubts(fitted.model, compiled.prepared, findings)
     return fitted

@@ -10,7 +10,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints.context import Offer
 from riskdsl._constraints.size import excess_features, without_feature
 from riskdsl._diagnostics import Findings, NoModelError, diagnose, mistake
-from riskdsl._fitting.compiled import Fitted, Request
+from riskdsl._fitting.request import Fitted, Request
 from riskdsl._fitting.steering import steered
 from riskdsl._fitting.verify import Claim, verified
 from riskdsl._gam import Learned, run_plan

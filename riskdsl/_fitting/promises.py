@@ -11,8 +11,9 @@ import numpy as np
 from riskdsl._bind.training import Prepared
 from riskdsl._constraints import confidence
 from riskdsl._constraints.context import COMPARE, Evidence
-from riskdsl._diagnostics import Diagnostic, Findings, NoModelError, diagnose
-from riskdsl._fitting.compiled import Compiled, Fitted
+from riskdsl._diagnostics import Diagnostic, NoModelError, diagnose
+from riskdsl._fitting.compiled import Compiled
+from riskdsl._fitting.request import Fitted
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.expr import percent
 from riskdsl._ir.spec import Fair, RateLimit
@@ -59,9 +60,8 @@ def certified(prepared: Prepared, seed: int, fit_half: Callable[[Compiled], Fitt
         else each
         for each in prepared.spec.constraints
     ]
-    half = Compiled.of(
-        replace(prepared.spec, constraints=statements), prepared.table.take(chosen_rows), Findings(), prepared.columns
-    ).keeping_together(choosing.outcomes.cluster)
+    spec, table = replace(prepared.spec, constraints=statements), prepared.table.take(chosen_rows)
+    half = Compiled.again(spec, table, prepared.columns, choosing.outcomes.cluster)
     try:
         fitted = fit_half(half)
     except NoModelError as error:

@@ -16,8 +16,9 @@ from riskdsl._diagnostics import NoModelError, diagnose, listing, mistake
 from riskdsl._fitting.card_model import reachable_scores, with_neutral_points
 from riskdsl._fitting.finishing import with_decision
 from riskdsl._fitting.verify import Claim, judged, verified
+from riskdsl._ir.card_scale import Plain, ScoreRisk, Tabled
 from riskdsl._ir.expr import PREPARATIONS, Expr, column, constant, spell_number
-from riskdsl._ir.model import Model, Note, Result, ScoreRisk, Term
+from riskdsl._ir.model import Model, Note, Result, Term
 from riskdsl._ir.spec import PointsAcross, RiskLimit
 from riskdsl._ir.stated_points import ruling_range
 from riskdsl._scoring import predict
@@ -76,7 +77,9 @@ def as_published(prepared: Prepared) -> Published:
         terms=tuple(used),
         intercept=spec.fixed_intercept or 0.0,
         scale=spec.scale,
-        risks=tuple(ScoreRisk(float(score), risk) for score, risk in spec.risks.by_score.items()) if spec.risks else (),
+        card_scale=Tabled(tuple(ScoreRisk(float(score), risk) for score, risk in spec.risks.by_score.items()))
+        if spec.risks
+        else Plain(),
     )
     model = with_neutral_points(model, prepared, offer)
     if not model.training.rows:
@@ -88,7 +91,7 @@ def as_published(prepared: Prepared) -> Published:
         if lacking and not any(map(model.is_amount, model.terms)):
             message = f"the card can score {listing(lacking)}, for which this gives no risk"
             raise mistake("unlisted-score", message, spec.risks.span, "several scores can share one, as in `3..5: 22%`")
-        scores = tuple(each.score for each in model.risks)
+        scores = tuple(each.score for each in model.card_scale.risks)
     return Published(with_decision(replace(model, scores=scores), spec, None), offer)
 
 

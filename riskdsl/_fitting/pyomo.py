@@ -17,6 +17,7 @@ from riskdsl._ir.model import Model
 from riskdsl._ir.problem import ONLY_A_RELAXATION, Card, InterceptRange, Problem
 from riskdsl._ir.spec import Statement
 from riskdsl._lower.card import Lowered, has_exact_milp, lower, write
+from riskdsl.results import Lowering
 
 
 def lowered_for(problem: Problem, form: str | None) -> Lowered:
@@ -40,7 +41,7 @@ def _display_points(lowered: Lowered) -> None:
         lowered.structure.require(model.points[term] + rising[term] == 0)
 
 
-def summary(prepared: Prepared, lowered: Lowered) -> dict[str, Any]:
+def summary(prepared: Prepared, lowered: Lowered, solver: str, reason: str) -> Lowering:
     structure, problem = lowered.structure, lowered.structure.problem
     variables = list(structure.model.component_data_objects(pyo.Var))
     return {
@@ -59,6 +60,8 @@ def summary(prepared: Prepared, lowered: Lowered) -> dict[str, Any]:
             for each in prepared.constraints
         ],
         "objective_unit": structure.objective_unit,
+        "solver": solver,
+        "solver_reason": reason,
     }
 
 

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from scipy.special import expit
 
 from riskdsl._analysis.evaluation import Trial
-from riskdsl._bind import sample
 from riskdsl._constraints.context import Evidence
-from riskdsl._diagnostics import Findings, mistake
+from riskdsl._diagnostics import mistake
 from riskdsl._families import Family, family_of
 from riskdsl._fitting.finishing import with_baseline, with_decision, with_figures
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.model import Model, Origin, Result, ScoreRisk, Shape
+from riskdsl._ir.card_scale import Plain, Scorecard, ScoreRisk, Tabled
+from riskdsl._ir.model import Model, Origin, Result, Shape
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Fair, Intercept, RateLimit, RiskLimit, Spec
 from riskdsl._scoring import predict
@@ -42,16 +42,14 @@ def rescaled(model: Model, slope: float, spec: Spec, evidence: Evidence) -> Mode
     model = replace(model, scale=model.scale / slope) if model.kind.is_card else with_stretched_shapes(model, slope)
     score = predict.scores(model, evidence.rows)
     intercept = model.scale * family.intercept(outcomes, score / model.scale)
-    if model.risks:
+    if model.card_scale.risks:
         shift, intercept = family.intercept(outcomes, predict.linear_predictor(model, score)), 0.0
         risks = expit(predict.linear_predictor(model, np.array(model.scores)) + shift)
-        model = replace(model, risks=tuple(map(ScoreRisk, model.scores, risks.tolist())))
+        model = replace(model, card_scale=Tabled(tuple(map(ScoreRisk, model.scores, risks.tolist()))))
     if spec.scaling:
         base_points = round(spec.scaling.even_odds - intercept)
-        model, intercept = replace(model, base_points=base_points), spec.scaling.even_odds - base_points
-    model = with_baseline(
-        replace(model, intercept=intercept), score, outcomes, tuple(each.time for each in model.horizons)
-    )
+        model, intercept = replace(model, card_scale=Scorecard(base_points)), spec.scaling.even_odds - base_points
+    model = with_baseline(replace(model, intercept=intercept), score, outcomes)
     model = with_decision(model, spec, model.cut)
     loss = family.loss_factor * family.loss(outcomes, predict.linear_predictor(model, score))
     errors = (
@@ -73,7 +71,7 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
     if spec.scaling and not intercept_only:
         message = "a scorecard's scale is fixed, so only its base points can move"
         raise mistake("conflicting-settings", message, hint="add `--intercept-only`")
-    sample.require_learnable(spec, evidence.outcomes, trial.resolver.findings if spec.grades else Findings())
+    model.outcome.family_for(model.outcome.pinned(spec), evidence.outcomes, trial.resolver.findings)
     slope = 1.0 if intercept_only else calibration_slope(family_of(model), evidence.outcomes, trial.score / model.scale)
     if slope in SLOPES:
         cause = "does not rise with the score" if slope == SLOPES[0] else "is told wholly apart by the score"
@@ -104,5 +102,5 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
         ranges=ranges,
         whole_columns=whole_columns(ranges, list(model.features), evidence.rows),
     )
-    risks = model.risks if intercept_only else ()  # a new slope is that of a line in the score
-    return rescaled(replace(model, result=result, training=training, risks=risks), slope, spec, evidence)
+    card_scale = model.card_scale if intercept_only else Plain()  # a new slope is that of a line in the score
+    return rescaled(replace(model, result=result, training=training, card_scale=card_scale), slope, spec, evidence)

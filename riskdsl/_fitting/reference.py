@@ -1,7 +1,8 @@
 """The reference model, whose risks a card is fitted to in place of the outcomes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -13,7 +14,7 @@ from riskdsl._bind.gam import build_plan
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._families import family_for
-from riskdsl._fitting.compiled import Request
+from riskdsl._fitting.request import Reference, Request
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Model
@@ -28,18 +29,12 @@ _CERTAINTY = 1e-15
 _AMOUNTS = ("thresholds", "bins", "number")
 
 
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """A GAM that was fitted here, or an expression that holds another model's risks."""
-
-    source: Model | Expr
-    family: FamilyPlan
-
-    def linear(self, rows: Rows) -> Floats:
-        if isinstance(self.source, Model):
-            return predict.linear_predictor(self.source, predict.scores(self.source, rows))
-        risks, place = np.unique(rows.values(self.source).numbers.clip(_CERTAINTY, 1 - _CERTAINTY), return_inverse=True)
-        return np.array(list(map(family_for(self.family).link.of_mean, risks.tolist())))[place]
+def _linear(source: Model | Expr, family: FamilyPlan, rows: Rows) -> Floats:
+    """Of a GAM that was fitted here, or of an expression that holds another model's risks."""
+    if isinstance(source, Model):
+        return predict.linear_predictor(source, predict.scores(source, rows))
+    risks, place = np.unique(rows.values(source).numbers.clip(_CERTAINTY, 1 - _CERTAINTY), return_inverse=True)
+    return np.array(list(map(family_for(family).link.of_mean, risks.tolist())))[place]
 
 
 def aimed_at_reference(prepared: Prepared, lowered: LoweredCard, watch: Watch) -> tuple[LoweredCard, Reference | None]:
@@ -47,9 +42,9 @@ def aimed_at_reference(prepared: Prepared, lowered: LoweredCard, watch: Watch) -
     if not (stated := prepared.spec.reference):
         return lowered, None
     with watch.paused("fitting the reference"):
-        reference = Reference(prepared.stated_reference or _fitted_gam(prepared, watch), prepared.family)
+        reference = partial(_linear, prepared.stated_reference or _fitted_gam(prepared, watch), prepared.family)
     family, evidence = family_for(prepared.family), prepared.evidence
-    linear = reference.linear(evidence.rows)
+    linear = reference(evidence.rows)
     if prepared.stated_reference and not np.ptp(linear):
         raise mistake("bad-value", f"`{stated.expr}` is the same risk in every training row", stated.span)
     return lowered.with_target(family.target(evidence.outcomes, linear), evidence.weight), reference
@@ -66,12 +61,8 @@ def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
     spec = replace(spec, scale=1.0, scaling=None, penalty=0.0, decide=None, bands=None)
     learned = [_for_a_gam(each) for each in prepared.learned if not each.is_shared_code]
     gam, findings = replace(prepared, spec=spec, learned=learned, constraints=constraints), Findings()
-    until_cancelled = Watch(None, lambda _: watch.goes_on() or not watch.cancelled)
-    try:
-        return fit_gam(gam, build_plan(gam, findings), Request(threads=1), until_cancelled, findings).model
-    finally:
-        if until_cancelled.interrupted:
-            watch.cancelled = watch.interrupted = True
+    with watch.inner(None) as inner:
+        return fit_gam(gam, build_plan(gam, findings), Request(threads=1), inner, findings).model
 
 
 def _for_a_gam(learned: Learned) -> Learned:

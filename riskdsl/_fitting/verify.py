@@ -53,7 +53,7 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         hint = "lower the `rate`, or rescale the outcome"
         raise mistake("not-verified", "the fit did not stay finite", spec.header, hint)
     cut = top_cut(spec.decide.top, score, evidence) if spec.decide and spec.decide.top else claim.cut
-    model = with_decision(with_baseline(claim.model, score, evidence.outcomes, prepared.horizons), spec, cut)
+    model = with_decision(with_baseline(claim.model, score, evidence.outcomes), spec, cut)
     judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     aimed = evidence.outcomes if claim.target is None else replace(evidence.outcomes, target=claim.target)
@@ -91,7 +91,7 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         loss=loss,
         objective=objective,
         errors=float(tally.fp + tally.fn)
-        if model.kind.is_card and model.has_decision and not model.risk_columns
+        if model.kind.is_card and model.has_decision and not model.outcome.risks
         else None,
         goal=goal,
         penalty=spec.penalty,

@@ -1,14 +1,15 @@
-"""The fitted model, for cards and GAMs alike. Its JSON form is these structs, field by field."""
+"""The fitted model, for cards and GAMs alike. Its file has these structs, field by field."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeVar, get_args
+from typing import Literal, get_args
 
 import msgspec
 
-from riskdsl._ir.arrays import Floats
+from riskdsl._ir.card_scale import CardScale, Plain
 from riskdsl._ir.expr import Expr, Scalar, Type, constant, joined, spell_number
 from riskdsl._ir.model_kind import Kind
+from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._ir.spec import FamilyPlan, FeatureKind, LinkName, ReadOptions
 
 FORMAT_VERSION = 4
@@ -22,7 +23,6 @@ Role = Literal["base", "value", "special", "missing", "rare", "unseen", "shared"
 # How a feature's terms add up to the points of a bin or level. They are `each` one's own; or `steps` from the lowest
 # bin or the commonest level; or steps `on a base` term, so that bins whose cuts are yet to be chosen have a range.
 Layout = Literal["each", "steps", "on a base"]
-_Scores = TypeVar("_Scores", float, Floats)
 Status = Literal["optimal", "feasible", "infeasible", "unknown", "fitted", "published", "recalibrated", "edited"]
 
 
@@ -233,37 +233,6 @@ class Band(_Record, frozen=True):
     cut: float | None = None
 
 
-class ScoreRisk(_Record, frozen=True):
-    score: float
-    risk: float
-
-
-class Horizon(_Record, frozen=True):
-    """The risk by this time is 1 - exp(-exp((score + intercept) / scale))."""
-
-    time: float
-    intercept: float
-
-    @property
-    def column(self) -> str:
-        return f"risk_{spell_number(self.time)}"
-
-
-class Grade(_Record, frozen=True):
-    """The risk of this grade or a worse one is 1 / (1 + exp(-(score + intercept) / scale))."""
-
-    level: Scalar
-    intercept: float
-
-    @property
-    def name(self) -> str:
-        return self.level if isinstance(self.level, str) else spell_number(self.level)
-
-    @property
-    def column(self) -> str:
-        return f"risk_{self.name}"
-
-
 class Survival(_Record, frozen=True):
     """Kaplan-Meier's risks for some groups of rows at `times`, as far as each is followed."""
 
@@ -336,19 +305,26 @@ class Result(_Record, frozen=True):
     origin: Origin | None = None
     reference: str | None = None  # `auto`, or the expression whose risks `objective` and `bound` speak of
 
+    @property
+    def is_solved(self) -> bool:
+        """Whether a solver found the model as it stands, so that it has an objective."""
+        return self.status in ("optimal", "feasible")
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it was stated whole, so that its training rows, if any, only judged it."""
+        return self.status == "published"
+
 
 class Model(_Record, frozen=True, kw_only=True):
-    """The linear predictor is (score + intercept) / scale. A score of `cut` or more says yes.
-
-    Every score and point here rises with the risk. A scorecard displays them turned round, from its `base_points`.
-    """
+    """The linear predictor is (score + intercept) / scale. A score of `cut` or more says yes."""
 
     format_version: int
     riskdsl_version: str
     kind: Kind
     name: str
     title: str | None = None  # from `label model`
-    outcome: str
+    outcome: Outcome
     source: str
     overrides: dict[str, str]
     training: Training
@@ -359,18 +335,10 @@ class Model(_Record, frozen=True, kw_only=True):
     shapes: tuple[Shape, ...] = ()
     intercept: float = 0.0
     scale: float = 1.0
-    link: LinkName | None = None
+    card_scale: CardScale = Plain()
     family: FamilyPlan | None = None  # a rule has none
     cut: float | None = None
     has_decision: bool = False  # without one, `cut` is at a risk of 50%, and serves `predict` alone
-    time: str | None = None  # the follow-up, as the model states it
-    time_unit: str | None = None  # from `label time`
-    horizons: tuple[Horizon, ...] = ()  # the last has the model's own intercept
-    competing: str | None = None  # as the model states it
-    grades: tuple[Grade, ...] = ()  # all but the best; the worst has the model's own intercept
-    exposure: Expr | None = None
-    base_points: int | None = None
-    risks: tuple[ScoreRisk, ...] = ()  # a published table, in place of the intercept and the scale
     bands: tuple[Band, ...] = ()
     scores: tuple[float, ...] = ()  # the score-to-risk table's columns
     result: Result
@@ -383,17 +351,12 @@ class Model(_Record, frozen=True, kw_only=True):
         return self.family is not None and self.family.gives_risk
 
     @property
-    def is_classifier(self) -> bool:
-        return self.kind.is_card or self.gives_risk
+    def link(self) -> LinkName | None:
+        return self.family.link if self.family else None
 
     @property
     def reported_cut(self) -> float | None:
         return self.cut if self.has_decision else None
-
-    @property
-    def risk_columns(self) -> tuple[Horizon | Grade, ...]:
-        """Where one score gives several risks. The last is the model's `risk`."""
-        return self.horizons or self.grades
 
     @property
     def has_whole_scores(self) -> bool:
@@ -411,17 +374,10 @@ class Model(_Record, frozen=True, kw_only=True):
         return joined("or", tests) if tests else None
 
     @property
-    def points_sign(self) -> int:
-        """What turns points into those displayed."""
-        return 1 if self.base_points is None else -1
-
-    @property
-    def displayed_intercept(self) -> float:
-        """The linear predictor is also (displayed score + this) / (`points_sign` * scale)."""
-        return self.points_sign * (self.intercept + (self.base_points or 0))
-
-    def displayed(self, score: _Scores) -> _Scores:
-        return score if self.base_points is None else self.base_points - score
+    def shown_terms(self) -> list[Term]:
+        """The chosen ones, with their points as the card shows them."""
+        shown = self.card_scale.shown_points
+        return [msgspec.structs.replace(term, points=shown(term.points)) for term in self.chosen_terms]
 
     def is_amount(self, term: Term) -> bool:
         return term.role == "value" and self.feature(term.feature).kind == "number"
@@ -447,7 +403,7 @@ class Model(_Record, frozen=True, kw_only=True):
 
     @property
     def needed_columns(self) -> list[str]:
-        exprs = [*(each.expr for each in self.features), *filter(None, [self.exposure])]
+        exprs = [*(each.expr for each in self.features), *filter(None, [self.outcome.exposure])]
         return list(dict.fromkeys(name for expr in exprs for name in expr.columns()))
 
     @property
@@ -457,7 +413,7 @@ class Model(_Record, frozen=True, kw_only=True):
             *(each.expr for each in self.features),
             *(each.expr for each in self.terms),
             *(each.when for each in self.notes),
-            *filter(None, [self.exposure, self.unscored]),
+            *filter(None, [self.outcome.exposure, self.unscored]),
         ]
 
     @property
@@ -467,7 +423,7 @@ class Model(_Record, frozen=True, kw_only=True):
             "score": self.kind.is_card,
             "prediction": not self.kind.is_card,
             "risk": self.gives_risk,
-            **{each.column: True for each in self.risk_columns},
+            **{risk.column: True for risk in self.outcome.risks},
             "decision": self.cut is not None,
             "band": bool(self.bands),
         }

@@ -397,6 +397,12 @@ class Spec:
     feature_uses: list[Name] = field(default_factory=list)
 
     @property
+    def predicted(self) -> Located:
+        """For what runs only on a model that has an outcome."""
+        assert self.outcome
+        return self.outcome
+
+    @property
     def outcome_name(self) -> str:
         if self.outcome_label:
             return self.outcome_label.value

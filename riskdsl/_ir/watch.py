@@ -107,6 +107,16 @@ class Watch:
         finally:
             self.resume(reason)
 
+    @contextmanager
+    def inner(self, limit: float | None) -> Iterator["Watch"]:
+        """For a fit inside this one, with a clock of its own. Cancelling either cancels both."""
+        inner = Watch(limit, lambda _: self.goes_on() or not self.cancelled)
+        try:
+            yield inner
+        finally:
+            self.cancelled |= inner.cancelled
+            self.interrupted |= inner.interrupted
+
     def goes_on(self) -> bool:
         """Reports progress, and says whether there is time left."""
         stage = COMPILING if COMPILING in self._pauses else next(iter(self._pauses[:1]), self.stage)

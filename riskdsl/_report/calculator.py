@@ -4,13 +4,16 @@ from typing import Any
 
 import msgspec
 
+from riskdsl._analysis.card_table import variable
+from riskdsl._analysis.reasons import NO_LOSS, USUAL_REASONS, Reason, named_cases, told_reasons
 from riskdsl._ir import limits
 from riskdsl._ir.expr import spell_number
-from riskdsl._ir.model import Axis, Feature, Model, Shape
+from riskdsl._ir.model import Axis, Feature, Model, Note, Shape
 from riskdsl._report import wording
 from riskdsl._report.bands import tones
 from riskdsl._report.questions import Question
-from riskdsl._scoring.bins import levels_bin, value_bins
+from riskdsl._report.readers import is_for_lenders
+from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import predictions_of, span
 
@@ -21,17 +24,18 @@ def results(model: Model) -> list[tuple[str, str]]:
     *earlier, (_, last) = wording.risk_columns(model).items()
     headings |= dict(earlier, risk=last) if model.gives_risk else {"prediction": "Prediction"}
     headings |= {"band": "Band"}
-    headings |= {"decision": f"Decision: {wording.event(model)}?"} if wording.decision(model) else {}
+    headings |= {"decision": f"Decision: {wording.event(model)}?"} if model.has_decision else {}
     return [(name, heading) for name, heading in headings.items() if name in model.outputs]
 
 
 def _feature(model: Model, feature: Feature) -> dict[str, Any]:
-    """`names` are those of its levels and codes, and `points` the fewest and the most that a value can get."""
+    """`names` are those of its levels and codes, and `points` the fewest and the most that a value shows."""
     named = [(level, levels_bin(feature, (level,)).label) for level in feature.levels]
     named += [(0.0, "no"), (1.0, "yes")] if feature.kind == "binary" else []
     named += [(code, feature.label_of(code) or f"code {spell_number(code)}") for code in feature.specials]
+    is_worked_out = feature.expr.bare.op != "column" and feature.kind != "binary" and not feature.levels
     has_lines = model.kind.is_card and feature.kind != "number"
-    points = [each for _, each in value_bins(model, feature)] if has_lines else []
+    points = [line.points for line in variable(model, feature).values] if has_lines else []
     return {
         "label": feature.label,
         "raw": feature.raw,
@@ -39,8 +43,33 @@ def _feature(model: Model, feature: Feature) -> dict[str, Any]:
         "names": named,
         "hasLevels": bool(feature.levels),
         "points": (min(points), max(points)) if points else None,
-        "hasLearnedMissing": feature.had_missing and model.result.status != "published",
+        "range": (feature.low, feature.high) if is_worked_out and feature.low < feature.high else None,
+        "hasLearnedMissing": feature.had_missing and not model.result.is_published,
     }
+
+
+def reasons_given(model: Model) -> int:
+    """A lender must tell a declined applicant why."""
+    return min(USUAL_REASONS, len(model.features)) if is_for_lenders(model) else 0
+
+
+def _reason(reason: Reason) -> dict[str, Any]:
+    (feature,) = reason.features
+    cases = [(case.when, case.label) for case in named_cases(feature)]
+    return {"parts": reason.parts, "lowest": reason.lowest, "when": reason.when, "cases": cases, "label": feature.label}
+
+
+def _notes(model: Model, asked: list[Question]) -> list[Note]:
+    """Each starts with the name of what it is about, for which a page has a label."""
+    labels = {question.column: question.label for question in asked} | {
+        part.name: part.label for part in model.features
+    }
+
+    def labelled(text: str) -> str:
+        name = max((name for name in labels if text.startswith(f"{name} ")), key=len, default="")
+        return labels.get(name, "") + text.removeprefix(name)
+
+    return [Note(note.when, labelled(note.text)) for note in model.notes]
 
 
 def _axis(model: Model, shape: Shape, axis: Axis) -> dict[str, Any]:
@@ -72,14 +101,17 @@ def calculator(model: Model, asked: list[Question]) -> Any:
             ],
             "isGam": not model.kind.is_card,
             "intercept": model.intercept,
-            "basePoints": model.base_points,
+            "basePoints": model.card_scale.base_points,
             "predictions": list(predictions_of(model).items()),
-            "statedRisks": [(each.score, wording.stated_risk(each.risk)) for each in model.risks],
-            "exposure": model.exposure,
+            "statedRisks": [(each.score, wording.stated_risk(each.risk)) for each in model.card_scale.risks],
+            "exposure": model.outcome.exposure,
             "cut": model.cut,
             "bands": model.bands,
             "tones": tones(len(model.bands)),
-            "notes": model.notes,
+            "notes": _notes(model, asked),
+            "reasons": list(map(_reason, told_reasons(model))) if reasons_given(model) else [],
+            "reasonsGiven": reasons_given(model),
+            "noLoss": NO_LOSS,
             "hasTraining": bool(model.training.rows),
             "largestAmount": LARGEST_AMOUNT,
             "largestExposure": limits.MAGNITUDE,

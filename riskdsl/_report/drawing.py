@@ -3,16 +3,16 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
+import numpy as np
 from rich.cells import set_cell_size
 
 from riskdsl._diagnostics import printable
-from riskdsl._report.layout import wrap
+from riskdsl._ir.arrays import Floats
+from riskdsl._report.blocks import Figure
+from riskdsl._report.terminal import wrap
 
 INK, GREY, ACCENT = "#17406b", "#8793a0", "#b26a00"
 # In inches.
@@ -26,11 +26,6 @@ _STYLE: Any = {
     "axes.edgecolor": GREY, "xtick.color": GREY, "ytick.color": GREY, "xtick.labelcolor": "black",
     "ytick.labelcolor": "black", "axes.titlesize": 9, "axes.titleweight": "bold",
 }  # fmt: skip
-
-
-class Plot(NamedTuple):
-    svg: str
-    notes: list[str]  # for its caption
 
 
 def wrapped(text: str, width: int) -> str:
@@ -54,27 +49,32 @@ class Caption:
         return f"{set_cell_size(numbered, width - 1).rstrip()}…"
 
 
-@contextmanager
-def _figure(buffer: io.BytesIO, panels: int, format: str) -> Iterator[Any]:
+def drawn(figure: Figure, format: str) -> tuple[bytes, list[str]]:
+    """With the notes for its caption."""
+    import matplotlib  # it is slow to load, and only pages and files draw
+    from matplotlib.figure import Figure as Canvas
+
+    buffer = io.BytesIO()
     # The browser sets the text, so a glyph that Matplotlib's font lacks does no harm.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
-        figure = Figure(figsize=(WIDTH * panels, HEIGHT), layout="constrained")
-        yield figure.subplots(1, panels)
-        figure.savefig(buffer, format=format, dpi=200, metadata={"Date": None} if format == "svg" else None)
+        canvas = Canvas(figsize=(WIDTH * figure.panels, HEIGHT), layout="constrained")
+        caption = figure.draw(canvas.subplots(1, figure.panels), *figure.arguments)
+        canvas.savefig(buffer, format=format, dpi=200, metadata={"Date": None} if format == "svg" else None)
+    return buffer.getvalue(), caption.notes if caption else []
 
 
-def drawn(draw: Callable[..., object], *arguments: Any, panels: int, format: str) -> bytes:
-    buffer = io.BytesIO()
-    with _figure(buffer, panels, format) as axes:
-        draw(axes, *arguments)
-    return buffer.getvalue()
-
-
-def inline(draw: Callable[..., Caption | None], *arguments: Any, panels: int = 1) -> Plot:
+def inline(figure: Figure) -> tuple[str, list[str]]:
     """For a page, which needs no prologue, metadata or namespaces."""
-    buffer = io.BytesIO()
-    with _figure(buffer, panels, "svg") as axes:
-        caption = draw(axes, *arguments)
-    svg = buffer.getvalue().decode()
-    bare = re.sub(r'(?s)<metadata>.*?</metadata>| xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=3)
-    return Plot(bare, caption.notes if caption else [])
+    encoded, notes = drawn(figure, "svg")
+    svg = encoded.decode()
+    return re.sub(r'(?s)<metadata>.*?</metadata>| xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=3), notes
+
+
+def in_percent(*rulers: Any) -> None:
+    for ruler in rulers:
+        ruler.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
+
+
+def columns(records: Sequence[Mapping[str, object]], *keys: str) -> list[Floats]:
+    """With NaN for what is absent."""
+    return [np.array([record.get(key) for record in records], dtype=np.float64) for key in keys]

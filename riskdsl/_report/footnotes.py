@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from riskdsl._analysis.card_table import variable
 from riskdsl._ir.expr import Expr, spell, spell_number
+from riskdsl._ir.in_words import in_words
 from riskdsl._ir.model import Feature, Model
-from riskdsl._report.card_lines import count_labels
-from riskdsl._report.wording import decision, edge_at, in_words, stated, which_risk
+from riskdsl._report.bands import edge_at
+from riskdsl._report.wording import stated
 from riskdsl._scoring.bins import levels_bin
 
 
@@ -24,15 +26,18 @@ def footnotes(model: Model) -> list[str]:
 
 def notes(model: Model) -> list[Note]:
     labels = {str(feature.unfilled): feature.label for feature in model.features}
+    label_of = stated(model).label_of
     parts = (part for feature in model.features for part in feature.expr.walk())
     fills = {str(part.args[0]): spell(part.args[1].value) for part in parts if part.op == "fill"}
     found = [*map(Note, _on_the_result(model)), *(each for part in model.features for each in _on_feature(model, part))]
     for name in model.needed_columns:
         if codes := ", ".join(map(spell, model.columns[name].missing)):
-            found.append(Note(f"{name}: {codes} means missing.", _only_reader(model, name)))
+            found.append(Note(f"{label_of(name) or name}: {codes} means missing.", _only_reader(model, name)))
     for name, value in fills.items():
-        text = f"A missing {labels.get(name, name)} is taken as {value}."
-        found.append(Note(text, _only_reader(model, name), f"If missing, it is taken as {value}." * (name in labels)))
+        text = f"A missing {labels.get(name) or label_of(name) or name} is taken as {value}."
+        found.append(
+            Note(text, _only_reader(model, name), f"If missing, it is taken as {value}." if name in labels else "")
+        )
     return [*found, *map(Note, _on_neutral_lines(model))]
 
 
@@ -42,24 +47,18 @@ def _only_reader(model: Model, column: str) -> Feature | None:
 
 
 def _on_the_result(model: Model) -> Iterator[str]:
-    if model.horizons and not model.time_unit:
-        yield f"Times are in the unit of {model.time}."
-    if model.competing:
-        yield f"A risk is a cumulative incidence, which allows for the competing event: {in_words(model.competing)}."
-    for last in model.risk_columns[-1:]:
-        if decision(model):
-            yield f"The decision is for the risk {which_risk(model, last)}."
+    yield from model.outcome.footnotes()
+    for last in model.outcome.risks[-1:]:
+        if model.has_decision:
+            yield f"The decision is for the risk {last.words}."
         if model.bands:
-            yield f"The bands are for the risk {which_risk(model, last)}."
-    if not model.kind.is_card:
-        for each in model.risk_columns[:-1]:
-            yield f"For the risk {which_risk(model, each)}, the intercept is {each.intercept:.9g}."
-    if model.exposure:
-        yield f"The effects give the outcome for each unit of {model.exposure}, by which it is then multiplied."
+            yield f"The bands are for the risk {last.words}."
+    for risk in model.outcome.risks[:-1] if model.shapes else ():
+        yield f"For the risk {risk.words}, the intercept is {risk.intercept:.9g}."
     if model.kind.has_risk_table:
         cuts = [*((each.name, each.cut) for each in model.bands), ("yes", model.reported_cut)]
         rounded = ((name, cut) for name, cut in cuts if cut is not None and edge_at(model, cut).is_rounded)
-        if exact := ", ".join(f"{name} starts at {model.displayed(cut):.10g}" for name, cut in rounded):
+        if exact := ", ".join(f"{name} starts at {model.card_scale.shown(cut):.10g}" for name, cut in rounded):
             yield f"Edges are rounded. To be exact, {exact}."
 
 
@@ -67,7 +66,7 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
     label = feature.label
     if (defined := str(feature.expr)).strip("`") != feature.name:
         can_fail = feature.had_missing and any(part.op in ("/", "^", "log", "sqrt") for part in feature.expr.walk())
-        tail = f"{', or missing where that is undefined' * can_fail}."
+        tail = ", or missing where that is undefined." if can_fail else "."
         yield Note(f"{label} is {defined}{tail}", feature, in_words(defined, stated(model).label_of) + tail)
     if feature.specials and not (model.terms and feature.kind == "bins"):
         said = f"{_codes(feature.expr)}."
@@ -85,7 +84,7 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
     if feature.kind == "ordered":
         levels = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
         yield Note(f"{label} runs {' < '.join(levels)}.", feature, f"In rising order: {', '.join(levels)}.")
-    if count_labels(model, feature):
+    if model.terms and variable(model, feature).is_count:
         yield Note(f"{label} is counted from 0, and a fraction is rounded down.", feature, "Round a fraction down.")
 
 

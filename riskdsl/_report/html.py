@@ -1,18 +1,29 @@
-"""A model in HTML that needs no network: the form, a notebook's view, and what the report shares with them."""
+"""Sets a model and its blocks as HTML that needs no network: the form, the pages, and a notebook's view."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import jinja2
 
-from riskdsl._ir.model import Model, Shape
-from riskdsl._report import bands, footnotes, layout, wording
-from riskdsl._report.calculator import calculator, results
-from riskdsl._report.card_lines import variables
+from riskdsl._analysis.card_table import base_line, card_table
+from riskdsl._ir.model import Model
+from riskdsl._report import bands, drawing, figures, footnotes, glossary, model_blocks, shape_blocks, wording
+from riskdsl._report.blocks import Block, filled
+from riskdsl._report.calculator import calculator, reasons_given, results
 from riskdsl._report.questions import questions
 from riskdsl._report.risk_table import risk_table
 
-if TYPE_CHECKING:
-    from riskdsl._report.drawing import Plot
+
+class Section(NamedTuple):
+    title: str
+    anchor: str
+    blocks: list[Block]
+
+
+def sections(parts: Mapping[str, Iterable[Block]]) -> list[Section]:
+    """By their titles, without what is empty."""
+    found = (Section(title, "-".join(title.lower().split()), filled(blocks)) for title, blocks in parts.items())
+    return [section for section in found if section.blocks]
 
 
 def render(template: str, model: Model, **parts: Any) -> str:
@@ -23,17 +34,12 @@ def render(template: str, model: Model, **parts: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = {
-        "wording": wording,
-        "layout": layout,
-        "bands": bands,
-        "footnotes": footnotes,
-        "results": results(model),
-        "variables": variables,
-        "risk_table": risk_table,
-        "decision": wording.decision(model),
-    }
-    return environment.get_template(template).render(model=model, **helpers, **parts)
+    environment.globals |= {"wording": wording, "figures": figures, "bands": bands, "footnotes": footnotes}
+    environment.globals |= {"inline": drawing.inline, "explained": glossary.explained, "risk_table": risk_table}
+    environment.filters["kind"] = lambda block: type(block).__name__
+    of_model = {"results": results(model), "reasons": reasons_given(model), "decision": bands.decision(model)}
+    card = {"base": base_line(model), "variables": card_table(model)}
+    return environment.get_template(template).render(model=model, **of_model, **card, **parts)
 
 
 def form(model: Model, template: str = "form.html", **parts: Any) -> str:
@@ -42,13 +48,5 @@ def form(model: Model, template: str = "form.html", **parts: Any) -> str:
     return render(template, model, questions=asked, calculator=calculator(model, asked), **parts)
 
 
-def plotted_shapes(model: Model) -> list[tuple[Shape, "Plot"]]:
-    """Without those that are 0 throughout."""
-    from riskdsl._report.shape_plots import plot_of  # Matplotlib is slow to load, and the form needs none
-
-    return [(shape, plot_of(shape, model)) for shape in model.shapes if any(shape.values)]
-
-
 def fragment(model: Model) -> str:
-    """The card or the shapes alone, for a notebook."""
-    return render("notebook.html", model, shapes=plotted_shapes(model))
+    return render("notebook.html", model, blocks=filled(model_blocks.document(model, shape_blocks.plots(model))))

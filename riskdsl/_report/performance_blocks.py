@@ -1,154 +1,242 @@
-"""What the report and the study both show of a model on some rows. `rows` names those, for the captions."""
+"""A model on some rows. `rows` names those, for the captions."""
 
 from collections.abc import Iterator, Sequence
 
+from riskdsl._analysis.drift import LARGE_SHIFT, SOME_SHIFT
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._ir.model import Model, ScoreBin
-from riskdsl._report import glossary, plots, results_text, study_plots, wording
-from riskdsl._report.blocks import Block, Figure, Table
-from riskdsl._report.drawing import inline
-from riskdsl._report.layout import metric, span, total
-from riskdsl._report.results_text import Result
+from riskdsl._ir.outcome_kind import Outcome
+from riskdsl._report import glossary, plots, wording
+from riskdsl._report.blocks import Block, Figure, Table, by_heading, sentences
+from riskdsl._report.figures import fixed, metric, number, risk, share, span, total
+from riskdsl.results import CalibrationBin, Cutoff, Drift, GroupMetrics, Headline, Metrics
+from riskdsl.results._evaluation import Measured, NetBenefit, OfOneRisk
 
 _RATES = ("tpr", "fpr", "ppv", "npv", "positive_rate")
 _MOST_PANELS = 3
-_CUTOFF_HEADINGS = {"if no": "events if no", "": "cut"}
 
 
-def leading(model: Model, *found: Result) -> list[str]:
+def shown_metrics(*found: Metrics | None, among: Sequence[str] = tuple(NAMES)) -> list[str]:
+    """Those that any has. Beside the Brier score and the log loss, the RMSE and the deviance say nothing new."""
+    known = {name for metrics in found for name, value in (metrics or {}).items() if value is not None}
+    return [name for name in among if name in known - ({"rmse", "deviance"} if "brier" in known else set())]
+
+
+def leading(model: Model, *found: Metrics) -> list[str]:
     """The few metrics that say the most: discrimination, and then calibration."""
-    wanted: tuple[str, ...] = (
-        "c_index" if model.risk_columns else "auc",
-        "observed_expected",
-        "calibration_slope",
-        "brier",
+    return shown_metrics(*found, among=model.outcome.leading if model.family else _RATES[:4])
+
+
+def with_interval(name: str, result: OfOneRisk | Headline) -> str:
+    value, ends = metric(name, result["metrics"].get(name)), result["intervals"].get(name)
+    return f"{value} ({span(name, ends)})" if ends else value
+
+
+def hints(outcome: Outcome) -> dict[str, str]:
+    return {
+        label: glossary.MEANINGS[NAMES[name]]
+        for name in NAMES
+        for label in (NAMES[name], wording.metric_name(outcome, name))
+    }
+
+
+def _each_risk(model: Model, result: Measured) -> list[tuple[str, OfOneRisk]]:
+    """With what follows a heading. The training rows' figures are only of the last."""
+    found: Sequence[OfOneRisk] = result.get("horizons") or result.get("grades") or [result]
+    return list(zip(wording.of_each_risk(model.outcome)[-len(found) :], found, strict=True))
+
+
+def metrics(model: Model, result: Measured, rows: str) -> Iterator[Block]:
+    outcome, views = model.outcome, _each_risk(model, result)
+    note = sentences(
+        outcome.method,
+        result["intervals"]
+        and "Intervals are bootstrap percentiles, or exact bounds on few rows, or a jackknife on few clusters.",
+        result["intervals"].get("cal") and "Noise can only raise CAL, so its interval is reflected about the estimate.",
     )
-    if model.kind.only_decides:
-        wanted = _RATES[:4]
-    elif not model.is_classifier:
-        wanted = ("rmse", "gini", "observed_expected", "calibration_slope")
-    return [name for name in wanted if any(each.get(name) is not None for each in found)]
 
-
-def with_interval(name: str, result: Result) -> str:
-    ends = result["intervals"].get(name)
-    return metric(name, result["metrics"].get(name)) + (f" ({span(name, ends)})" if ends else "")
-
-
-def at_the_last(model: Model) -> str:
-    """For a caption, where the model has several risks."""
-    *_, last = wording.risk_columns(model).values()
-    return f", for the {last[0].lower()}{last[1:]}" * bool(model.risk_columns)
-
-
-def roc(model: Model, bins: Sequence[ScoreBin], found: Result, rows: str = "") -> Iterator[Block]:
-    # Under `time`, a ROC curve drawn from groups of rows would differ from the AUC beside it.
-    if bins and model.is_classifier and not model.horizons:
-        caption = f"ROC curve{f' on {rows}' * bool(rows)}{at_the_last(model)}: the two rates at every cut of the score"
-        yield Figure(caption, inline(plots.roc, bins, found, model))
-
-
-def _note_on_metrics(model: Model, result: Result) -> str:
-    sentences = []
-    if model.horizons:
-        sentences.append(
-            "The C-index and the calibration slope are over all the follow-up. "
-            f"Observed risks are {wording.estimator(model)}'s, and other figures are weighted for censoring."
+    def table(caption: str, names: list[str], note: str = "") -> Table:
+        cells = (
+            [NAMES[name], metric(name, result["metrics"][name]), span(name, result["intervals"].get(name))]
+            for name in names
         )
-    if model.competing:
-        sentences.append("Someone with a competing event counts as known to be without this one.")
-    if model.grades:
-        sentences.append("The C-index is over all the grades.")
-    if "intervals" in result:
-        sentences.append(
-            "Intervals are bootstrap percentiles, or exact bounds on few rows, or a jackknife on few clusters."
+        return Table(caption, [["metric", "value", "95% interval"], *cells], note=note, hints=hints(outcome))
+
+    yield table(f"Over {outcome.overall}, on {rows}", shown_metrics(result["metrics"], among=outcome.overall_metrics))
+    names = [
+        name for name in shown_metrics(*(view["metrics"] for _, view in views)) if name not in outcome.overall_metrics
+    ]
+    if len(views) == 1:
+        yield table(f"Performance on {rows}{wording.for_its_risk(model)}", names, note)
+        return
+    cells = ([NAMES[name], *(with_interval(name, view) for _, view in views)] for name in names)
+    grid = [["metric", *wording.risk_columns(model).values()], *cells]
+    yield Table(f"Each of the risks on {rows}, with 95% intervals", grid, note=note, hints=hints(outcome))
+
+
+def roc(model: Model, bins: Sequence[ScoreBin], found: Metrics, rows: str) -> Iterator[Block]:
+    # Under censoring, a ROC curve drawn from groups of rows would differ from the AUC beside it.
+    if bins and model.outcome.is_event and not model.outcome.is_censored:
+        caption = f"ROC curve on {rows}{wording.for_its_risk(model)}: the two rates at every cut of the score"
+        yield Figure(caption, plots.roc, (bins, found))
+
+
+def calibration_plot(model: Model, result: Measured, rows: str) -> Iterator[Block]:
+    views = [view["calibration"] for _, view in _each_risk(model, result)]
+    groups = dict(zip(list(wording.risk_columns(model).values())[-len(views) :], views, strict=True))
+    has_intervals = len(views) == 1 and model.outcome.is_event and not model.outcome.is_censored
+    caption = f"Calibration on {rows}{wording.for_its_risk(model) if len(views) == 1 else ''}"
+    if any(group["observed"] is not None for view in views for group in view):
+        yield Figure(
+            f"{caption}, with 95% Wilson intervals" if has_intervals else caption,
+            plots.calibration,
+            (groups, model, has_intervals),
         )
-        if result["metrics"].get("cal") is not None:
-            sentences.append("Noise can only raise CAL, so its interval is reflected about the estimate.")
-    return " ".join(sentences)
 
 
-def tables(model: Model, result: Result, rows: str, explains: bool = True) -> Iterator[Block]:
-    """The metrics, and the predictions beside what was observed."""
-    headings, last = ["metric", "value", "95% interval"], at_the_last(model)
-    metrics = results_text.metric_rows(result["metrics"], result.get("intervals", {}), headings)
-    metrics = [row[: 3 if "intervals" in result else 2] for row in metrics]
-    hints = glossary.MEANINGS if explains else {}
-    yield Table(f"Performance on {rows}{last}", metrics, note=_note_on_metrics(model, result), hints=hints)
-    yield from each_risk(model, result, rows)
-    calibration = results_text.calibration_rows(model, result["calibration"])
-    yield Table(f"Predicted and observed, on {rows}{last}", calibration, 0)
-    yield from bands(model, result, rows)
+def calibration(model: Model, result: Measured, rows: str) -> Table:
+    def cells(group: CalibrationBin, of_risk: str) -> dict[str, str]:
+        if "actual" in group:
+            totals = {"actual": number(group["actual"], 5), "expected": number(group["expected"], 5)}
+            return totals | {"ratio": number(group["actual"] / group["expected"], 3)}
+        shown = share if model.outcome.is_event else number
+        return {f"predicted{of_risk}": shown(group["predicted"]), f"observed{of_risk}": shown(group["observed"])}
+
+    table = [
+        {"score": number(group["score"] if model.kind.is_card else None), "rows": total(group["weight"])}
+        for group in result["calibration"]
+    ]
+    for of_risk, view in _each_risk(model, result):
+        for row, group in zip(table, view["calibration"], strict=False):
+            row |= cells(group, of_risk)
+    return Table(f"Predicted and observed, on {rows}", by_heading(table), ())
 
 
-def bands(model: Model, result: Result, rows: str) -> Iterator[Block]:
-    if "bands" in result:
-        lines = results_text.band_rows(result)
-        caption = f"The bands, on {rows}{at_the_last(model)}"
-        yield Table(caption, lines, len(lines[0]) - 3, is_grouped="groups" in result)
+def bands(model: Model, parts: Sequence[tuple[str, Measured]], rows: str) -> Table:
+    """`parts` are of all rows, and then of any groups."""
+    table: dict[tuple[int, int], dict[str, str]] = {}
+    for part, (group, result) in enumerate(parts):
+        for of_risk, view in _each_risk(model, result):
+            for place, band in enumerate(view.get("bands", ())):
+                named = {"group": group if parts[1:] else "", "band": band["band"], "rows": total(band["count"])}
+                rates = {f"predicted{of_risk}": share(band["predicted"]), f"observed{of_risk}": share(band["observed"])}
+                table.setdefault((part, place), named).update(rates)
+    return Table(f"The bands, on {rows}", by_heading(table.values()), (0, 1), is_grouped=True)
 
 
-def each_risk(model: Model, result: Result, rows: str) -> Iterator[Block]:
-    if len(each := result.get("horizons") or result.get("grades", ())) > 1:
-        known = {name for at in each for name in results_text.shown_metrics(at["metrics"])}
-        names = [name for name in NAMES if name in known]
-        lines = ([NAMES[name], *(with_interval(name, at) for at in each)] for name in names)
-        risks = list(wording.risk_columns(model).values())
-        yield Table(f"Each of the risks on {rows}, with 95% intervals", [["metric", *risks], *lines])
-        groups = {name: at["calibration"] for name, at in zip(risks, each, strict=True)}
-        caption = f"Calibration of each risk on {rows}. A point is a group of rows, and its area is their number."
-        yield Figure(caption, inline(study_plots.each_calibration, groups, model))
+def cutoffs(model: Model, found: Sequence[Cutoff], rows: str, by: str = "") -> Iterator[Block]:
+    names, event = [band.name for band in model.bands], wording.event(model)
+    riskier = f"“{names[-1]}”" if names else f"yes ({event})"
+    safer = f"“{names[0]}”" if len(names) == 2 else f"not {riskier}" if names else f"no (not {event})"
+    _, toward_risk = model.card_scale.as_shown("≤≥")
+
+    def start(cutoff: Cutoff) -> dict[str, str]:
+        return {f"score {toward_risk}": number(cutoff["score"], 6), "risk ≥": risk(cutoff["risk"])}
+
+    def mark(cutoff: Cutoff) -> str:
+        edge = f"edge of “{cutoff['band']}”" if "band" in cutoff else ""
+        return ", ".join(filter(None, ["the model's" if cutoff["is_decision"] else "", edge]))
+
+    overall = (
+        start(cutoff)
+        | {f"share {riskier}": share(cutoff["positive_rate"]), f"share {safer}": share(1 - cutoff["positive_rate"])}
+        | {
+            f"events if {riskier}": share(cutoff["event_rate_positive"]),
+            f"events if {safer}": share(cutoff["event_rate_negative"]),
+        }
+        | {"TPR": share(cutoff["tpr"]), "FPR": share(cutoff["fpr"]), "cutoff": mark(cutoff)}
+        for cutoff in found
+    )
+    where, note = (
+        f"on {rows}{wording.for_its_risk(model)}",
+        f"In each row, {riskier} is for that cutoff and all higher risks.",
+    )
+    yield Table(f"What each cutoff would do, {where}", by_heading(overall), (-1,), note)
+    groups = list(found[0].get("groups", ())) if found else []
+    lines = (
+        [
+            next(cell for cell in start(cutoff).values() if cell != "-"),
+            fixed(cutoff["ratio"], 3),
+            fixed(cutoff["negative_ratio"], 3),
+            *(share(cutoff["groups"][name]) for name in groups),
+        ]
+        for cutoff in found
+    )
+    if groups:
+        first = next(heading for heading, cell in start(found[0]).items() if cell != "-")
+        headings = [
+            first,
+            f"ratio of {riskier}",
+            f"ratio of {safer}",
+            *(wording.group_name(model, by, name) for name in groups),
+        ]
+        note = "A ratio is the least of the groups' shares on that side over the greatest."
+        yield Table(f"Each group's share {riskier} at each cutoff, {where}", [headings, *lines], (), note)
 
 
-def decision(model: Model, result: Result, rows: str) -> Iterator[Block]:
-    last = at_the_last(model)
-    if cutoffs := results_text.cutoff_rows(model, result.get("cutoffs", [])):
-        headings = [_CUTOFF_HEADINGS.get(each, each) for each in cutoffs[0]]
-        note = f"Each row says yes ({wording.event(model)}) to everyone at that cut or at a higher risk. "
-        note += glossary.explained(*headings)
-        if groups := list(result["cutoffs"][0].get("groups", ())):
-            headings[-len(groups) - 2 : -2] = (f"yes, of {name}" for name in groups)
-            note += " The ratio is the least of the groups' shares over the greatest."
-        rows_of_cuts = [row[: None if wording.decision(model) else -1] for row in (headings, *cutoffs[1:])]
-        yield Table(f"What each cut-off would do, on {rows}{last}", rows_of_cuts, 0, note)
-    yield Table(
-        f"Net benefit, on {rows}{last}",
-        results_text.benefit_rows(result.get("net_benefit", [])),
-        0,
+def net_benefit(model: Model, found: Sequence[NetBenefit], curve: Sequence[NetBenefit], rows: str) -> Iterator[Block]:
+    where = f"on {rows}{wording.for_its_risk(model)}"
+    lines = (
+        {
+            "threshold": share(at["threshold"]),
+            "net benefit": fixed(at["model"], 4),
+            "of yes to all": fixed(at["treat_all"], 4),
+        }
+        for at in found
+        if at["treat_all"] is not None
+    )
+    note = (
         "Net benefit is the true positives less the false ones, for each person, with a false one weighted by the odds "
-        "of the threshold. The model helps where its net benefit is above both 0 and that of yes to all.",
+        "of the threshold. The model helps where its net benefit is above both 0 and that of yes to all."
     )
+    yield Table(f"Net benefit, {where}", by_heading(lines), (), note)
+    if curve:
+        yield Figure(f"Net benefit at every threshold, {where}", plots.net_benefit, (curve,))
 
 
-def groups(model: Model, column: str, found: Sequence[Result], overall: Result, rows: str) -> Iterator[Block]:
+def named_groups(model: Model, column: str, found: Sequence[GroupMetrics]) -> list[tuple[str, GroupMetrics]]:
+    return [(wording.group_name(model, column, group["group"]), group) for group in found]
+
+
+def by_group(outcome: Outcome, caption: str, lines: Sequence[tuple[str, Measured]], names: Sequence[str]) -> Table:
+    events = "events in all follow-up" if outcome.is_censored else f"events{wording.of_each_risk(outcome)[-1]}"
+    cells = (
+        {"group": group, "rows": total(found["weight"]), events: total(found["events"])}
+        | {wording.metric_name(outcome, name): with_interval(name, found) for name in names}
+        for group, found in lines
+    )
+    return Table(f"{caption}, with 95% intervals", by_heading(cells if names else ()))
+
+
+def groups(model: Model, column: str, found: Sequence[GroupMetrics], overall: Measured, rows: str) -> Iterator[Block]:
     if not found:
         return
-    lines = [*found, {**overall, "group": "all"}]
-    names = leading(model, *(each["metrics"] for each in lines))[:_MOST_PANELS]
-    where = f"by {column}, on {rows}{at_the_last(model)}, with 95% intervals"
+    lines: list[tuple[str, Measured]] = [*named_groups(model, column, found), ("all", overall)]
+    names, where = leading(model, *(group["metrics"] for _, group in lines))[:_MOST_PANELS], f"by {column}, on {rows}"
     if names:
-        yield Figure(f"Performance {where}", inline(study_plots.forest, lines, names, panels=len(names)), is_wide=True)
-    yield _by_group(f"Performance {where}", column, lines, names, ["rows", "events"][: 1 + model.is_classifier])
-    if wording.decision(model):
-        yield _by_group(f"The decision {where}", column, lines, [name for name in _RATES if name not in names], [])
+        arguments = (lines, {name: wording.metric_name(model.outcome, name) for name in names}, model.outcome)
+        yield Figure(f"Performance {where}, with 95% intervals", plots.forest, arguments, len(names), is_wide=True)
+    yield by_group(model.outcome, f"Performance {where}", lines, names)
+    rates = [name for name in _RATES if name not in names and model.has_decision]
+    yield by_group(model.outcome, f"The decision {where}", lines, rates)
 
 
-def _by_group(caption: str, column: str, lines: Sequence[Result], names: list[str], sizes: list[str]) -> Table:
-    headings = [NAMES[name] for name in names]
-    cells = (
-        [
-            each["group"],
-            *(total(each["weight" if size == "rows" else size]) for size in sizes),
-            *(with_interval(name, each) for name in names),
-        ]
-        for each in lines
+def drift(model: Model, shifts: Drift | None) -> Iterator[Block]:
+    def judged(name: str, psi: float) -> dict[str, str]:
+        shift = "large" if psi >= LARGE_SHIFT else "some" if psi >= SOME_SHIFT else ""
+        return {"variable": name, "PSI": f"{psi:.3f}", "shift": shift}
+
+    if not shifts:
+        return
+    lines = (
+        judged(model.feature(name).label, found["psi"])
+        | {
+            "missing": share(found["missing"]),
+            "missing in training": share(found["training_missing"]),
+            "unseen": share(found["unseen"]),
+        }
+        for name, found in sorted(shifts["features"].items(), key=lambda pair: -pair[1]["psi"])
     )
-    return Table(caption, [[column, *sizes, *headings], *cells], note=glossary.explained(*headings))
-
-
-def drift(model: Model, shifts: Result | None) -> Iterator[Block]:
-    if shifts:
-        headings, *lines = results_text.drift_rows(shifts, lambda name: model.feature(name).label)
-        note = f"{glossary.explained(*headings)} Unseen values are in a level, code or bin that no training row had."
-        headings = ["variable", *(each.replace("in training", "missing in training") for each in headings[1:])]
-        yield Table(f"How far {shifts['data']} lies from the training rows", [headings, *lines], note=note)
+    note = f"{glossary.explained('PSI')} Unseen values are in a level, code or bin that no training row had."
+    caption = f"How far {shifts['rows']:,} rows of {shifts['data']} lie from the training rows"
+    yield Table(caption, by_heading([judged("the score", shifts["psi"]), *lines]), (0, 2), note)

@@ -58,10 +58,13 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         named = (label for each in own if (label := each.label_of(value)))
         return next(named, value if isinstance(value, str) else spell_number(value))
 
-    is_exposure = model.exposure is not None and name in model.exposure.columns()
+    is_exposure = model.outcome.exposure is not None and name in model.outcome.exposure.columns()
     only_levels = not is_exposure and all(each in own and each.levels for each in readers)
     takes_a_number = read.type in ("number", "date") and not only_levels
-    if takes_a_number:
+    parts = [part for expr in exprs for part in expr.walk() if subject in part.args]
+    if parts and not is_exposure and subject not in exprs and all(part.op == "missing" for part in parts):
+        takes_a_number, choices = False, [Choice("measured", _another(name, []) if read.type == "text" else 1.0)]
+    elif takes_a_number:
         codes = _constants(exprs, subject, ("unless",))
         choices = [Choice(_code_label(float(code), spelled(code)), code) for code in codes]
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import spell_number
 from riskdsl._ir.model import Model
-from riskdsl._report import layout, wording
+from riskdsl._report import figures, wording
 from riskdsl._scoring.predict import band_of, from_scores, prediction_of, predictions_of
 from riskdsl._scoring.ranges import every_score
 
@@ -24,7 +24,6 @@ _RELATIVE_SPREAD, _NARROWEST_SPREAD = 0.5, 0.0009
 _FAR_ENOUGH = 8
 # With this many steps to a unit of the linear predictor, one step moves a risk by under 0.8%.
 _STEPS_A_UNIT = 50
-_COLUMNS_A_STRIP, _CHARACTERS_A_STRIP = 10, 100
 _ROWS_A_PART, _CHARACTERS_A_PAGE, _PADDING = 4, 75, 2
 _RANGES_NOTE = "The risk of a range is within one percentage point of that of each score in it."
 
@@ -58,29 +57,23 @@ class RiskTable(NamedTuple):
         length = math.ceil(len(rows) / count)
         return [rows[start : start + length] for start in range(0, len(rows), length)]
 
-    @property
-    def strips(self) -> list[list[tuple[str, ...]]]:
-        """Parts of about equal length, each with the headings."""
-        headings, *rows = self.rows
-        widest = max(len(f"  {cell}") for row in rows for cell in row)
-        count = math.ceil(len(rows) / max(1, min(_COLUMNS_A_STRIP, _CHARACTERS_A_STRIP // widest)))
-        length = math.ceil(len(rows) / count)
-        return [[headings, *rows[start : start + length]] for start in range(0, len(rows), length)]
-
 
 def risk_table(model: Model) -> RiskTable:
     headings = ("Score", *wording.risk_columns(model).values())
-    if model.risks:
-        stated = ((spell_number(each.score), wording.stated_risk(each.risk)) for each in model.risks)
-        return RiskTable([headings, *stated], "", _bands(model, [(each.score, each.score) for each in model.risks]))
+    if model.card_scale.risks:
+        stated = ((spell_number(each.score), wording.stated_risk(each.risk)) for each in model.card_scale.risks)
+        return RiskTable(
+            [headings, *stated], "", _bands(model, [(each.score, each.score) for each in model.card_scale.risks])
+        )
     steps = _steps(model)
     lows, highs = _risks(model, steps.low), _risks(model, steps.high)
     starts = _starts_of_a_list(lows)
     is_listed = len(starts) <= _MOST_LISTED and (steps.low == steps.high).all()
     starts = starts if is_listed else list(_starts_of_ranges(model, steps, lows, highs))
-    spans = [(first, end - 1) for first, end in pairwise([*starts, len(lows)])][:: model.points_sign]
+    spans = model.card_scale.as_shown([(first, end - 1) for first, end in pairwise([*starts, len(lows)])])
     rows = [
-        (_label(model, steps, first, last), *map(layout.risk, (lows[first] + highs[last]) / 2)) for first, last in spans
+        (_label(model, steps, first, last), *map(figures.risk, (lows[first] + highs[last]) / 2))
+        for first, last in spans
     ]
     bands = _bands(model, [(steps.low[first], steps.high[last]) for first, last in spans])
     return RiskTable([headings, *rows], "" if is_listed else _RANGES_NOTE, bands)
@@ -94,7 +87,7 @@ def _bands(model: Model, spans: list[tuple[float, float]]) -> list[int | None]:
 def _risks(model: Model, scores: Floats) -> Floats:
     """A row for each score, and a column for each horizon or grade."""
     by_name = predictions_of(model)
-    exprs = [by_name[each.column] for each in model.risk_columns] or [prediction_of(model)]
+    exprs = [by_name[each.column] for each in model.outcome.risks] or [prediction_of(model)]
     return np.column_stack([from_scores(expr, scores) for expr in exprs])
 
 
@@ -105,8 +98,8 @@ def _steps(model: Model) -> _Steps:
     # An amount may take the score anywhere, so the steps cover every risk.
     is_whole = model.has_whole_scores
     step = max(10.0 ** math.floor(math.log10(model.scale / _STEPS_A_UNIT)), float(is_whole))
-    intercepts, reach = [each.intercept for each in model.risk_columns] or [model.intercept], _FAR_ENOUGH * model.scale
-    origin = model.base_points or 0  # it is the displayed scores that are round
+    intercepts, reach = [each.intercept for each in model.outcome.risks] or [model.intercept], _FAR_ENOUGH * model.scale
+    origin = model.card_scale.shown(0.0)  # it is the displayed scores that are round
     first, last = (-reach - max(intercepts) - origin) / step, (reach - min(intercepts) - origin) / step
     edges = origin + step * np.arange(math.floor(first) - 1, math.ceil(last) + 2)
     return _Steps(edges[:-1], edges[1:] - is_whole, has_open_ends=True, is_whole=is_whole)
@@ -114,7 +107,7 @@ def _steps(model: Model) -> _Steps:
 
 def _starts_of_a_list(risks: Floats) -> list[int]:
     """Each score stands alone, but for the tails that all print alike."""
-    shown = [tuple(map(layout.risk, row)) for row in risks]
+    shown = [tuple(map(figures.risk, row)) for row in risks]
     return [
         place
         for place, row in enumerate(shown)
@@ -135,8 +128,10 @@ def _starts_of_ranges(model: Model, steps: _Steps, lows: Floats, highs: Floats) 
 
 
 def _label(model: Model, steps: _Steps, first: int, last: int) -> str:
-    low, high = (spell_number(float(f"{model.displayed(each):.14g}")) for each in (steps.low[first], steps.high[last]))
-    safer, riskier = ("≤", "≥")[:: model.points_sign]
+    low, high = (
+        spell_number(float(f"{model.card_scale.shown(each):.14g}")) for each in (steps.low[first], steps.high[last])
+    )
+    safer, riskier = model.card_scale.as_shown(("≤", "≥"))
     if low == high and not (steps.has_open_ends and (first == 0 or last == len(steps.low) - 1)):
         return low
     if first == 0:
@@ -145,4 +140,4 @@ def _label(model: Model, steps: _Steps, first: int, last: int) -> str:
         return f"{riskier}{low}"
     if not steps.is_whole:
         return f"{low} to <{high}"
-    return (" to " if "-" in low + high else "–").join((low, high)[:: model.points_sign])
+    return (" to " if "-" in low + high else "–").join(model.card_scale.as_shown((low, high)))

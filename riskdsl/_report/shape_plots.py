@@ -6,7 +6,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.model import Axis, Feature, Model, Shape
-from riskdsl._report.drawing import ACCENT, GREY, INK, LINE_HEIGHT, Caption, Plot, inline
+from riskdsl._report.drawing import ACCENT, GREY, INK, LINE_HEIGHT, Caption
 from riskdsl._scoring.bins import slot_bins
 
 _MOST_LEVELS, _MOST_LEVELS_IN_A_PAIR = 30, 12
@@ -23,9 +23,9 @@ _HEIGHT, _FRAME_HEIGHT = 2.5, 0.8
 _EXTRA_CELL = 0.12
 
 
-def plot_of(shape: Shape, model: Model) -> Plot:
+def draw(axes: Any, shape: Shape, model: Model) -> Caption:
     has_levels = _has_levels(shape.axes[0], model.feature(shape.axes[0].feature))
-    return inline(_heat_map if len(shape.axes) == 2 else _levels if has_levels else _curve, shape, model)
+    return (_heat_map if len(shape.axes) == 2 else _levels if has_levels else _curve)(axes, shape, model)
 
 
 def _has_levels(axis: Axis, feature: Feature) -> bool:
@@ -143,15 +143,16 @@ def _side(axis: Axis, feature: Feature, mass: Floats, caption: Caption) -> _Side
         # The last edge is left out where an extra cell's label would run into it.
         marked = np.linspace(0, len(axis.edges) - 1, 5)[: (4 if extras else 5) * bool(axis.edges)].round().astype(int)
         ticks = {edge + (0.5 if axis.interpolates else 1.0): f"{axis.edges[edge]:.4g}" for edge in marked.tolist()}
-    width = max(1.0, _EXTRA_CELL * len(slots))
-    for place, slot in enumerate(extras):
-        ticks[len(slots) + width * (place + 0.5)] = caption.label(bins[slot].label, _PAIR_LEVEL_WIDTH)
-    ends = np.cumsum([0.0, *[1.0] * len(slots), *[width] * len(extras)])
-    return _Side(np.array(slots + extras), ends, ticks, len(slots) if extras else None)
+    # Half of the axis is shared equally, so that no bin vanishes, and half by the rows, so that the commonest shows.
+    widths = (1 + len(slots) * mass[slots] / (mass[slots].sum() or 1)) / 2
+    ends = np.cumsum([0.0, *widths, *[max(1.0, _EXTRA_CELL * len(slots))] * len(extras)])
+    for place, slot in enumerate(extras, len(slots)):
+        ticks[place + 0.5] = caption.label(bins[slot].label, _PAIR_LEVEL_WIDTH)
+    placed = {float(np.interp(place, np.arange(len(ends)), ends)): label for place, label in ticks.items()}
+    return _Side(np.array(slots + extras), ends, placed, ends[len(slots)] if extras else None)
 
 
 def _heat_map(axes: Any, shape: Shape, model: Model) -> Caption:
-    """Bins are drawn equally wide, so that each holds about as many rows."""
     caption, sizes = Caption(), [axis.size for axis in shape.axes]
     features, mass = [model.feature(axis.feature) for axis in shape.axes], np.reshape(shape.density, sizes)
     x, y = (_side(shape.axes[at], features[at], mass.sum(axis=1 - at), caption) for at in range(2))

@@ -2,63 +2,41 @@
 
 import math
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
-import numpy as np
-
+from riskdsl._analysis.metrics import NAMES
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import Findings, counted
 from riskdsl._families import family_of
-from riskdsl._ir.expr import CONDITIONS, percent, spell_number
-from riskdsl._ir.model import SCORE_TOLERANCE, Grade, Horizon, Model
+from riskdsl._ir.expr import CONDITIONS, percent, spell
+from riskdsl._ir.in_words import in_words
+from riskdsl._ir.model import Model
 from riskdsl._ir.model_kind import Kind
+from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._ir.spec import Spec
-from riskdsl._report import layout
-from riskdsl._scoring.predict import expected
+from riskdsl._report import figures
+from riskdsl._report.blocks import sentences
 from riskdsl._series import EXPONENT_LIMIT
 
 # Past this, a rule's gap reflects a weak bound more than a poor rule.
 _TELLING_GAP = 0.1
 # Decimals of an edge at a scale of 1. Rounding to these moves a risk by under 3% of itself.
 _EDGE_DIGITS = 2
-_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|`(?:``|[^`])*`|[=!<>]=|\*|\b[^\W\d]\w*')
-_OPERATORS = {"==": "is", "!=": "is not", ">=": "≥", "<=": "≤", "*": "×"}
-_PLURAL_UNITS = ("minutes", "hours", "days", "weeks", "months", "quarters", "years")
 
 
 def stated(model: Model) -> Spec:
     return check_model(model.source, Findings(), model.overrides)
 
 
-def in_words(expression: str, label_of: Callable[[str], str | None] = lambda _: None) -> str:
-    """An expression for a reader who does not program: `status == "bad"` is `status is “bad”`."""
-
-    def word(token: re.Match[str]) -> str:
-        text = token[0]
-        if text[0] == '"':
-            return "“" + re.sub(r"\\(.)", r"\1", text[1:-1]) + "”"
-        name = text[1:-1].replace("``", "`") if text[0] == "`" else text
-        return _OPERATORS.get(text) or label_of(name) or name
-
-    return _TOKEN.sub(word, expression)
-
-
 def outcome(model: Model) -> str:
-    return model.outcome if stated(model).outcome_label else in_words(model.outcome)
+    return model.outcome.name if stated(model).outcome_label else in_words(model.outcome.name)
 
 
 def purpose(model: Model) -> str:
-    """What the model gives. A condition reads as a clause, and a name or a label as a noun."""
     spec = stated(model)
     is_clause = not spec.outcome_label and spec.outcome and spec.outcome.expr.without_truth.op in CONDITIONS
     if model.kind.only_decides:
-        return f"predicts {'whether ' if is_clause else ''}{outcome(model)}"
-    if model.grades:
-        return f"the risk of each grade of {outcome(model)}"
-    if not model.gives_risk:
-        return f"the expected {outcome(model)}"
-    return f"the risk {'that' if is_clause else 'of'} {outcome(model)}"
+        return f"predicts whether {outcome(model)}" if is_clause else f"predicts {outcome(model)}"
+    return model.outcome.purpose(outcome(model), bool(is_clause))
 
 
 def kind(model: Model) -> str:
@@ -69,129 +47,65 @@ def title(model: Model) -> str:
     return f"{model.title or f'{kind(model)} {model.name}'}: {purpose(model)}"
 
 
-def duration(model: Model, time: float) -> str:
-    unit = model.time_unit or ""
-    return f"{spell_number(time)} {unit.removesuffix('s') if time == 1 and unit in _PLURAL_UNITS else unit}".strip()
-
-
-def which_risk(model: Model, risk: Horizon | Grade) -> str:
-    """What follows the word "risk"."""
-    if isinstance(risk, Horizon):
-        return f"by {duration(model, risk.time)}"
-    return f"of {'grade ' * (not isinstance(risk.level, str))}{risk.name}{' or worse' * (risk != model.grades[-1])}"
-
-
 def risk_columns(model: Model) -> dict[str, str]:
     """The headings of a model's risks, by their columns in `predict`. The last is the risk that decides."""
-    return {each.column: f"Risk {which_risk(model, each)}" for each in model.risk_columns} or {"risk": "Risk"}
+    return {risk.column: f"Risk {risk.words}" for risk in model.outcome.risks} or {"risk": "Risk"}
 
 
-def estimator(model: Model) -> str:
-    """What estimates an observed risk under `time`."""
-    return "Aalen-Johansen" if model.competing else "Kaplan-Meier"
+def of_each_risk(outcome: Outcome) -> list[str]:
+    """What follows a figure's name, where the model has several risks."""
+    return [f" ({risk.words.removeprefix('of ')})" for risk in outcome.risks] or [""]
 
 
-def hazard(model: Model) -> str:
-    return "subdistribution hazard" if model.competing else "hazard"
+def for_its_risk(model: Model) -> str:
+    """What ends the caption of figures that all speak of the risk that decides."""
+    return "".join(f", for the risk {risk.words}" for risk in model.outcome.risks[-1:])
+
+
+def metric_name(outcome: Outcome, name: str) -> str:
+    return NAMES[name] if name in outcome.overall_metrics else NAMES[name] + of_each_risk(outcome)[-1]
+
+
+def group_name(model: Model, by: str, value: str) -> str:
+    """A code, or a yes or no, says nothing without what it is of."""
+    spec = stated(model)
+    labels = {spell(code): label for (name, code), label in spec.value_labels.items() if name.value == by}
+    subject = in_words(by, spec.label_of)
+    if value in ("true", "false"):
+        return f"{subject}: {'yes' if value == 'true' else 'no'}"
+    return labels.get(value) or (f"{subject} = {value}" if re.fullmatch(r"-?[\d.]+", value) else value)
 
 
 def event(model: Model) -> str:
-    """What a yes predicts."""
-    return f"{outcome(model)} is {model.grades[-1].name}" if model.grades else outcome(model)
+    return model.outcome.event(outcome(model))
 
 
 def sum_of_effects(model: Model) -> str:
-    said = family_of(model).link.sum_is
-    return f"{said} of the worst grade" if model.grades else said
-
-
-def decision(model: Model) -> str | None:
-    """The test that says yes, if the model asks for a decision."""
-    if model.cut is None or not model.has_decision:
-        return None
-    if not model.kind.is_card:
-        return f"risk ≥ {100 * float(expected(model, np.array(model.cut))):.6g}%"
-    if model.kind.only_decides:
-        return f"SCORE > {spell_number(-model.intercept)}"
-    return _from_score(model, model.cut)
-
-
-def risk_at_decision(model: Model) -> str | None:
-    """That of the safest score that is predicted positive."""
-    if not model.kind.has_risk_table or model.cut is None or model.risks:
-        return None
-    cut = math.ceil(model.cut) if model.has_whole_scores else model.cut
-    return percent(float(expected(model, np.array(float(cut)))))
-
-
-class Edge(NamedTuple):
-    """Where a band or a yes starts, as it is printed. One that `is_rounded` has a footnote with all its digits."""
-
-    score: float
-    is_inside: bool
-    is_rounded: bool = False
-
-
-def edge_at(model: Model, cut: float) -> Edge:
-    for score, is_inside in ((cut, True), (cut + SCORE_TOLERANCE, True), (cut - SCORE_TOLERANCE, False)):
-        if abs(round(score, 6) - score) < 1e-11:
-            return Edge(round(score, 6), is_inside)
-    digits = 0 if model.has_whole_scores else max(0, _EDGE_DIGITS - math.floor(math.log10(model.scale)))
-    return Edge(math.ceil(cut * 10**digits) / 10**digits, is_inside=True, is_rounded=True)
-
-
-def _from_score(model: Model, cut: float) -> str:
-    """The test for this score, or one of a higher risk."""
-    edge = edge_at(model, cut)
-    at_least, above = ("≥", ">") if model.base_points is None else ("≤", "<")
-    return f"SCORE {at_least if edge.is_inside else above} {spell_number(model.displayed(edge.score))}"
-
-
-def band_table(model: Model) -> list[list[str]]:
-    """From the highest risk down: a case is in the first band whose test it meets."""
-    if not model.bands:
-        return []
-    rows = [
-        [
-            band.name,
-            f"risk from {100 * band.risk:g}%" if band.risk else "",
-            f"if {_from_score(model, band.cut)}" if model.kind.is_card else "",
-        ]
-        for band in reversed(model.bands)
-        if band.cut is not None
-    ]
-    rows.append([model.bands[0].name, "any lower risk", "otherwise"])
-    for row in rows[1:-1]:
-        row[2] = f"else {row[2]}"
-    shown = [0, *[1] * bool(model.bands[-1].risk), *[2] * model.kind.is_card]
-    return [[row[place] for place in shown] for row in [["Band", "Risk", "Score"], *rows]]
-
-
-def _formula_of_each_risk(model: Model) -> str:
-    factor, linear = math.exp(min(1 / model.scale, EXPONENT_LIMIT)), f"(SCORE + B) / {model.scale:.7g}"
-    what = "odds of a worse grade" if model.grades else hazard(model)
-    risk, lead = (f"1 / (1 + exp(-{linear}))", "for the risk ") if model.grades else (f"1 - exp(-exp({linear}))", "")
-    each_risk = (f"{each.intercept:.7g} {lead}{which_risk(model, each)}" for each in model.risk_columns)
-    return f"Each point multiplies the {what} by {factor:.4g}. risk = {risk}, where B is {', '.join(each_risk)}"
+    link = family_of(model).link
+    return link.sum_is if model.outcome.is_censored else link.sum_is + of_each_risk(model.outcome)[-1]
 
 
 def formula(model: Model) -> str:
-    if model.risks:
+    if not (line := model.card_scale.line(round(model.intercept, 9), model.scale)):
         return "The table alone gives the risk"
-    if model.risk_columns:
-        return _formula_of_each_risk(model)
-    if model.base_points is not None:
-        even_odds = f"{'+' if model.displayed_intercept > 0 else '-'} {abs(model.displayed_intercept):.10g}"
-        return f"risk = 1 / (1 + exp((SCORE {even_odds}) / {model.scale:.10g}))"
-    intercept = round(model.intercept, 9)
+    if risks := model.outcome.risks:
+        factor, formula = (
+            math.exp(min(1 / model.scale, EXPONENT_LIMIT)),
+            model.outcome.formula(f"(SCORE + B) / {model.scale:.7g}"),
+        )
+        values = ", ".join(f"{risk.intercept:.7g} for the risk {risk.words}" for risk in risks)
+        effect = f"Each point multiplies the {model.outcome.multiplied} by {factor:.4g}"
+        return f"{effect}. risk = {formula}, where B is {values}"
+    intercept, scale = line
     # Rounded onto a score, the intercept would put that score on the wrong side of 50%.
-    digits = 10 if abs(intercept - round(intercept, 2)) < 1e-5 else 7
-    inner = f"SCORE {'-' if intercept < 0 else '+'} {abs(intercept):.{digits}g}"
-    return f"risk = 1 / (1 + exp(-({inner}){'' if model.scale == 1 else f' / {model.scale:.7g}'}))"
+    digits = 10 if scale < 0 or abs(intercept - round(intercept, 2)) < 1e-5 else 7
+    linear = f"(SCORE {'-' if intercept < 0 else '+'} {abs(intercept):.{digits}g})"
+    linear += "" if scale == 1 else f" / {abs(scale):.{10 if scale < 0 else 7}g}"
+    return f"risk = 1 / (1 + exp({'' if scale < 0 else '-'}{linear}))"
 
 
 def stated_risk(risk: float) -> str:
-    return f"{100 * risk:.{1 if round(risk, 3) == risk else 2}f}%" if round(risk, 4) == risk else layout.risk(risk)
+    return f"{100 * risk:.{1 if round(risk, 3) == risk else 2}f}%" if round(risk, 4) == risk else figures.risk(risk)
 
 
 def objective_name(model: Model) -> str:
@@ -202,54 +116,55 @@ def objective_name(model: Model) -> str:
     elif goal:
         verb, _, what = goal.text.partition(" ")
         name = what if verb == "minimize" else f"shortfall of {what}"
-    return name + " + penalty" * bool(model.result.penalty)
+    return f"{name} + penalty" if model.result.penalty else name
 
 
 def proof(model: Model) -> str:
     result, name = model.result, objective_name(model)
-    if result.status == "edited":
-        return "Edited after it was fitted: nothing is proved of this model, and its statements are not verified."
-    if result.status == "published":
-        return "Nothing was fitted: the points and risks are those that the model states."
-    if origin := result.origin:
-        source = f"first fitted on {counted(origin.rows, 'row')} of {origin.file}" if origin.rows else "published"
-        return (
-            f"Recalibrated on {model.training.file}{' in the intercept alone' * origin.intercept_only}, "
-            f"with a {name} of "
-            f"{layout.number(result.loss, 6)}. It was {source}, "
-            "and nothing that was proved there of its risks or decisions is claimed here."
-        )
-    return " ".join(filter(None, [_reach(model, name), _scope_of_proof(model)]))
+    match result.status:
+        case "edited":
+            return "Edited after it was fitted: nothing is proved of this model, and its statements are not verified."
+        case "published":
+            return "Nothing was fitted: the points and risks are those that the model states."
+        case "recalibrated":
+            origin = result.origin
+            assert origin
+            source = f"first fitted on {counted(origin.rows, 'row')} of {origin.file}" if origin.rows else "published"
+            where = f"{model.training.file} in the intercept alone" if origin.intercept_only else model.training.file
+            return (
+                f"Recalibrated on {where}, with a {name} of {figures.number(result.loss, 6)}. It was {source}, "
+                "and nothing that was proved there of its risks or decisions is claimed here."
+            )
+        case "fitted":
+            learner = result.solver.replace("_", " ")
+            return f"Fitted by {learner}, with a training {name} of {figures.number(result.loss, 6)}."
+    return sentences(_reach(model, name), _scope_of_proof(model))
 
 
 def _scope_of_proof(model: Model) -> str:
-    result, sentences = model.result, []
+    result, said = model.result, []
     if result.reference:
         source = "a GAM on the same features" if result.reference == "auto" else result.reference
-        sentences.append(
+        said.append(
             f"The card was fitted to the risks of this reference, {source}, and not to the outcomes. "
-            f"Against those, its {family_of(model).loss_name} is {layout.number(result.loss, 7)}."
+            f"Against those, its {family_of(model).loss_name} is {figures.number(result.loss, 7)}."
         )
     if result.tested_rows:
-        sentences.append(
+        said.append(
             f"The training rows are the {model.training.rows:,} that chose the card, under tightened limits; "
             f"the statements with confidence were then certified on {result.tested_rows:,} others."
         )
     if result.shrinkage:
-        sentences.append(
+        said.append(
             f"The effects were then shrunk by {result.shrinkage:.3f}, the cross-validated calibration slope, which "
-            f"makes the training loss {layout.number(result.loss, 7)}."
+            f"makes the training loss {figures.number(result.loss, 7)}."
         )
-    return " ".join(sentences)
+    return " ".join(said)
 
 
 def _reach(model: Model, name: str) -> str:
     result = model.result
-    if result.status == "fitted":
-        return (
-            f"Fitted by {result.solver.replace('_', ' ')}, with a training {name} of {layout.number(result.loss, 6)}."
-        )
-    reached = f"{name} {layout.number(result.objective, 7)}"
+    reached = f"{name} {figures.number(result.objective, 7)}"
     if result.status == "optimal":
         return (
             f"Optimal (gap 0%): {reached}. It is proved that no card within "
@@ -268,12 +183,12 @@ def _reach(model: Model, name: str) -> str:
         return (
             f"Feasible: {reached}. It meets every statement, and is the best rule found. {searched}"
             "Whether a better rule exists is not known: a rule's bound says little until the search is all but done, "
-            f"and so far rules out only what is below {layout.number(result.bound, 7)}."
+            f"and so far rules out only what is below {figures.number(result.bound, 7)}."
         )
     return (
         f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every statement, "
         "but is not proved to be the best: "
-        f"a better card, if there is one, has at least {layout.number(result.bound, 7)}."
+        f"a better card, if there is one, has at least {figures.number(result.bound, 7)}."
     )
 
 
@@ -288,7 +203,9 @@ def way_to_a_proof(model: Model, seconds: float | None) -> str:
         return advice
     needed = seconds / share
     when = (
-        f"about {needed:,.0f} s (`--time-limit`)" if needed < 7200 else f"about {layout.number(needed / 3600, 2)} hours"
+        f"about {needed:,.0f} s (`--time-limit`)"
+        if needed < 7200
+        else f"about {figures.number(needed / 3600, 2)} hours"
     )
     return f"At this pace, a proof would take {when}. {advice}"
 
@@ -304,10 +221,7 @@ def training_summary(model: Model) -> str:
             f"TPR {percent(found['tpr'] or 0)}",
             f"FPR {percent(found['fpr'] or 0)}",
         ]
-    elif model.risk_columns:
-        parts += [f"C-index {layout.metric('c_index', found['c_index'])}", f"CAL {layout.metric('cal', found['cal'])}"]
-    elif model.is_classifier:
-        parts += [f"AUC {layout.metric('auc', found['auc'])}", f"CAL {layout.metric('cal', found['cal'])}"]
     else:
-        parts.append(f"RMSE {layout.number(found['rmse'])}")
+        names = [name for name in (model.outcome.leading[0], "cal") if name == "rmse" or model.gives_risk]
+        parts += [f"{NAMES[name]} {figures.metric(name, found[name])}" for name in names]
     return f"{'On the data' if result.status == 'published' else 'Training'}: {', '.join(parts)}."

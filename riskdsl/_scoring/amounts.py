@@ -49,7 +49,7 @@ def lengths(rows: TableRows, expr: Expr, keyword: str, among: Mask | bool = True
 
 
 def exposures(model: Model, rows: TableRows) -> Floats | float:
-    return lengths(rows, model.exposure, "exposure") if model.exposure else 1.0
+    return lengths(rows, model.outcome.exposure, "exposure") if model.outcome.exposure else 1.0
 
 
 class RangeCheck:

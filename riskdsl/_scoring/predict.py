@@ -8,9 +8,10 @@ import numpy as np
 from riskdsl._data.table import factorize
 from riskdsl._diagnostics import mistake
 from riskdsl._families import family_of
-from riskdsl._families.links import IDENTITY, SCORE
+from riskdsl._families.links import IDENTITY
 from riskdsl._ir.arrays import Array, Floats, Ints
-from riskdsl._ir.expr import Expr, constant, joined
+from riskdsl._ir.card_scale import SCORE
+from riskdsl._ir.expr import Expr
 from riskdsl._ir.model import Axis, Feature, Model, Shape
 from riskdsl._ir.values import Values
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT, Rows, TableRows
@@ -121,7 +122,7 @@ def scores(model: Model, rows: Rows) -> Floats:
     total = np.where(rows.where(model.unscored), np.nan, 0.0)
     for each in contributions(model, rows):
         total += each
-    if model.risks and isinstance(rows, TableRows):
+    if model.card_scale.is_listed and isinstance(rows, TableRows):
         for row in np.flatnonzero(np.isnan(expected(model, total)) & ~np.isnan(total))[:1].tolist():
             place = f"{rows.table.place(row)} of {rows.table.label}"
             raise mistake("unlisted-score", f"{place} scores {total[row]:g}, which `risks` does not list")
@@ -129,24 +130,17 @@ def scores(model: Model, rows: Rows) -> Floats:
 
 
 def linear_predictor(model: Model, score: Floats) -> Floats:
-    if model.risks:
-        risk = expected(model, score).clip(_LEAST_RISK, 1 - _LEAST_RISK)
-        return np.asarray(np.log(risk / (1 - risk)))
+    if model.card_scale.risks:
+        risks, place = np.unique(expected(model, score).clip(_LEAST_RISK, 1 - _LEAST_RISK), return_inverse=True)
+        return np.array(list(map(family_of(model).link.of_mean, risks.tolist())))[place]
     with np.errstate(over="ignore"):  # under a small scale
         return (score + model.intercept) / model.scale
 
 
 def prediction_of(model: Model) -> Expr:
     """The way from `SCORE` to the risk, or to a GAM's expected outcome. A rule has only its linear predictor."""
-    if model.risks:  # the divisor makes it missing for a score that the table lacks
-        products = [Expr("*", (Expr("==", (SCORE, constant(each.score))), constant(each.risk))) for each in model.risks]
-        return Expr("/", (joined("+", products), is_listed(model)))
     link = family_of(model).link if model.family else IDENTITY
-    return link.prediction(model.intercept, model.scale)
-
-
-def is_listed(model: Model) -> Expr:
-    return Expr("in", (SCORE, *(constant(each.score) for each in model.risks)))
+    return model.card_scale.prediction(link.prediction(model.intercept, model.scale))
 
 
 def expected(model: Model, score: Floats) -> Floats:
@@ -166,7 +160,8 @@ def predictions_of(model: Model) -> dict[str, Expr]:
         return {}
     link = family_of(model).link
     found = dict.fromkeys(("prediction", "risk"), prediction_of(model))
-    found |= {each.column: link.prediction(each.intercept, model.scale) for each in model.risk_columns}
+    for risk in model.outcome.risks:
+        found[risk.column] = model.card_scale.prediction(link.prediction(risk.intercept, model.scale))
     return {name: expr for name, expr in found.items() if name in model.outputs}
 
 
@@ -178,7 +173,7 @@ def outputs(model: Model, score: Floats, exposure: Floats | float = 1.0) -> dict
     columns: dict[str, Array] = {
         name: exposure * from_scores(expr, score) for name, expr in predictions_of(model).items()
     }
-    columns["score"] = model.displayed(score)
+    columns["score"] = model.card_scale.shown(score)
     if model.cut is not None:
         decision, is_unscored = (score >= model.cut).astype(np.int64), np.isnan(score)
         columns["decision"] = np.where(is_unscored, np.nan, decision) if is_unscored.any() else decision

@@ -1,50 +1,28 @@
 """What each feature of a card can score."""
 
 import math
-from typing import assert_never
 
 import numpy as np
 
 from riskdsl._ir.arrays import Floats
+from riskdsl._ir.card_scale import Scorecard
 from riskdsl._ir.model import Feature, Model
-from riskdsl._ir.values import Values
-from riskdsl._scoring.bins import card_bins
-from riskdsl._scoring.evaluate import Rows
+from riskdsl._scoring.bins import card_bins, value_bins
 
 _MOST_WHOLE_VALUES = 2_000
 _MOST_SCORES = 2_000
 
 
-def term_patterns(model: Model, feature: Feature, ordinary_only: bool = False) -> Floats:
-    """The values that the feature's terms can take together, a row for each way."""
-    terms = [term for term in model.terms if term.feature == feature.name]
-    levels = None
-    match feature.kind:
-        case "binary":
-            values = np.array([0.0, 1.0])
-        case "categories" | "ordered" if any(isinstance(level, str) for level in feature.levels):
-            values, levels = np.arange(len(feature.levels), dtype=np.float64), tuple(map(str, feature.levels))
-        case "categories" | "ordered":
-            values = np.array(feature.levels or (0,), dtype=np.float64)
-        case "number" | "trees" | "spline":
-            is_countable = feature.whole and feature.high - feature.low <= _MOST_WHOLE_VALUES
-            values = np.arange(feature.low, feature.high + 1) if is_countable else np.array([feature.low, feature.high])
-        case "thresholds" | "bins":
-            tested = (float(term.expr.args[1].value) for term in terms if term.role == "value")
-            cuts = np.array([0.0, *(feature.cuts or tested)])
-            values = np.concatenate([np.nextafter(cuts, -np.inf), np.nextafter(cuts, np.inf)])
-        case _:
-            assert_never(feature.kind)
-    values = values[~np.isin(values, feature.specials)]
-    if not ordinary_only:
-        values = np.concatenate([values, feature.specials, [np.nan] * feature.had_missing])
-    rows = Rows(len(values), {feature.raw: Values(values, levels)})
-    return np.unique(np.array([rows.amounts(term.expr) for term in terms]).T, axis=0)
-
-
 def feature_scores(model: Model, feature: Feature, ordinary_only: bool = False) -> Floats:
-    points = [term.points for term in model.terms if term.feature == feature.name]
-    return term_patterns(model, feature, ordinary_only) @ np.array(points, dtype=np.float64)
+    """What the feature's terms can add together: for its values and, unless only those, its codes and missing value."""
+    bins, count = card_bins(model, feature), len(value_bins(model, feature))
+    scores = np.array([points for _, points in bins[:count]], dtype=np.float64)
+    if feature.kind == "number":
+        is_countable = feature.whole and feature.high - feature.low <= _MOST_WHOLE_VALUES
+        values = np.arange(feature.low, feature.high + 1) if is_countable else np.array([feature.low, feature.high])
+        scores = scores.sum() * values[~np.isin(values, feature.specials)]
+    others = [] if ordinary_only else bins[count : count + len(feature.specials) + feature.had_missing]
+    return np.unique(np.array([*scores, *(points for _, points in others)], dtype=np.float64) + 0.0)
 
 
 def _sums(parts: list[Floats]) -> Floats:
@@ -55,7 +33,11 @@ def _sums(parts: list[Floats]) -> Floats:
 
 
 def _can_be_listed(model: Model, parts: list[Floats]) -> bool:
-    return model.has_whole_scores and model.base_points is None and sum(map(np.ptp, parts)) <= _MOST_SCORES
+    return (
+        model.has_whole_scores
+        and not isinstance(model.card_scale, Scorecard)
+        and sum(map(np.ptp, parts)) <= _MOST_SCORES
+    )
 
 
 def every_score(model: Model) -> Floats:
@@ -75,7 +57,7 @@ def listed_scores(model: Model, parts: list[Floats]) -> tuple[float, ...]:
     ends = np.clip(np.array([-6, 6]) * model.scale - model.intercept, low, high)
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16
     step = next(each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted)
-    origin = model.base_points or 0  # it is the displayed scores that are round
-    step, (first, last) = max(step, 1) if model.base_points is not None else step, (ends - origin)
+    origin = model.card_scale.shown(0.0)  # it is the displayed scores that are round
+    step, (first, last) = max(step, 1) if isinstance(model.card_scale, Scorecard) else step, (ends - origin)
     counts = range(math.floor(first / step), math.ceil(last / step) + 1)
     return tuple(round(float(origin + count * step), 12) for count in counts)

@@ -3,7 +3,6 @@
 import warnings
 from typing import Any
 
-import msgspec
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -15,11 +14,11 @@ from riskdsl._bind.terms import offered_terms
 from riskdsl._bind.training import Prepared
 from riskdsl._blas import one_blas_thread
 from riskdsl._constraints.context import Evidence
+from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.decision import Decision
 from riskdsl._ir.expr import Expr, constant
 from riskdsl._ir.model import Model
-from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import FamilyPlan
 from riskdsl._scoring.neutral import regressors
@@ -56,7 +55,7 @@ def baselines(prepared: Prepared, test: Evidence, model: Model) -> dict[str, Met
     x, x_test = _linear(prepared, train), _linear(prepared, test)
     centre, spread = x.mean(axis=0), np.where(np.isin(x, (0, 1)).all(axis=0), 1.0, x.std(axis=0) + 1e-12)
     weight = train.counts
-    boosting: Any = (HistGradientBoostingClassifier if model.is_classifier else HistGradientBoostingRegressor)(
+    boosting: Any = (HistGradientBoostingClassifier if model.outcome.is_event else HistGradientBoostingRegressor)(
         learning_rate=0.05,
         max_iter=1000,
         early_stopping=len(x) >= 100
@@ -65,17 +64,16 @@ def baselines(prepared: Prepared, test: Evidence, model: Model) -> dict[str, Met
     )
 
     # They learn the worst of any grades as a yes or no, and have a C-index over all.
-    plain = FamilyPlan("ordinal" if model.grades else "binomial" if model.is_classifier else "gaussian")
-    cut = Decision.of(prepared.spec).logit if model.is_classifier else None
-    stand_in = msgspec.structs.replace(model, kind=Kind.GAM, family=plain, intercept=0.0, scale=1.0, cut=cut)
+    plain = FamilyPlan(model.outcome.families[0])
+    cut = Decision.of(prepared.spec).logit if model.has_decision else None
 
     def judged(linear: Floats) -> Metrics:
-        found = measure(Scored.of(stand_in, linear, test.outcomes))
-        return found if plain == model.family or model.is_classifier else found | {"deviance": None}
+        found = measure(Scored.of_linear(family_for(plain), linear, test.outcomes, cut))
+        return found if plain == model.family or model.outcome.is_event else found | {"deviance": None}
 
     with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         boosting.fit(_raw(prepared, train), train.outcomes.y, sample_weight=weight)
-        if not model.is_classifier:
+        if not model.outcome.is_event:
             ridge = RidgeCV().fit((x - centre) / spread, train.outcomes.y, sample_weight=weight)
             return {
                 "ridge regression": judged(ridge.predict((x_test - centre) / spread)),

@@ -4,29 +4,27 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
 from riskdsl._analysis.calibration import quantiles
-from riskdsl._analysis.evaluation import Trial, sizes
+from riskdsl._analysis.evaluation import Trial
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import LINE_BREAK, RiskError
-from riskdsl._families.cox import kaplan_meier
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.expr import Scalar, spell_number
 from riskdsl._ir.model import Feature
-from riskdsl._ir.outcomes import Outcomes
-from riskdsl._ir.spec import Located, Spec
+from riskdsl._ir.spec import Located
 from riskdsl._ir.values import Values
 from riskdsl._scoring.bins import levels_bin
 from riskdsl._scoring.evaluate import TableRows
+from riskdsl.results import LeftOut, Sample, Summary, Variable, Variables
 
 _MOST_LEVELS = 20
 _OTHER_LEVELS = "any other level"
 
 
-def _left_out(trial: Trial) -> Iterator[dict[str, Any]]:
+def _left_out(trial: Trial) -> Iterator[LeftOut]:
     """In the order in which `sample.select` applies the statements."""
     resolver, spec = trial.resolver, trial.resolver.spec
     kept: Mask = np.ones(resolver.table.size, dtype=np.bool_)
@@ -46,53 +44,21 @@ def _left_out(trial: Trial) -> Iterator[dict[str, Any]]:
     for stated, reason, passes in steps:
         span, source = stated.span, LINE_BREAK.split(spec.source)
         text = " ".join(map(str.strip, source[span.line - 1 : span.end_line])) if span else f"rows where {stated.expr}"
-        yield {"line": span and span.line, "text": text, "reason": reason, "rows": int((kept & ~passes).sum())}
+        yield {"line": span.line if span else None, "text": text, "reason": reason, "rows": int((kept & ~passes).sum())}
         kept = kept & passes
 
 
-def _median_follow_up(outcomes: Outcomes) -> float | None:
-    """By reverse Kaplan-Meier, in which leaving is the event, and any other ending is not."""
-    times = outcomes.follow_up.times
-    has_left = (
-        kaplan_meier(Outcomes(outcomes.censored.astype(np.float64), outcomes.weight, outcomes.time), times).round(12)
-        >= 0.5
-    )
-    return float(times[has_left.argmax()]) if has_left.any() else None
-
-
-def grade_names(spec: Spec) -> list[str]:
-    levels = spec.grades.values if spec.grades else ()
-    return [each if isinstance(each, str) else spell_number(each) for each in levels]
-
-
-def _by_outcome(trial: Trial) -> dict[str, Mask]:
-    outcomes = trial.evidence.outcomes
-    if names := grade_names(trial.resolver.spec):
-        return {f"grade {name}": outcomes.severity == place for place, name in enumerate(names)}
-    if not trial.model.is_classifier:
-        return {}
-    found = {"no event": outcomes.censored, "event": outcomes.positive}
-    return found if outcomes.competing is None else found | {"competing event": outcomes.competing}
-
-
-def sample(trial: Trial) -> dict[str, Any]:
-    table, outcomes = trial.resolver.table, trial.evidence.outcomes
-    found = {
+def sample(trial: Trial) -> Sample:
+    table, outcome, outcomes = trial.resolver.table, trial.model.outcome, trial.evidence.outcomes
+    found: Sample = {
         "file": table.label,
         "sha256": table.sha256(),
         "rows_in_file": table.size,
         "left_out": list(_left_out(trial)),
+        **outcome.sizes(outcomes),
+        **outcome.described(outcomes),  # type: ignore[typeddict-item]
     }
-    found |= sizes(trial.model, outcomes)
-    if names := grade_names(trial.resolver.spec):
-        found["grades"] = {name: float(outcomes.weight @ (outcomes.grade == place)) for place, name in enumerate(names)}
-    if outcomes.cluster is not None:
-        found["clusters"] = int(outcomes.cluster.max()) + 1
-    if outcomes.exposure is not None:
-        found["exposure"] = float(outcomes.weight @ outcomes.exposure)
-    if outcomes.time is not None:
-        found["follow_up"] = {"total": float(outcomes.weight @ outcomes.time), "median": _median_follow_up(outcomes)}
-    return found
+    return found if outcomes.cluster is None else {**found, "clusters": int(outcomes.cluster.max()) + 1}
 
 
 def _levels(feature: Feature, values: Values, weight: Floats) -> dict[Scalar, str]:
@@ -105,11 +71,9 @@ def _levels(feature: Feature, values: Values, weight: Floats) -> dict[Scalar, st
     return {level: levels_bin(feature, (level,)).label for level in shown}
 
 
-def _summary(
-    feature: Feature, levels: dict[Scalar, str], values: Values, weight: Floats, counts: Floats
-) -> dict[str, Any]:
+def _summary(feature: Feature, levels: dict[Scalar, str], values: Values, weight: Floats, counts: Floats) -> Summary:
     codes = {feature.label_of(code) or f"code {spell_number(code)}": code for code in feature.specials}
-    found: dict[str, Any] = {
+    found: Summary = {
         "missing": float(weight @ values.missing),
         "codes": {label: float(weight @ (values.numbers == code)) for label, code in codes.items()},
     }
@@ -119,12 +83,10 @@ def _summary(
         for index, label in enumerate(levels.values()):
             by_label[label] += weight @ (place == index)
         others = float(weight @ (known & (place < 0)))
-        return found | {
-            "counts": {label: float(each) for label, each in by_label.items()}
-            | ({_OTHER_LEVELS: others} if others else {})
-        }
+        weights = {label: float(total) for label, total in by_label.items()}
+        return {**found, "counts": weights | ({_OTHER_LEVELS: others} if others else {})}
     if not known.any():
-        return found | dict.fromkeys(("mean", "sd", "quartiles"))
+        return {**found, "mean": None, "sd": None, "quartiles": None}
     x, counts = values.numbers[known], counts[known]
     mean = float(np.average(x, weights=counts))
     sd = math.sqrt(counts @ (x - mean) ** 2 / (counts.sum() - 1)) if counts.sum() > 1 else None
@@ -132,14 +94,14 @@ def _summary(
     below, above = (
         quantiles(side * x, counts, shares) for side, shares in ((1, (0.25, 0.5, 0.75)), (-1, (0.75, 0.5, 0.25)))
     )
-    return found | {"mean": mean, "sd": sd, "quartiles": (below / 2 - above / 2).tolist()}
+    return {**found, "mean": mean, "sd": sd, "quartiles": (below / 2 - above / 2).tolist()}
 
 
-def variables(prepared: Prepared, training: Trial, test: Trial | None) -> dict[str, Any]:
+def variables(prepared: Prepared, training: Trial, test: Trial | None) -> Variables:
     """Every candidate feature. The test table need not have those that the model does not use."""
     evidence, used = training.evidence, {each.name for each in training.model.features}
-    parts = {"all": evidence.where(None)} | _by_outcome(training)
-    columns, rows = {name: float(evidence.weight @ part) for name, part in parts.items()}, []
+    parts = {"all": evidence.where(None)} | training.model.outcome.classes(evidence.outcomes)
+    columns, rows = {name: float(evidence.weight @ part) for name, part in parts.items()}, list[Variable]()
     if test:
         columns["test"] = float(test.evidence.weight.sum())
         test_rows = TableRows(test.resolver.table.take(test.picked), prepared.columns)

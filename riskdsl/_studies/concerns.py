@@ -1,14 +1,12 @@
 """What a reviewer would hold against a study."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from riskdsl._analysis.drift import LARGE_SHIFT
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import OVERFITTED_SLOPE
 from riskdsl._diagnostics import Findings, counted, listing
+from riskdsl.results import Study
 
 
 def is_unseen(test: Trial, training: Trial, findings: Findings) -> bool:
@@ -20,7 +18,7 @@ def is_unseen(test: Trial, training: Trial, findings: Findings) -> bool:
     return not shared
 
 
-def _warn_of_noise(study: Mapping[str, Any], findings: Findings) -> None:
+def _warn_of_noise(study: Study, findings: Findings) -> None:
     if (size := study.get("sample_size")) and not size["is_enough"]:
         asked = f"ask for {counted(size['needed'], 'row')}" if size["needed"] else "cannot be met by any number of rows"
         candidates = counted(size["parameters"], "candidate parameter")
@@ -43,17 +41,19 @@ def _warn_of_noise(study: Mapping[str, Any], findings: Findings) -> None:
         )
 
 
-def _warn_of_the_test(study: Mapping[str, Any], findings: Findings) -> None:
+def _warn_of_the_test(study: Study, findings: Findings) -> None:
     for each in (each for each in study["test"]["diagnostics"] if each["severity"] == "warning"):
         findings.warn(each["code"], f"in the test rows: {each['message']}", hint=each["hint"])
-    shifts = {"the score": study["drift"]} | {f"`{name}`": each for name, each in study["drift"]["features"].items()}
-    if far := [f"{name} (PSI {each['psi']:.2f})" for name, each in shifts.items() if each["psi"] >= LARGE_SHIFT]:
+    shifts = {f"`{name}`": feature["psi"] for name, feature in study["drift"]["features"].items()}
+    shifts = {"the score": study["drift"]["psi"]} | shifts
+    if far := [f"{name} (PSI {psi:.2f})" for name, psi in shifts.items() if psi >= LARGE_SHIFT]:
         findings.warn("drifted", f"the test rows lie far from the training rows in {listing(far, 6)}")
-    for each in (each for each in study["test"]["constraints"] if not each["holds"]):
-        findings.warn("fails-on-test", f"`{each['text']}` does not hold on the test rows, which have {each['shown']}")
+    for failed in (verdict for verdict in study["test"]["constraints"] if not verdict["holds"]):
+        message = f"`{failed['text']}` does not hold on the test rows, which have {failed['shown']}"
+        findings.warn("fails-on-test", message)
 
 
-def warn(study: Mapping[str, Any], findings: Findings) -> None:
+def warn(study: Study, findings: Findings) -> None:
     if "validation" in study:
         _warn_of_noise(study, findings)
     if "test" in study:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +12,14 @@ from riskdsl._analysis.metrics import NAMES
 from riskdsl._bind.folds import Folds, groups_of
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, mistake
-from riskdsl._fitting.compiled import Request
+from riskdsl._fitting.request import Request
 from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._ir.spec import Spec
-from riskdsl._studies.cohort import grade_names
-from riskdsl._studies.jobs import Job, run_all, with_horizons
+from riskdsl._studies.jobs import Job, Refit, run_all
 from riskdsl._studies.pooling import HeldOut
+from riskdsl.results import CrossValidation, GroupMetrics, StudiedFit
+from riskdsl.results._refits import Means
 
 # More groups than this are people rather than centres, and get no figures of their own.
 MOST_CENTRES = 50
@@ -28,7 +28,7 @@ MOST_CENTRES = 50
 def fold_jobs(spec: Spec, prepared: Prepared, folds: Folds, baselines: bool = False) -> list[Job]:
     return [
         Job(
-            with_horizons(spec, prepared),
+            prepared.outcome.pinned(spec),
             prepared.table,
             prepared.columns,
             prepared.picked[folds.of_row != fold],
@@ -39,7 +39,7 @@ def fold_jobs(spec: Spec, prepared: Prepared, folds: Folds, baselines: bool = Fa
     ]
 
 
-def _across(folds: list[Metrics | None], weights: Floats) -> dict[str, Any]:
+def _across(folds: list[Metrics | None], weights: Floats) -> Means:
     """Each fold counts by its size, where it has the metric. No mean is given if one failed, lest that be hidden."""
     means: Metrics = dict.fromkeys(NAMES)
     ranges: dict[str, list[float] | None] = dict.fromkeys(NAMES)
@@ -51,46 +51,48 @@ def _across(folds: list[Metrics | None], weights: Floats) -> dict[str, Any]:
     return {"metrics": means, "ranges": ranges}
 
 
-def _pooled(results: list[dict[str, Any]]) -> dict[str, Any]:
-    if not all(each["metrics"] for each in results):
-        return {"pooled": dict.fromkeys(NAMES)}
-    held_out = HeldOut.pooled([each["held_out"] for each in results])
-    found = [held_out.metrics(place) for place in range(len(held_out.families))]
-    horizons = [
-        {"time": plan.options["horizon"], "pooled": metrics}
-        for plan, metrics in zip(held_out.families, found, strict=True)
-        if plan and "horizon" in plan.options
-    ]
-    return {"pooled": found[-1]} | ({"horizons": horizons} if horizons else {})
+def pooled(refits: Sequence[Refit]) -> HeldOut | None:
+    """There is none if a fold failed."""
+    parts = [refit.held_out for refit in refits if refit.held_out]
+    return HeldOut.pooled(parts) if len(parts) == len(refits) else None
 
 
-def _described(result: dict[str, Any], fold: int, folds: Folds) -> dict[str, Any]:
-    size = {"rows": int((folds.of_row == fold).sum()), "weight": float(folds.weights[fold])}
-    groups = {"groups": folds.groups[fold]} if folds.groups else {}
-    return {"fold": fold + 1, **groups, **size} | {key: value for key, value in result.items() if key != "held_out"}
+def _described(result: StudiedFit, fold: int, folds: Folds) -> StudiedFit:
+    sized: StudiedFit = {
+        "fold": fold + 1,
+        "rows": int((folds.of_row == fold).sum()),
+        "weight": float(folds.weights[fold]),
+        **result,
+    }
+    return {**sized, "groups": folds.groups[fold]} if folds.groups else sized
 
 
-def summarise(results: list[dict[str, Any]], folds: Folds) -> dict[str, Any]:
-    fitted = [each for each in results if each["metrics"]]
-    chosen = Counter(term["name"] for each in fitted for term in each["terms"])
-    summary = {
-        **_across([each["metrics"] for each in results], folds.weights),
-        **_pooled(results),
+def summarise(refits: Sequence[Refit], folds: Folds) -> CrossValidation:
+    results, held_out = [refit.summary for refit in refits], pooled(refits)
+    fitted = [fold for fold in results if fold["metrics"]]
+    chosen = Counter(term["name"] for fold in fitted for term in fold["terms"])
+    summary: CrossValidation = {
+        **_across([fold["metrics"] for fold in results], folds.weights),  # type: ignore[typeddict-item]
+        "pooled": held_out.metrics() if held_out else dict.fromkeys(NAMES),
         "failed": len(results) - len(fitted),
         "terms": [{"name": name, "folds": count} for name, count in chosen.most_common()],
         "constraints": [
-            {"line": each[0]["line"], "text": each[0]["text"], "on_rows": each[0]["on_rows"],
-             "holds_in": sum(verdict["holds"] for verdict in each), "shown": [verdict["shown"] for verdict in each]}
-            for each in zip(*(fold["constraints"] for fold in fitted), strict=True)
+            {"line": verdicts[0]["line"], "text": verdicts[0]["text"], "on_rows": verdicts[0]["on_rows"],
+             "holds_in": sum(one["holds"] for one in verdicts), "shown": [one["shown"] for one in verdicts]}
+            for verdicts in zip(*(fold["constraints"] for fold in fitted), strict=True)
         ],
-        "folds": [_described(each, fold, folds) for fold, each in enumerate(results)],
+        "folds": [_described(result, fold, folds) for fold, result in enumerate(results)],
     }  # fmt: skip
-    if all("reference" in each for each in results):
-        losses = {name: [each["reference"][name] for each in results] for name in results[0]["reference"]}
-        summary["reference"] = {name: float(np.average(each, weights=folds.weights)) for name, each in losses.items()}
+    if held_out and (
+        times := [plan.options["horizon"] for plan in held_out.families if plan and "horizon" in plan.options]
+    ):
+        summary["horizons"] = [{"time": time, "pooled": held_out.metrics(place)} for place, time in enumerate(times)]
+    if all("reference" in fold for fold in results):
+        losses = {name: [fold["reference"][name] for fold in results] for name in results[0]["reference"]}
+        summary["reference"] = {name: float(np.average(loss, weights=folds.weights)) for name, loss in losses.items()}
     if fitted and "baselines" in fitted[0]:
         summary["baselines"] = {
-            name: _across([each.get("baselines", {}).get(name) for each in results], folds.weights)
+            name: _across([fold.get("baselines", {}).get(name) for fold in results], folds.weights)
             for name in fitted[0]["baselines"]
         }
     return summary
@@ -109,18 +111,17 @@ class _Group:
     name: str
     held_out: HeldOut
 
-    def run(self, request: Request) -> dict[str, Any]:
+    def run(self, request: Request) -> GroupMetrics:
         return self.held_out.as_group(self.name)
 
 
 def by_group(
-    prepared: Prepared, results: list[dict[str, Any]], members: Mapping[str, Mask], request: Request
-) -> list[dict[str, Any]]:
+    prepared: Prepared, refits: Sequence[Refit], members: Mapping[str, Mask], request: Request
+) -> list[GroupMetrics]:
     """The out-of-fold figures of some groups of the training rows. There are none if a fold failed."""
-    if not members or not all(each["metrics"] for each in results):
+    if not members or not (held_out := pooled(refits)):
         return []
-    held_out, groups = HeldOut.pooled([each["held_out"] for each in results]), []
-    place = np.argsort(held_out.rows)
+    place, groups = np.argsort(held_out.rows), []
     for name, rows in members.items():
         outcomes = prepared.evidence.outcomes.take(rows)
         if outcomes.cluster is not None and not np.ptp(outcomes.cluster):  # its figures speak of this cluster alone
@@ -129,17 +130,14 @@ def by_group(
     return run_all(groups, request, None, "groups")
 
 
-def out_of_fold_csv(prepared: Prepared, results: list[dict[str, Any]], keep: Sequence[str]) -> Iterator[bytes]:
+def out_of_fold_csv(prepared: Prepared, refits: Sequence[Refit], keep: Sequence[str]) -> Iterator[bytes]:
     """In the table's order, with what was observed beside `predict`'s columns. A fold that failed has no rows."""
     folds: list[dict[str, Array]] = []
-    for fold, held_out in enumerate((each.get("held_out") for each in results), 1):
+    for fold, held_out in enumerate((refit.held_out for refit in refits), 1):
         if held_out:
             outcomes, table = held_out.outcomes, prepared.table.take(held_out.rows)
-            own = {"row": held_out.rows + 1, "fold": np.full(len(outcomes), fold), "outcome": outcomes.y}
-            if outcomes.grade is not None:
-                own["outcome"] = np.array(grade_names(prepared.spec), dtype=object)[outcomes.grade]
-            stated = (name for name in ("time", "competing", "exposure", "weight") if getattr(prepared.spec, name))
-            own |= {name: getattr(outcomes, name).astype(np.float64) for name in stated}
+            own = {"row": held_out.rows + 1, "fold": np.full(len(outcomes), fold), **prepared.outcome.columns(outcomes)}
+            own |= {"weight": outcomes.weight} if prepared.spec.weight else {}
             for name in own.keys() & set(keep):
                 raise mistake("bad-value", f"`{name}` cannot be kept, since the output has its own")
             (said,) = predictions.predictions(held_out.models[0], [table], keep, 0, Findings())

@@ -6,18 +6,19 @@ A card that meets a stricter limit meets a looser one, and a bound under a loose
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 from riskdsl._analysis.evaluation import plain
 from riskdsl._bind.training import Prepared
 from riskdsl._constraints import holds_on_rows
 from riskdsl._constraints.context import Evidence
-from riskdsl._fitting.compiled import Request
+from riskdsl._fitting.request import Request
 from riskdsl._ir.problem import Known
 from riskdsl._ir.spec import Fair, Spec
 from riskdsl._scoring.evaluate import TableRows
-from riskdsl._studies.jobs import Job
-from riskdsl._studies.pooling import HeldOut
+from riskdsl._studies.folds import pooled
+from riskdsl._studies.jobs import Job, Refit, objective_of
+from riskdsl.results import ConstraintResult, Frontier, StudiedFit
 
 # A card counts as being as good as the best if its objective is within this share of it.
 AS_GOOD = 0.01
@@ -50,46 +51,46 @@ class Series:
 
     jobs: list[Job]
 
-    def run(self, request: Request) -> list[dict[str, Any]]:
-        results, floors = list[dict[str, Any]](), [-math.inf]
+    def run(self, request: Request) -> list[Refit]:
+        refits, floors = list[Refit](), [-math.inf]
         for job in self.jobs:
             if floors[-1] == math.inf:
-                results.append(results[-1])
+                refits.append(refits[-1])
                 continue
-            results.append(job.run(replace(request, known=self._known(results, floors[-1]))))
-            bound = math.inf if results[-1]["status"] == "infeasible" else results[-1].get("bound")
+            refits.append(job.run(replace(request, known=_known(refits, floors[-1]))))
+            bound = math.inf if refits[-1].summary["status"] == "infeasible" else refits[-1].summary.get("bound")
             floors.append(floors[-1] if bound is None else max(floors[-1], bound))
-        for place in reversed(range(len(results) - 1)):
-            own, stricter = (each.get("objective", math.inf) for each in results[place : place + 2])
+        for place in reversed(range(len(refits) - 1)):
+            own, stricter = (objective_of(refit.summary) for refit in refits[place : place + 2])
             if stricter < own and self.jobs[place].spec.kind.is_card:
-                known = self._known(results[place : place + 2], floors[place + 1])
-                results[place] = self.jobs[place].run(replace(request, time_limit=0.0, known=known))
-        return results
-
-    def _known(self, results: list[dict[str, Any]], floor: float) -> Known:
-        sign = -1 if self.jobs[0].spec.scaling else 1
-        cards = ([term for term in each.get("terms", ()) if "points" in term] for each in results)
-        return Known(tuple({term["name"]: sign * term["points"] for term in card} for card in cards if card), floor)
+                known = _known(refits[place : place + 2], floors[place + 1])
+                refits[place] = self.jobs[place].run(replace(request, time_limit=0.0, known=known))
+        return refits
 
 
-def fairness_on_test_rows(statement: Fair, prepared: Prepared, folds: list[dict[str, Any]]) -> Any:
+def _known(refits: list[Refit], floor: float) -> Known:
+    cards = (refit.held_out.models[0].chosen_terms for refit in refits if refit.held_out)
+    return Known(tuple({term.name: int(term.points) for term in card} for card in cards if card), floor)
+
+
+def fairness_on_test_rows(statement: Fair, prepared: Prepared, folds: Sequence[Refit]) -> ConstraintResult | None:
     """Of all folds' decisions together."""
-    if not all(each["metrics"] for each in folds):
+    if not (held_out := pooled(folds)):
         return None
-    held_out = HeldOut.pooled([each["held_out"] for each in folds])
-    rows = TableRows(prepared.table.take(held_out.rows), prepared.columns)
+    evidence = Evidence(TableRows(prepared.table.take(held_out.rows), prepared.columns), held_out.outcomes)
     assert held_out.yes is not None
-    return plain(holds_on_rows(statement, Evidence(rows, held_out.outcomes), held_out.yes, held_out.predicted[-1]))
+    return cast(ConstraintResult, plain(holds_on_rows(statement, evidence, held_out.yes, held_out.predicted[-1])))
 
 
-def conclusion(statement: Fair, unlimited: dict[str, Any], rows: list[tuple[float, dict[str, Any]]]) -> dict[str, Any]:
+def conclusion(statement: Fair, unlimited: StudiedFit, rows: list[tuple[float, StudiedFit]]) -> Frontier:
     """How fair a card can be and still be as good as the best. `rows` are by limit, from the loosest."""
     if not unlimited["metrics"]:
         return {}
-    best = min(each["objective"] for each in (unlimited, *(row for _, row in rows)) if each["metrics"])
+    fits = [unlimited, *(row for _, row in rows)]
+    best = min(map(objective_of, fits))
     ceiling = best + AS_GOOD * abs(best)
-    good = [each for each in (unlimited, *(row for _, row in rows)) if each.get("objective", math.inf) <= ceiling]
-    values = [each["fairness"]["value"] for each in good if each["fairness"]["value"] is not None]
+    verdicts = (fit["fairness"] for fit in fits if objective_of(fit) <= ceiling)
+    values = [verdict["value"] for verdict in verdicts if verdict and verdict["value"] is not None]
     reached = max(values, key=lambda each: strictness(statement, each), default=None)
     stricter = [
         each for each in rows if reached is None or strictness(statement, each[0]) > strictness(statement, reached)

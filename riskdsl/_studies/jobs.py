@@ -1,10 +1,11 @@
 """One fit of a study, and running many of them here or on a Dask cluster."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeVar
 
 import joblib
 import numpy as np
@@ -16,22 +17,18 @@ from riskdsl._bind.training import Prepared
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, NoModelError, RiskError, mistake, needing_extra
 from riskdsl._families import family_of
-from riskdsl._fitting.compiled import Compiled, Request
-from riskdsl._fitting.fit import fit, watch_for
-from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.model import Column
-from riskdsl._ir.spec import Horizons, Spec
+from riskdsl._fitting.compiled import Compiled
+from riskdsl._fitting.fit import refit
+from riskdsl._fitting.request import Fitted, Request
+from riskdsl._ir.arrays import Floats, Ints, Mask
+from riskdsl._ir.model import Column, Model
+from riskdsl._ir.outcomes import Metrics
+from riskdsl._ir.spec import Spec
 from riskdsl._ir.watch import Progress, all_cores, says_stop
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import TableRows
 from riskdsl._studies.pooling import HeldOut
-
-
-def with_horizons(spec: Spec, prepared: Prepared) -> Spec:
-    """A default horizon is that of all the rows, so that every fit of a study speaks of the same time."""
-    if spec.horizons or not spec.time or not spec.time.span:
-        return spec
-    return replace(spec, horizons=Horizons(spec.time.span, "horizon", prepared.horizons))
+from riskdsl.results._refits import Chosen, StudiedFit
 
 
 def _beside_the_card(linear: Floats, trial: Trial) -> dict[str, float]:
@@ -41,9 +38,31 @@ def _beside_the_card(linear: Floats, trial: Trial) -> dict[str, float]:
     return {"loss": family.loss(outcomes, linear), "card_loss": family.loss(outcomes, of_card)}
 
 
+def objective_of(fit: StudiedFit) -> float:
+    objective = fit.get("objective")
+    return math.inf if objective is None else objective
+
+
+def chosen_parts(model: Model) -> list[Chosen]:
+    terms = [Chosen(name=term.name, points=term.points) for term in model.shown_terms]
+    return [*terms, *(Chosen(name=shape.name, importance=shape.importance) for shape in model.shapes)]
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """What a job gave. Without a model, it has only its `summary`."""
+
+    summary: StudiedFit
+    held_out: HeldOut | None = None  # a fold's test rows
+    apparent: Metrics = field(default_factory=dict)  # a resample's, on its own rows
+    predicted: Floats | None = None  # a resample's, of each original row, as is `yes`
+    yes: Mask | None = None
+    curve_optimism: Floats | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Without `test` rows, the model is judged on its training rows. A fold's result has them as `held_out`."""
+    """Without `test` rows, the model is judged on its training rows."""
 
     spec: Spec
     table: Table
@@ -51,65 +70,52 @@ class Job:
     train: Ints
     test: Ints | None = None
     baselines: bool = False
-    is_resample: bool = False  # the result then has the metrics on `train`, and each test row's prediction
+    is_resample: bool = False
     copy_of: Ints | None = None  # by row of `train`, so that no holdout inside the fit has a copy of a training row
     curve_at: Floats | None = None  # the linear predictors at which a resample gives its calibration curve's optimism
 
-    def run(self, request: Request) -> dict[str, Any]:
+    def run(self, request: Request) -> Refit:
         """A fit that fails is a result too."""
         try:
-            compiled = Compiled.of(self.spec, self.table.take(self.train), Findings(), self.columns)
-            compiled, findings = compiled.keeping_together(self.copy_of), Findings()
-            watch = watch_for(compiled, request)
-            try:
-                fitted = fit(compiled, request, watch, findings, explains=False)
-            finally:
-                if watch.interrupted:
-                    raise KeyboardInterrupt
-            model = fitted.model
-            trial = Trial.of(model, self.table.take(self.train if self.test is None else self.test), Findings())
-            result = {
-                "status": model.result.status,
-                "objective": model.result.objective,
-                "loss": model.result.loss,
-                "bound": model.result.bound,
-                "gap": model.result.gap,
-                "rows": trial.evidence.rows.size,
-                "metrics": measure(trial.scored()),
-                "terms": [{"name": term.name, "points": model.points_sign * term.points} for term in model.chosen_terms]
-                + [{"name": shape.name, "importance": shape.importance} for shape in model.shapes],
-                "constraints": plain(trial.verdicts()),
-                "one_answer": any(each.code == "one-answer" for each in findings.sorted()),
-            }
+            compiled = Compiled.again(self.spec, self.table.take(self.train), self.columns, self.copy_of)
+            return self._judged(refit(compiled, request, findings := Findings()), compiled.prepared, findings)
         except NoModelError as error:
-            reason = (
-                "no card meets the statements"
-                if error.status == "infeasible"
-                else "no card was found in the time given"
-            )
-            return {"status": error.status, "error": reason, "metrics": None, "bound": error.result.get("bound")}
+            is_proved = error.status == "infeasible"
+            reason = "no card meets the statements" if is_proved else "no card was found in the time given"
+            return Refit({"status": error.status, "error": reason, "metrics": None, "bound": error.result.get("bound")})
         except RiskError as error:
-            return {
-                "status": "failed",
-                "error": next(each.message for each in error.diagnostics if each.severity == "error"),
-                "metrics": None,
-            }
+            cause = next(found.message for found in error.diagnostics if found.severity == "error")
+            return Refit({"status": "failed", "error": cause, "metrics": None})
+
+    def _judged(self, fitted: Fitted, prepared: Prepared, findings: Findings) -> Refit:
+        model, test = fitted.model, self.train if self.test is None else self.test
+        trial = Trial.of(model, self.table.take(test), Findings())
+        summary: StudiedFit = {
+            "status": model.result.status,
+            "objective": model.result.objective,
+            "loss": model.result.loss,
+            "bound": model.result.bound,
+            "gap": model.result.gap,
+            "rows": trial.evidence.rows.size,
+            "metrics": measure(trial.scored()),
+            "terms": chosen_parts(model),
+            "constraints": plain(trial.verdicts()),
+            "one_answer": any(found.code == "one-answer" for found in findings.sorted()),
+        }
         if self.is_resample:
-            drawn = compiled.prepared.evidence  # under `with confidence`, the training figures are of only half of it
+            drawn, optimism = prepared.evidence, None  # under `with confidence`, the training figures are of half of it
             own = Scored.of(model, predict.scores(model, drawn.rows), drawn.outcomes)
-            result |= {"apparent": measure(own), "predicted": trial.predicted.astype(np.float32), "yes": trial.yes}
             if self.curve_at is not None and (apparent := Curve.of(own)) and (tested := Curve.of(trial.scored())):
-                result["curve_optimism"] = apparent.at(self.curve_at) - tested.at(self.curve_at)
-        elif self.test is not None:
-            result["held_out"] = HeldOut.of(trial, self.test)
-            if fitted.reference:
-                rows = TableRows(self.table.take(self.test[trial.picked]), compiled.prepared.columns)
-                result["reference"] = _beside_the_card(fitted.reference.linear(rows), trial)
+                optimism = apparent.at(self.curve_at) - tested.at(self.curve_at)
+            return Refit(summary, None, measure(own), trial.predicted.astype(np.float32), trial.yes, optimism)
+        if fitted.reference and self.test is not None:
+            rows = TableRows(self.table.take(test[trial.picked]), prepared.columns)
+            summary["reference"] = _beside_the_card(fitted.reference(rows), trial)
         if self.baselines:
             from riskdsl._studies.baselines import baselines
 
-            result["baselines"] = baselines(compiled.prepared, trial.evidence, model)
-        return result
+            summary["baselines"] = baselines(prepared, trial.evidence, model)
+        return Refit(summary, HeldOut.of(trial, test))
 
 
 @contextmanager

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from riskdsl._analysis.evaluation import Trial, sizes
-from riskdsl._analysis.metrics import OF_RANKS, Scored, at_each_horizon, intervals_of, measure
+from riskdsl._analysis.evaluation import Trial
+from riskdsl._analysis.metrics import OF_RANKS, Scored, intervals, measure
 from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._ir.spec import FamilyPlan
 from riskdsl._scoring import predict
+from riskdsl.results import GroupMetrics
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class HeldOut:
     @staticmethod
     def of(trial: Trial, rows: Ints) -> "HeldOut":
         """`rows` are where the trial's table lies in the whole."""
-        models, outcomes = at_each_horizon(trial.model), trial.evidence.outcomes
+        models, outcomes = trial.model.outcome.at_each_horizon(trial.model), trial.evidence.outcomes
         return HeldOut(
             rows[trial.picked],
             outcomes,
@@ -74,7 +75,7 @@ class HeldOut:
         linear, plan = self.linear[horizon], self.families[horizon]
         rows = Ranked.of(self.outcomes, linear, linear, self.predicted[horizon])
         yes = None if self.yes is None else self.yes[np.argsort(linear, kind="stable")]
-        return Scored(rows, family_for(plan) if plan else None, None, False, self.models[0].is_classifier), yes
+        return Scored(rows, family_for(plan) if plan else None, None, False, self.models[0].outcome.is_event), yes
 
     @property
     def _undefined(self) -> dict[str, None]:
@@ -84,8 +85,8 @@ class HeldOut:
     def metrics(self, horizon: int = -1) -> Metrics:
         return measure(*self._scored(horizon)) | self._undefined
 
-    def as_group(self, name: str) -> dict[str, Any]:
+    def as_group(self, name: str) -> GroupMetrics:
         """At the last horizon."""
-        in_rows = replace(self, outcomes=self.outcomes.weighted(self.outcomes.counts))
-        figures = {"metrics": self.metrics(), "intervals": intervals_of(*in_rows._scored(-1)) | self._undefined}
-        return {"group": name, **sizes(self.models[0], self.outcomes), **figures}
+        ends = intervals(*replace(self, outcomes=self.outcomes.weighted(self.outcomes.counts))._scored(-1))
+        sizes = self.models[0].outcome.sizes(self.outcomes)
+        return {"group": name, **sizes, "metrics": self.metrics(), "intervals": ends | self._undefined}  # type: ignore[typeddict-item]

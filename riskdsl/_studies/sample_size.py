@@ -9,7 +9,6 @@ rows. The first criterion has S = 0.9, and the second the S at which Nagelkerke'
 
 import math
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from riskdsl._families import family_of
 from riskdsl._ir.model import Feature, Model
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._scoring import predict
+from riskdsl.results import SampleSize
 
 _SHRINKAGE, _OPTIMISM, _MARGIN = 0.9, 0.05, 0.05
 _MARGIN_OF_A_MEAN = 0.1
@@ -47,24 +47,8 @@ def _parameters(prepared: Prepared, model: Model) -> int:
     return sum(_of_feature(each.feature) for each in prepared.learned) + _PARAMETERS_OF_A_SHAPE * pairs
 
 
-def _without_predictors(outcomes: Outcomes, horizon: float | None) -> tuple[float, float]:
-    """For one row, the log likelihood, and the variance of the overall risk that is hardest to tell.
-
-    Under `time` the hazard is taken as constant, and a row with a competing event as at risk up to the horizon.
-    """
-    if outcomes.time is None or horizon is None:
-        shares = np.bincount(outcomes.severity.astype(np.int64), outcomes.weight) / outcomes.weight.sum()
-        shares = shares[shares > 0]
-        return float(shares @ np.log(shares)), float((shares.cumsum() * (1 - shares.cumsum())).max())
-    time = outcomes.time if outcomes.competing is None else np.maximum(outcomes.time, horizon * outcomes.competing)
-    rate = outcomes.mean(outcomes.y)
-    hazard = rate * horizon / outcomes.mean(time)
-    return rate * math.log(rate) - rate, (hazard * math.exp(-hazard)) ** 2 / rate
-
-
-def for_risks(parameters: int, r_squared: float, outcomes: Outcomes, horizon: float | None) -> dict[str, float]:
-    """The third criterion gives the overall risk to within 5 points."""
-    log_likelihood, variance = _without_predictors(outcomes, horizon)
+def for_risks(parameters: int, r_squared: float, log_likelihood: float, variance: float) -> dict[str, float]:
+    """The last two are from `Outcome.without_predictors`. The third criterion gives the overall risk to 5 points."""
 
     def rows_for(shrinkage: float) -> float:
         if not 0 < r_squared < shrinkage:
@@ -122,21 +106,20 @@ def _design_effect(outcomes: Outcomes) -> float:
     return max(float(together / (outcomes.weight @ residual**2)), 1.0)
 
 
-def sample_size(prepared: Prepared, trial: Trial, slope: float | None) -> dict[str, Any] | None:
+def sample_size(prepared: Prepared, trial: Trial, slope: float | None) -> SampleSize | None:
     """The apparent R² is shrunk by the corrected calibration `slope`. Riley has no criteria for rules or log links."""
     model, outcomes = trial.model, trial.evidence.outcomes.weighted(trial.evidence.counts)
     if not model.family or model.link == "log" or not (parameters := _parameters(prepared, model)):
         return None
-    family, flat, effect = family_of(model), np.zeros(len(outcomes)), _design_effect(outcomes)
+    family, effect = family_of(model), _design_effect(outcomes)
     rows = round(float(outcomes.weight.sum()) / effect, 6)
     linear = predict.linear_predictor(model, trial.score)
-    loss, without = (family.loss(outcomes, each) for each in (linear, flat + family.intercept(outcomes, flat)))
+    loss, without = family.loss(outcomes, linear), family.loss_without_predictors(outcomes)
     apparent = 1 - loss / without if family.is_quadratic else -math.expm1(2 * (loss - without))
     r_squared, events = max(apparent, 0.0) * min(max(1.0 if slope is None else slope, 0.0), 1.0), None
     if model.gives_risk:
-        asked = for_risks(parameters, r_squared, outcomes, model.horizons[-1].time if model.horizons else None)
-        events = float(outcomes.weight @ outcomes.y) / effect
-        events = events if model.horizons else min(events, rows - events)
+        asked = for_risks(parameters, r_squared, *model.outcome.without_predictors(outcomes))
+        events = model.outcome.effective_events(outcomes) / effect
     else:
         mean = outcomes.mean(outcomes.y)
         asked = for_amounts(parameters, r_squared, mean, outcomes.mean((outcomes.y - mean) ** 2))

@@ -2,28 +2,28 @@
 
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
 from riskdsl._analysis import calibration, effects, metrics
 from riskdsl._analysis.drift import drift
-from riskdsl._analysis.evaluation import Trial, evaluate, net_benefits
+from riskdsl._analysis.evaluation import Trial, evaluate
 from riskdsl._analysis.metrics import Scored
 from riskdsl._analysis.survival import with_numbers_at_risk
 from riskdsl._bind.folds import Folds, groups_of
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, mistake
-from riskdsl._fitting.compiled import Request
 from riskdsl._fitting.reference import warn_of_seen_rows
+from riskdsl._fitting.request import Request
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.watch import Progress, says_stop
-from riskdsl._scoring import predict
 from riskdsl._studies import cohort, concerns, folds, validation
 from riskdsl._studies.jobs import run_all
 from riskdsl._studies.sample_size import sample_size
+from riskdsl.results import Evaluation, FitResult, Forest, GroupMetrics, Headline, Study, Validation
+from riskdsl.results._evaluation import Intervals, Sizes
+from riskdsl.results._study import Basis
 
-_CURVE_THRESHOLDS = 50
 _USUAL_FOLDS = 5
 # More centres than this are left out several at a time.
 _MOST_FOLDS = 20
@@ -49,7 +49,7 @@ class Design:
             count = (
                 _USUAL_FOLDS if group is None else min(max(len(groups_of(prepared, group).distinct()), 2), _MOST_FOLDS)
             )
-        dealt = Folds.of(prepared, count, group, prepared.spec.seed if request.seed is None else request.seed)
+        dealt = Folds.of(prepared, count, group, request.seed_for(prepared.spec))
         return Design(bootstrap, dealt, by, group, request, scheduler)
 
     def beginning(self, part: str) -> Request:
@@ -65,18 +65,13 @@ def _in_rows(trial: Trial) -> Scored:
     return Scored.in_rows(trial.model, trial.score, trial.evidence.outcomes)
 
 
-def _evaluated(trial: Trial, by: str | None) -> dict[str, Any]:
-    return evaluate(trial, by) | {"diagnostics": [each.to_dict() for each in trial.resolver.findings.sorted()]}
-
-
-def _corrected(apparent: dict[str, Any], validated: dict[str, Any]) -> dict[str, Any]:
+def _corrected(apparent: Evaluation, validated: Validation) -> Headline:
     """Noma's location-shifted intervals. They leave out the noise in the optimism, and in the choice of the model."""
-    found, intervals = validated["metrics"], {}
-    for name, each in found.items():
-        ends, is_corrected = apparent["intervals"][name], each["corrected"] is not None
-        intervals[name] = (
-            metrics.held(name, each["corrected"], np.array(ends) - each["optimism"]) if ends and is_corrected else None
-        )
+    found, intervals = validated["metrics"], Intervals()
+    for name, figures in found.items():
+        ends, value = apparent["intervals"][name], figures["corrected"]
+        is_known = ends and value is not None
+        intervals[name] = metrics.held(name, value or 0.0, np.array(ends) - figures["optimism"]) if is_known else None
     return {
         "basis": "bootstrap",
         "metrics": {name: each["corrected"] for name, each in found.items()},
@@ -84,10 +79,8 @@ def _corrected(apparent: dict[str, Any], validated: dict[str, Any]) -> dict[str,
     }
 
 
-def _internal_validation(
-    prepared: Prepared, trial: Trial, design: Design, apparent: dict[str, Any], findings: Findings
-) -> tuple[dict[str, Any], Floats | None]:
-    """Also gives the optimism of the calibration curve."""
+def _add_bootstrap(study: Study, prepared: Prepared, trial: Trial, design: Design, findings: Findings) -> Floats | None:
+    """Gives the optimism of the calibration curve."""
     grid = calibration.drawn_at(_in_rows(trial)) if trial.model.family else None
     request = design.beginning("bootstrap")
     if quick := validation.without_proofs(prepared, trial.model, request):
@@ -96,18 +89,18 @@ def _internal_validation(
         )
         findings.note("unproved-resamples", message, hint="`--time-limit` asks for the whole search in each")
     fitted = validation.refits(quick or prepared, design.bootstrap, request, design.scheduler, grid)
-    validated = validation.validation(trial, design.bootstrap, fitted)
-    found = {"validation": validated, "corrected": _corrected(apparent, validated)}
-    if size := sample_size(prepared, trial, validated["metrics"]["calibration_slope"]["corrected"]):
-        found["sample_size"] = size
-    gaps = [each["curve_optimism"] for each in fitted if "curve_optimism" in each]
-    return found, np.mean(gaps, axis=0) if gaps else None
+    study["validation"] = validation.validation(trial, design.bootstrap, fitted)
+    study["corrected"] = _corrected(study["apparent"], study["validation"])
+    if size := sample_size(prepared, trial, study["corrected"]["metrics"]["calibration_slope"]):
+        study["sample_size"] = size
+    gaps = [refit.curve_optimism for refit in fitted if refit.curve_optimism is not None]
+    return np.mean(gaps, axis=0) if gaps else None
 
 
-def _cross_validation(
-    prepared: Prepared, trial: Trial, design: Design, by: str | None, findings: Findings
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Also gives the forests: of the groups under `by`, and of the centres."""
+def _add_folds(
+    study: Study, prepared: Prepared, trial: Trial, design: Design, by: str | None, findings: Findings
+) -> None:
+    """With the forests: of the groups under `by`, and of the centres."""
     has_baselines = not (prepared.spec.time or prepared.spec.exposure)
     if has_baselines and not (has_baselines := find_spec("sklearn") is not None):
         findings.note(
@@ -116,7 +109,7 @@ def _cross_validation(
     jobs = folds.fold_jobs(prepared.spec, prepared, design.folds, has_baselines)
     results = run_all(jobs, design.beginning("cross-validation"), design.scheduler)
     request = design.beginning("forests")
-    summary, splits = folds.summarise(results, design.folds), list[tuple[str, str, dict[str, Mask]]]()
+    study["cv"], splits = folds.summarise(results, design.folds), list[tuple[str, Basis, dict[str, Mask]]]()
     if by:
         splits.append((by, "folds", trial.groups(by)))
     if design.group and (members := folds.centres(prepared, design.group)):
@@ -125,83 +118,76 @@ def _cross_validation(
         message = f"`{design.group}` has more than {folds.MOST_CENTRES} values, so they get no figures of their own"
         findings.note("limit", message)
     overall = folds.by_group(prepared, results, {"all": trial.evidence.where(None)} if splits else {}, request)
-    forests = [
-        {
-            "column": column,
+    for column, basis, members in splits if overall else ():
+        groups = folds.by_group(prepared, results, members, request)
+        study["forests"].append({"column": column, "basis": basis, "groups": groups, "overall": overall[0]})
+        if basis == "left out":
+            study["cv"]["groups"] = groups
+
+
+def _forest(column: str, basis: Basis, found: Evaluation) -> Forest:
+    sizes = Sizes(rows=found["rows"], weight=found["weight"], events=found["events"])
+    overall: GroupMetrics = {"group": "all", **sizes, "metrics": found["metrics"], "intervals": found["intervals"]}  # type: ignore[typeddict-item]
+    return {"column": column, "basis": basis, "groups": found["groups"], "overall": overall}
+
+
+def _add_curves(study: Study, trial: Trial, basis: Basis, found: Evaluation) -> None:
+    if survival := with_numbers_at_risk(trial.model, trial.score, trial.evidence, basis):
+        study["survival"] = survival
+    if trial.model.outcome.is_event:
+        curve = metrics.decision_curve(trial.scored()) if trial.model.gives_risk else []
+        study["decision"] = {
             "basis": basis,
-            "groups": folds.by_group(prepared, results, members, request),
-            "overall": overall[0],
+            "cutoffs": found["cutoffs"],
+            "net_benefit": found["net_benefit"],
+            "curve": curve,
         }
-        for column, basis, members in splits
-        if overall
-    ]
-    if forests and forests[-1]["basis"] == "left out":
-        summary["groups"] = forests[-1]["groups"]
-    return summary, forests
-
-
-def _forest(column: str, basis: str, evaluated: dict[str, Any]) -> dict[str, Any]:
-    overall = {"group": "all"} | {key: evaluated[key] for key in ("rows", "weight", "events", "metrics", "intervals")}
-    return {"column": column, "basis": basis, "groups": evaluated["groups"], "overall": overall}
-
-
-def _decision(trial: Trial, evaluated: dict[str, Any]) -> dict[str, Any]:
-    """The curve goes as far as the highest risk, beyond which nobody is treated."""
-    curve = []
-    if trial.model.gives_risk:
-        highest = float(np.clip(predict.expected(trial.model, trial.score).max(), 0.01, 0.99))
-        curve = net_benefits(trial, np.linspace(0, highest, _CURVE_THRESHOLDS + 1)[1:].tolist())
-    return {"cutoffs": evaluated["cutoffs"], "net_benefit": evaluated["net_benefit"], "curve": curve}
-
-
-def _description(prepared: Prepared, training: Trial, test: Trial | None) -> dict[str, Any]:
-    model = training.model
-    found = {"variables": cohort.variables(prepared, training, test), "features": effects.strengths(training)}
-    if model.kind.is_card:
-        ratio = "subdistribution hazard" if model.competing else "hazard" if model.horizons else "odds"
-        found |= {"ratio_name": f"{ratio} ratio", "lines": effects.lines(training)}
-    return found
 
 
 def study(
-    prepared: Prepared, training: Trial, test: Trial | None, design: Design, findings: Findings
-) -> dict[str, Any]:
+    prepared: Prepared, fit: FitResult, training: Trial, test: Trial | None, design: Design, findings: Findings
+) -> Study:
     """Whatever a mistake in the call can stop comes before the many fits."""
     model, trials = training.model, {"training": training} | ({"test": test} if test else {})
     design.beginning("measuring the model")
-    evaluated = {name: _evaluated(trial, design.by) for name, trial in trials.items()}
+    evaluated = {name: evaluate(trial, design.by) for name, trial in trials.items()}
     is_tested = bool(test and concerns.is_unseen(test, training, findings))
-    basis = "test" if is_tested else "training"
-    found: dict[str, Any] = {
+    basis: Basis = "test" if is_tested else "training"
+    found: Study = {
+        "kind": model.kind.value,
+        "name": model.name,
+        "fit": fit,
+        "warnings": [],
+        "headline": {
+            "basis": basis,
+            "metrics": evaluated[basis]["metrics"],
+            "intervals": evaluated[basis]["intervals"],
+        },
         "samples": {name: cohort.sample(trial) for name, trial in trials.items()},
-        **_description(prepared, training, test),
+        "variables": cohort.variables(prepared, training, test),
+        "features": effects.strengths(training),
         "apparent": evaluated["training"],
+        "calibration_curves": {},
+        "forests": [],
     }
+    if model.kind.is_card:
+        found["ratio_name"], found["lines"] = model.outcome.ratio_name, effects.lines(training)
     if test:
-        found |= {"test": evaluated["test"], "drift": drift(model, test.resolver.table.take(test.picked), None)}
-    optimism, forests = None, list[dict[str, Any]]()
+        found["test"], found["drift"] = evaluated["test"], drift(model, test.resolver.table.take(test.picked), None)
     warn_of_seen_rows(prepared, findings)
-    if model.result.status == "published" or prepared.spec.was_chosen_on(model.training.sha256):
-        if design.group:
-            forests.append(_forest(design.group, "training", evaluate(training, design.group)))
-    else:
-        validated, optimism = _internal_validation(prepared, training, design, evaluated["training"], findings)
-        found |= validated
-        found["cv"], forests = _cross_validation(prepared, training, design, None if is_tested else design.by, findings)
+    optimism = None
+    if not model.result.is_published and not prepared.spec.was_chosen_on(model.training.sha256):
+        optimism = _add_bootstrap(found, prepared, training, design, findings)
+        _add_folds(found, prepared, training, design, None if is_tested else design.by, findings)
+        found["headline"] = found["headline"] if is_tested else found["corrected"]
+    elif design.group:
+        found["forests"].append(_forest(design.group, "training", evaluate(training, design.group)))
     if design.by and (is_tested or "cv" not in found):
-        forests.insert(0, _forest(design.by, basis, evaluated[basis]))
-
+        found["forests"].insert(0, _forest(design.by, basis, evaluated[basis]))
     design.beginning("drawing the curves")
-    curves = {
-        name: calibration.calibration_curve(_in_rows(trial), optimism if trial is training else None)
-        for name, trial in trials.items()
-    }
-    found |= {"calibration_curves": {name: each for name, each in curves.items() if each}, "forests": forests}
-    if survival := with_numbers_at_risk(model, trials[basis].score, trials[basis].evidence):
-        found["survival"] = {"basis": basis} | survival
-    if model.is_classifier:
-        found["decision"] = {"basis": basis} | _decision(trials[basis], evaluated[basis])
-    headline = {"basis": basis} | {key: evaluated[basis][key] for key in ("metrics", "intervals")}
-    found = {"headline": headline if is_tested else found.get("corrected", headline)} | found
+    for name, trial in trials.items():
+        if curve := calibration.calibration_curve(_in_rows(trial), optimism if trial is training else None):
+            found["calibration_curves"][name] = curve
+    _add_curves(found, trials[basis], basis, evaluated[basis])
     concerns.warn(found, findings)
-    return found
+    return {**found, "warnings": findings.as_dicts()}

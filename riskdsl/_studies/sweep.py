@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, cast
+from typing import cast
 
 from riskdsl._bind.folds import Folds
 from riskdsl._bind.training import Prepared
 from riskdsl._checker import check_model
 from riskdsl._diagnostics import LINE_BREAK, Findings, mistake
-from riskdsl._fitting.compiled import Request
+from riskdsl._fitting.request import Request
 from riskdsl._ir.spec import Fair, Size, Spec
 from riskdsl._studies import frontier
 from riskdsl._studies.folds import fold_jobs, summarise
-from riskdsl._studies.jobs import Job, run_all
+from riskdsl._studies.jobs import Job, Refit, run_all
+from riskdsl.results import StudiedFit, Sweep
 
 
 def _checked(source: str, overrides: dict[str, str]) -> Spec:
@@ -40,22 +41,25 @@ def with_value(spec: Spec, name: str, value: str) -> Spec:
 
 def sweep(
     prepared: Prepared,
-    specs: Sequence[tuple[object, Spec]],
+    name: str,
+    specs: Sequence[tuple[float | str, Spec]],
     folds: Folds | None,
     request: Request,
     scheduler: str | None,
-) -> dict[str, Any]:
+) -> Sweep:
+    result: Sweep = {"kind": prepared.spec.kind.value, "parameter": name, "rows": []}
+
     def jobs(spec: Spec) -> list[Job]:
         whole = Job(spec, prepared.table, {}, prepared.table.every_row)
         return [whole, *([] if folds is None else fold_jobs(spec, prepared, folds))]
 
-    def row(whole: dict[str, Any], *tested: dict[str, Any]) -> dict[str, Any]:
-        return whole | ({"cv": summarise(list(tested), folds)} if folds else {})
+    def row(whole: Refit, *tested: Refit) -> StudiedFit:
+        return {**whole.summary, "cv": summarise(tested, folds)} if folds else whole.summary.copy()
 
     if (place := frontier.varied_statement([spec for _, spec in specs])) is None:
         plans = [jobs(spec) for _, spec in specs]
         results = iter(run_all([job for plan in plans for job in plan], request, scheduler))
-        return {"rows": [{"value": value} | row(*islice(results, len(plans[0]))) for value, _ in specs]}
+        return {**result, "rows": [{"value": value, **row(*islice(results, len(plans[0])))} for value, _ in specs]}
 
     stated = [cast(Fair, spec.constraints[place]) for _, spec in specs]
     order = sorted(range(len(specs)), key=lambda each: frontier.strictness(stated[each], float(stated[each].limit)))
@@ -68,17 +72,12 @@ def sweep(
         [loosest, *(stated[each] for each in order)], zip(*series, strict=True), strict=True
     ):
         rows.append(row(whole, *tested))
-        if whole["metrics"]:
-            rows[-1]["fairness"] = next(each for each in whole["constraints"] if each["line"] == statement.span.line)
+        if whole.summary["metrics"]:
+            rows[-1]["fairness"] = next(each for each in rows[-1]["constraints"] if each["line"] == statement.span.line)
         if folds:
             judged = replace(resolved, limit=statement.limit)
             rows[-1]["cv"]["fairness"] = frontier.fairness_on_test_rows(judged, prepared, tested)
     limited = [(float(stated[each].limit), found) for each, found in zip(order, rows[1:], strict=True)]
-    by_place = {
-        each: {"value": specs[each][0], "limit": limit} | found
-        for each, (limit, found) in zip(order, limited, strict=True)
-    }
-    return {
-        "rows": [by_place[each] for each in sorted(by_place)],
-        "frontier": frontier.conclusion(loosest, rows[0], limited),
-    }
+    for place, (limit, found) in sorted(zip(order, limited, strict=True), key=lambda pair: pair[0]):
+        result["rows"].append({"value": specs[place][0], "limit": limit, **found})
+    return {**result, "frontier": frontier.conclusion(loosest, rows[0], limited)}

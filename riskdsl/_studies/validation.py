@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,13 @@ from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import measure, within_range
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import mistake
-from riskdsl._fitting.compiled import Request
+from riskdsl._fitting.request import Request
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Ranked
 from riskdsl._ir.spec import Form, Name, Spec
-from riskdsl._studies.jobs import Job, run_all, with_horizons
+from riskdsl._studies.jobs import Job, Refit, objective_of, run_all
+from riskdsl.results import Spread, Validation
 
 # Whole weights that add up to more than this are not written out as rows.
 _MOST_COUNTED_ROWS = 2_000_000
@@ -25,12 +25,12 @@ _FEW_SETS, _FEW_SETS_WITHOUT_KERNELS = 2_000_000, 100_000
 # A share of the objective that is far less than resamples differ by.
 _AS_GOOD = 1e-3
 _SPREAD_PARTS = 20
-_PERCENTILES = {"low": 2.5, "lower_quartile": 25, "median": 50, "upper_quartile": 75, "high": 97.5}
+_PERCENTILES = (2.5, 25, 50, 75, 97.5)
 
 
 def _resample(prepared: Prepared, random: np.random.Generator) -> Job:
     """Draws clusters, or else rows. A row with a whole weight is that many rows, unless it is an amount's."""
-    spec, outcomes = with_horizons(prepared.spec, prepared), prepared.evidence.outcomes
+    spec, outcomes = prepared.outcome.pinned(prepared.spec), prepared.evidence.outcomes
     rows, weight = np.arange(len(outcomes)), outcomes.weight
     if outcomes.cluster is not None:
         count = int(outcomes.cluster.max()) + 1
@@ -61,8 +61,8 @@ def _without_its_weight(spec: Spec, prepared: Prepared) -> Spec:
     return replace(spec, all_features=replace(spec.all_features, excepted=(*spec.all_features.excepted, *names)))
 
 
-def _corrected(name: str, apparent: float | None, fitted: list[dict[str, Any]]) -> dict[str, float | None]:
-    pairs = [(each["apparent"][name], each["metrics"][name]) for each in fitted]
+def _corrected(name: str, apparent: float | None, fitted: list[Refit]) -> dict[str, float | None]:
+    pairs = [(refit.apparent[name], (refit.summary["metrics"] or {})[name]) for refit in fitted]
     gaps = [own - original for own, original in pairs if own is not None and original is not None]
     if apparent is None or not gaps:
         return {"apparent": apparent, "optimism": None, "corrected": None}
@@ -84,24 +84,24 @@ def without_proofs(prepared: Prepared, model: Model, request: Request) -> Prepar
     quick = replace(spec, solve=Form("search", spec.header, options={"gap": 1.0}))
     first = Job(quick, prepared.table, prepared.columns, prepared.picked).run(replace(request, progress=None))
     assert result.objective is not None
-    is_as_good = first.get("objective", math.inf) <= result.objective + _AS_GOOD * abs(result.objective)
+    is_as_good = objective_of(first.summary) <= result.objective + _AS_GOOD * abs(result.objective)
     return replace(prepared, spec=quick) if is_as_good else None
 
 
 def refits(
     prepared: Prepared, count: int, request: Request, scheduler: str | None, curve_at: Floats | None = None
-) -> list[dict[str, Any]]:
+) -> list[Refit]:
     """The results of the resamples that gave a model."""
-    random = np.random.default_rng(prepared.spec.seed if request.seed is None else request.seed)
+    random = np.random.default_rng(request.seed_for(prepared.spec))
     results = run_all(
         [replace(_resample(prepared, random), curve_at=curve_at) for _ in range(count)], request, scheduler
     )
-    if not (fitted := [each for each in results if each["metrics"]]):
-        raise mistake("no-rows", f"no resample could be fitted: {results[0]['error']}")
+    if not (fitted := [each for each in results if each.summary["metrics"]]):
+        raise mistake("no-rows", f"no resample could be fitted: {results[0].summary['error']}")
     return fitted
 
 
-def _spread(trial: Trial, fitted: list[dict[str, Any]], changed: Floats) -> list[dict[str, Any]]:
+def _spread(trial: Trial, predicted: Floats, changed: Floats) -> list[Spread]:
     """Each row's percentiles over the resamples, averaged over rows that the model predicts alike."""
     if not trial.model.family:
         return []
@@ -111,25 +111,33 @@ def _spread(trial: Trial, fitted: list[dict[str, Any]], changed: Floats) -> list
     group[np.argsort(own, kind="stable")], found = parts, []
     for rows in (np.flatnonzero(group == each) for each in np.unique(parts)):
         part = outcomes.take(rows)
-        percentiles = np.percentile([each["predicted"][rows] for each in fitted], list(_PERCENTILES.values()), axis=0)
+        low, lower, median, upper, high = map(part.mean, np.percentile(predicted[:, rows], _PERCENTILES, axis=0))
         found.append(
-            {"predicted": part.mean(own[rows]), "weight": float(part.weight.sum())}
-            | dict(zip(_PERCENTILES, map(part.mean, percentiles), strict=True))
-            | {"changed": part.mean(changed[rows]) if trial.model.has_decision else None}
+            Spread(
+                predicted=part.mean(own[rows]),
+                weight=float(part.weight.sum()),
+                low=low,
+                lower_quartile=lower,
+                median=median,
+                upper_quartile=upper,
+                high=high,
+                changed=part.mean(changed[rows]) if trial.model.has_decision else None,
+            )
         )
     return found
 
 
-def validation(trial: Trial, count: int, fitted: list[dict[str, Any]]) -> dict[str, Any]:
+def validation(trial: Trial, count: int, fitted: list[Refit]) -> Validation:
     """`trial` is the model on its training rows."""
-    model = trial.model
-    changed = sum((each["yes"] != trial.yes for each in fitted), np.zeros(len(trial.score))) / len(fitted)
-    own = trial.predicted
-    moves = sum((np.abs(each["predicted"] - own) for each in fitted), np.zeros(len(own))) / len(fitted)
+    model, predicted = trial.model, np.array([refit.predicted for refit in fitted])
+    changed = np.mean([refit.yes != trial.yes for refit in fitted], axis=0)
+    moves = sum((np.abs(of_refit - trial.predicted) for of_refit in predicted), np.zeros(len(changed))) / len(fitted)
     weight, order = trial.evidence.weight, np.argsort(moves)
-    terms = Counter(term["name"] for each in fitted for term in each["terms"])
+    terms = Counter(term["name"] for refit in fitted for term in refit.summary["terms"])
     cards = Counter(
-        tuple(sorted((term["name"], term["points"]) for term in each["terms"])) for each in fitted if model.kind.is_card
+        tuple(sorted((term["name"], term["points"]) for term in refit.summary["terms"]))
+        for refit in fitted
+        if model.kind.is_card
     )
     return {
         "kind": model.kind.value,
@@ -150,5 +158,5 @@ def validation(trial: Trial, count: int, fitted: list[dict[str, Any]]) -> dict[s
             "p95": float(moves[order][np.searchsorted(weight[order].cumsum(), 0.95 * weight.sum())]),
         }
         | ({"changed": float(np.average(changed, weights=weight))} if model.has_decision else {}),
-        "spread": _spread(trial, fitted, changed),
+        "spread": _spread(trial, predicted, changed),
     }

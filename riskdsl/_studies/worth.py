@@ -9,21 +9,21 @@ import time
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
-
-import numpy as np
+from typing import Literal
 
 from riskdsl._bind.card import LoweredCard
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, NoModelError, mistake
 from riskdsl._families import family_for
-from riskdsl._fitting.card import fit_card
-from riskdsl._fitting.compiled import Compiled, Request
-from riskdsl._fitting.fit import watch_for
+from riskdsl._fitting.compiled import Compiled
+from riskdsl._fitting.fit import refit
+from riskdsl._fitting.request import Request
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import Known, LinearRow, Problem, is_proved
 from riskdsl._ir.spec import Name, Size, Use
 from riskdsl._ir.watch import COMPILING, Progress, says_stop
+from riskdsl._studies.jobs import chosen_parts
+from riskdsl.results._refits import FeatureWorth, Side, Worth
 
 # A card is as good as the best if it gives up no more than this share of what the best gains over an empty card.
 _AS_GOOD = 0.02
@@ -62,13 +62,13 @@ class _Best:
     def is_settled(self) -> bool:
         return is_proved(self.objective, self.bound) if self.card else self.bound == math.inf
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Side:
         if not (card := self.card):
             return {"status": "infeasible" if self.is_settled else "unknown", "bound": _finite(self.bound), "terms": []}
         return {
             "status": "optimal" if self.is_settled else "feasible",
             "bound": self.objective if self.is_settled else _finite(self.bound),
-            "terms": [{"name": term.name, "points": card.points_sign * term.points} for term in card.chosen_terms],
+            "terms": chosen_parts(card),
         }
 
 
@@ -81,7 +81,7 @@ class _Fits:
 
     def __init__(self, prepared: Prepared, lowered: LoweredCard, request: Request) -> None:
         # The problem already aims at its reference, which need not be fitted again.
-        self._prepared = replace(prepared, spec=replace(prepared.spec, reference=None))
+        self._prepared = replace(prepared, spec=replace(prepared.spec, reference=None, shrink=None))
         self._lowered, self._request, self._started = lowered, request, time.monotonic()
         self._fits: dict[_Among, _Best] = {}
         self._is_cancelled = False
@@ -104,17 +104,14 @@ class _Fits:
         start, is_first = self.best_found(among, self.floor).card, not self._fits
         starts = ({term.name: int(term.points) for term in start.chosen_terms},) if start else ()
         request = replace(self._request, known=Known(starts, self.floor), progress=self._report)
-        watch = watch_for(Compiled(prepared, lowered), request)
         try:
-            card = fit_card(prepared, lowered, request, watch, Findings(), explains=is_first).model
+            card = refit(Compiled(prepared, lowered), request, Findings(), explains=is_first).model
             bound = card.result.bound
         except NoModelError as error:
             if is_first:
                 raise
             card, bound = None, math.inf if error.status == "infeasible" else error.result["bound"]
         finally:
-            if watch.interrupted:
-                raise KeyboardInterrupt
             if self._is_cancelled:
                 raise mistake("cancelled", "the study was cancelled")
         return _Best(card, self.floor if bound is None else max(bound, self.floor))
@@ -180,8 +177,7 @@ def _margin(problem: Problem, best: float) -> float:
     """A likelihood has no natural zero. A rule's objective has, and is its own measure."""
     if problem.family is None:
         return _AS_GOOD * abs(best)
-    family, outcomes, flat = family_for(problem.family), problem.outcomes, np.zeros(len(problem.weight))
-    return _AS_GOOD * abs(family.loss(outcomes, flat + family.intercept(outcomes, flat)) - best)
+    return _AS_GOOD * abs(family_for(problem.family).loss_without_predictors(problem.outcomes) - best)
 
 
 def _stands_in(fits: _Fits, name: str, with_it: _Best, best: _Best) -> bool:
@@ -190,12 +186,13 @@ def _stands_in(fits: _Fits, name: str, with_it: _Best, best: _Best) -> bool:
     return rest.objective - with_it.objective > with_it.objective - best.objective
 
 
-def _feature(fits: _Fits, name: str, bounds: dict[_Among, float], best: _Best, ceiling: float) -> dict[str, Any]:
+def _feature(fits: _Fits, name: str, bounds: dict[_Among, float], best: _Best, ceiling: float) -> FeatureWorth:
     with_it, without = (fits.best_found(each, bounds.get(each, fits.floor)) for each in (_with(name), _without(name)))
     on_card = name in best.features
     other = without if on_card else with_it
     replaced_by = sorted(without.features - best.features) if on_card else []
     replaces = sorted(best.features - with_it.features) if with_it.card and not on_card else []
+    verdict: Literal["needed", "replaceable", "no help", "unknown"]
     if other.objective <= ceiling:
         is_exchanged = replaced_by or (replaces and _stands_in(fits, name, with_it, best))
         verdict, proved = "replaceable" if is_exchanged else "no help", best.is_settled and other.is_settled
@@ -216,11 +213,18 @@ def _feature(fits: _Fits, name: str, bounds: dict[_Among, float], best: _Best, c
     }
 
 
-def worth(prepared: Prepared, lowered: LoweredCard, request: Request) -> dict[str, Any]:
+def worth(prepared: Prepared, lowered: LoweredCard, request: Request) -> Worth:
     """Under a time limit, a later fit may find a better card than the first did, which is then the best."""
     fits = _Fits(prepared, lowered, request)
     bounds = _bounds(fits, lowered.problem)
     best = fits.fit(_Among())
     margin = _margin(lowered.problem, best.objective)
     found = {name: _feature(fits, name, bounds, best, best.objective + margin) for name in fits.names}
-    return best.to_dict() | {"best": best.objective, "margin": margin, "features": found}
+    return {
+        "kind": prepared.spec.kind.value,
+        "name": prepared.spec.name,
+        **best.to_dict(),
+        "best": best.objective,
+        "margin": margin,
+        "features": found,
+    }

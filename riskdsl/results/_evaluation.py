@@ -4,7 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from riskdsl.results._fit import ConstraintResult, Metrics
 
-_Intervals = dict[str, list[float] | None]
+Intervals = dict[str, list[float] | None]
 
 
 class CalibrationBin(TypedDict):
@@ -35,6 +35,7 @@ class Cutoff(TypedDict):
     risk: float | None
     score: float | None
     is_decision: bool  # the model's own cut
+    band: NotRequired[str]  # the one that starts here
     positive_rate: float
     event_rate_positive: float | None
     event_rate_negative: float | None
@@ -45,44 +46,56 @@ class Cutoff(TypedDict):
     negative_ratio: NotRequired[float | None]
 
 
-class _OfOneRisk(TypedDict):
-    """A group has no `calibration`, `cutoffs` or `net_benefit`."""
+class NetBenefit(TypedDict):
+    threshold: float
+    model: float | None
+    treat_all: float | None
+
+
+class OfOneRisk(TypedDict):
+    """A group has no `calibration`, `cutoffs` or `net_benefit`. Cutoffs are from the lowest risk up."""
 
     metrics: Metrics
-    intervals: _Intervals
+    intervals: Intervals
     bands: NotRequired[list[BandRate]]
     calibration: NotRequired[list[CalibrationBin]]
     cutoffs: NotRequired[list[Cutoff]]
-    net_benefit: NotRequired[list[dict[str, float | None]]]
+    net_benefit: NotRequired[list[NetBenefit]]
 
 
-class _Sizes(TypedDict):
+class Sizes(TypedDict):
     rows: int
     weight: float
     events: float | None  # of a graded outcome, the worst grade's
     competing_events: NotRequired[float]
 
 
-class _AtHorizon(_OfOneRisk):
+class _AtHorizon(OfOneRisk):
     time: float
 
 
-class _AtGrade(_Sizes, _OfOneRisk):
+class _AtGrade(Sizes, OfOneRisk):
     """This grade or a worse one, as a yes or no. The decision and the bands stay at their scores."""
 
     grade: str
 
 
-class GroupMetrics(_Sizes):
+class ByRisk(TypedDict, total=False):
+    """The figures beside these are those of the last horizon, or of the worst grade but for the C-index."""
+
+    horizons: list[_AtHorizon]
+    grades: list[_AtGrade]
+
+
+class Measured(Sizes, OfOneRisk, ByRisk):
+    pass
+
+
+class GroupMetrics(Measured):
     group: str
-    metrics: Metrics
-    intervals: _Intervals
-    bands: NotRequired[list[BandRate]]
-    horizons: NotRequired[list[_AtHorizon]]
-    grades: NotRequired[list[_AtGrade]]
 
 
-class _SwapSet(TypedDict):
+class SwapSet(TypedDict):
     count: float
     share: float
     event_rate: float | None
@@ -94,10 +107,10 @@ class Swaps(TypedDict):
     An expression says yes from `cut` on, or up to it if it is reversed, which is to about as many rows as the model.
     """
 
-    both: _SwapSet
-    only_model: _SwapSet
-    only_other: _SwapSet
-    neither: _SwapSet
+    both: SwapSet
+    only_model: SwapSet
+    only_other: SwapSet
+    neither: SwapSet
     cut: NotRequired[float]
 
 
@@ -109,7 +122,7 @@ class Against(TypedDict):
     """
 
     rows: int
-    intervals: _Intervals
+    intervals: Intervals
     expression: NotRequired[str]
     reversed: NotRequired[bool]  # a higher value is safer, so the figure is that of its negative
     metric: NotRequired[Literal["auc", "c_index", "rmse"]]
@@ -124,8 +137,8 @@ class Against(TypedDict):
     swaps: NotRequired[Swaps]
 
 
-class _Warning(TypedDict):
-    severity: str
+class DiagnosticResult(TypedDict):
+    severity: Literal["error", "warning", "note"]
     code: str
     message: str
     line: int | None
@@ -135,22 +148,14 @@ class _Warning(TypedDict):
     hint: str | None
 
 
-class Evaluation(_Sizes):
+class Evaluation(Measured):
     data: str
-    metrics: Metrics
-    intervals: _Intervals
-    calibration: list[CalibrationBin]
     constraints: list[ConstraintResult]
-    bands: NotRequired[list[BandRate]]
     groups: NotRequired[list[GroupMetrics]]
-    cutoffs: list[Cutoff]  # from the lowest risk; a model of an amount has none
-    net_benefit: list[dict[str, float | None]]  # each with `threshold`, `model` and `treat_all`
-    horizons: NotRequired[list[_AtHorizon]]  # the figures above are the last one's
-    grades: NotRequired[list[_AtGrade]]  # the figures above are the worst one's, but for the C-index
     against: NotRequired[Against]
     training_rows: NotRequired[int]  # those of the rows that helped to fit the model
     unscored_rows: NotRequired[int]  # those that were left out, as the model gives them no score
-    diagnostics: list[_Warning]
+    diagnostics: list[DiagnosticResult]
 
 
 class FeatureDrift(TypedDict):

@@ -92,7 +92,13 @@ class _Grade(TypedDict):
     intercept: float
 
 
-class FitResult(TypedDict):
+class OutcomeKeys(TypedDict, total=False):
+    horizons: list[_Horizon]
+    competing: str
+    grades: list[_Grade]
+
+
+class FitResult(OutcomeKeys):
     kind: str
     name: str
     status: str
@@ -111,9 +117,6 @@ class FitResult(TypedDict):
     cut: NotRequired[float]
     base_points: NotRequired[int]
     neutral: NotRequired[dict[str, float]]  # by feature, the points of its neutral line
-    horizons: NotRequired[list[_Horizon]]
-    competing: NotRequired[str]
-    grades: NotRequired[list[_Grade]]
     risks: NotRequired[list[dict[str, float]]]
     tested_rows: NotRequired[int]
     shrinkage: NotRequired[float]

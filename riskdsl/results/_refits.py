@@ -2,13 +2,13 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from riskdsl.results._evaluation import GroupMetrics, _Intervals
+from riskdsl.results._evaluation import DiagnosticResult, GroupMetrics, Intervals
 from riskdsl.results._fit import ConstraintResult, Metrics
 
 
-class _Chosen(TypedDict):
+class Chosen(TypedDict):
     name: str
-    points: NotRequired[int]
+    points: NotRequired[float]
     importance: NotRequired[float]
 
 
@@ -21,7 +21,7 @@ class StudiedFit(TypedDict):
     fold: NotRequired[int]
     value: NotRequired[float | str]
     limit: NotRequired[float]  # of the `fair` statement that a sweep varies
-    fairness: NotRequired[ConstraintResult]  # that statement's verdict
+    fairness: NotRequired[ConstraintResult | None]  # that statement's verdict
     loss: NotRequired[float | None]
     objective: NotRequired[float | None]
     bound: NotRequired[float | None]
@@ -29,7 +29,7 @@ class StudiedFit(TypedDict):
     rows: NotRequired[int]
     weight: NotRequired[float]
     groups: NotRequired[list[str]]  # those that a fold tests
-    terms: NotRequired[list[_Chosen]]
+    terms: NotRequired[list[Chosen]]
     constraints: NotRequired[list[ConstraintResult]]
     one_answer: NotRequired[bool]
     baselines: NotRequired[dict[str, Metrics]]
@@ -37,9 +37,9 @@ class StudiedFit(TypedDict):
     cv: NotRequired["CrossValidation"]
 
 
-class _Means(TypedDict):
+class Means(TypedDict):
     metrics: Metrics
-    ranges: _Intervals
+    ranges: Intervals
 
 
 class _TermCount(TypedDict):
@@ -60,7 +60,7 @@ class _PooledAtHorizon(TypedDict):
     pooled: Metrics
 
 
-class CrossValidation(_Means):
+class CrossValidation(Means):
     """`metrics` are the folds' means, by their weights. `pooled` judges all out-of-fold predictions as one table."""
 
     pooled: Metrics
@@ -71,9 +71,9 @@ class CrossValidation(_Means):
     terms: list[_TermCount]
     constraints: list[_ConstraintCount]
     folds: list[StudiedFit]
-    baselines: NotRequired[dict[str, _Means]]
+    baselines: NotRequired[dict[str, Means]]
     reference: NotRequired[dict[str, float]]  # its `loss` on the test rows, and the `card_loss`
-    warnings: NotRequired[list[dict[str, str | int | None]]]
+    warnings: NotRequired[list[DiagnosticResult]]
 
 
 class _ChosenTerm(TypedDict):
@@ -83,7 +83,7 @@ class _ChosenTerm(TypedDict):
 
 
 class _ChosenCard(TypedDict):
-    terms: list[_Chosen]
+    terms: list[Chosen]
     count: int
     share: float
 
@@ -116,7 +116,7 @@ class Validation(TypedDict):
     cards: list[_ChosenCard]
     instability: dict[str, float]
     spread: list[Spread]  # a rule has none
-    warnings: NotRequired[list[dict[str, str | int | None]]]
+    warnings: NotRequired[list[DiagnosticResult]]
 
 
 class Frontier(TypedDict, total=False):
@@ -145,12 +145,12 @@ class Sweep(TypedDict):
     frontier: NotRequired[Frontier]
 
 
-class _Side(TypedDict):
+class Side(TypedDict):
     """The best card found, and what no card beats. An `infeasible` side has neither, and an `unknown` one no card."""
 
     status: str
     bound: float | None
-    terms: list[_Chosen]
+    terms: list[Chosen]
 
 
 # `with` is a word of Python's, so these keys cannot stand in a class.
@@ -167,8 +167,8 @@ class FeatureWorth(_Objectives):
     on_card: bool
     verdict: Literal["needed", "replaceable", "no help", "unknown"]
     proved: bool
-    with_fit: _Side
-    without_fit: _Side
+    with_fit: Side
+    without_fit: Side
     replaced_by: list[str]
     replaces: list[str]
 
@@ -182,5 +182,5 @@ class Worth(TypedDict):
     best: float
     bound: float | None
     margin: float
-    terms: list[_Chosen]
+    terms: list[Chosen]
     features: dict[str, FeatureWorth]

@@ -2,13 +2,23 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from riskdsl.results._evaluation import Cutoff, Drift, Evaluation, GroupMetrics, _Intervals, _Sizes, _Warning
+from riskdsl.results._evaluation import (
+    Cutoff,
+    DiagnosticResult,
+    Drift,
+    Evaluation,
+    GroupMetrics,
+    Intervals,
+    NetBenefit,
+    Sizes,
+)
 from riskdsl.results._fit import FitResult, Metrics
 from riskdsl.results._refits import CrossValidation, Validation
 
 # Where figures come from: the test rows; the training rows, corrected by the `bootstrap`; out-of-fold predictions, with
 # rows dealt into `folds` or with whole groups `left out`; or the `training` rows as they are.
 Basis = Literal["test", "bootstrap", "folds", "left out", "training"]
+RatioName = Literal["odds ratio", "hazard ratio", "subdistribution hazard ratio"]
 
 
 class Headline(TypedDict):
@@ -16,27 +26,30 @@ class Headline(TypedDict):
 
     basis: Basis
     metrics: Metrics
-    intervals: _Intervals
+    intervals: Intervals
 
 
 class LeftOut(TypedDict):
     """The rows that a statement left out, of those that the statements before it kept."""
 
-    line: int
+    line: int | None
     text: str
     reason: str
     rows: int
 
 
-class Sample(_Sizes):
+class SampleKeys(TypedDict, total=False):
+    grades: dict[str, float]  # the weight of each, from the best
+    exposure: float  # the total
+    follow_up: dict[str, float | None]  # `total`, and the `median` by reverse Kaplan-Meier
+
+
+class Sample(Sizes, SampleKeys):
     file: str
     sha256: str
     rows_in_file: int
     left_out: list[LeftOut]
-    grades: NotRequired[dict[str, float]]  # the weight of each, from the best
     clusters: NotRequired[int]
-    exposure: NotRequired[float]  # the total
-    follow_up: NotRequired[dict[str, float | None]]  # `total`, and the `median` by reverse Kaplan-Meier
 
 
 class Summary(TypedDict):
@@ -94,7 +107,7 @@ class Line(TypedDict):
 
     feature: str
     label: str
-    points: int
+    points: float
     is_per_unit: bool
     is_reference: bool
     count: float
@@ -156,8 +169,8 @@ class SurvivalCurves(TypedDict):
 class DecisionAnalysis(TypedDict):
     basis: Basis
     cutoffs: list[Cutoff]
-    net_benefit: list[dict[str, float | None]]  # at the usual thresholds and the model's own
-    curve: list[dict[str, float | None]]  # the same at many thresholds
+    net_benefit: list[NetBenefit]  # at the usual thresholds and the model's own
+    curve: list[NetBenefit]  # the same at many thresholds
 
 
 class Study(TypedDict):
@@ -167,11 +180,11 @@ class Study(TypedDict):
     name: str
     fit: FitResult
     headline: Headline
-    warnings: list[_Warning]
+    warnings: list[DiagnosticResult]
     samples: dict[str, Sample]  # `training`, and `test`
     variables: Variables
     sample_size: NotRequired[SampleSize]
-    ratio_name: NotRequired[Literal["odds ratio", "hazard ratio", "subdistribution hazard ratio"]]
+    ratio_name: NotRequired[RatioName]
     lines: NotRequired[list[Line]]
     features: list[FeatureStrength]
     apparent: Evaluation

@@ -114,7 +114,7 @@ def test_a_fold_that_cannot_be_fitted_is_reported():
 def test_a_cluster_and_local_processes_give_the_same_folds():
     program = riskdsl.compile(SCORE, FRAME)
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        remote = program.cv(4, cluster=cluster.scheduler_address)
+        remote = program.cv(4, scheduler=cluster.scheduler_address)
         assert cluster.scheduler.n_tasks >= 4
     assert remote == program.cv(4, threads=2) == program.cv(4, threads=1)
 

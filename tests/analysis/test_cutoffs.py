@@ -8,9 +8,9 @@ import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 from sksurv.nonparametric import kaplan_meier_estimator
+from support import evaluation_text
 
 import riskdsl
-from riskdsl._report import results_text
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 FEATURES = "\npredict y\nweight w\nfeature a, b\n"
@@ -65,7 +65,7 @@ def test_ks_gini_and_each_cut_equal_a_count_of_the_rows(kind):
         assert {key: cut[key] for key in counted} == pytest.approx(counted)
         assert cut["groups"] == pytest.approx(shares.to_dict())
         assert cut["is_decision"] == yes.equals(rows.decision == 1)
-    assert "the model's" in results_text.evaluation(fitted(kind)._model, result)
+    assert "the model's" in evaluation_text(fitted(kind), result)
 
 
 def test_under_time_the_rates_on_each_side_are_kaplan_meiers():

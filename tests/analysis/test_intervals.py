@@ -8,13 +8,13 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
+from support import evaluation_text
 
 import riskdsl
 from riskdsl._analysis import metrics
 from riskdsl._analysis.survival import _changes_with_time
 from riskdsl._families.risk_sets import RiskSets
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._report import results_text
 
 CARD = "risk score s\npredict y\nfeature x\npoints 2 for x\n"
 
@@ -78,9 +78,9 @@ def test_a_score_where_higher_is_safer_is_compared_in_reverse(few_resamples):
     assert result["against"]["difference"] == upright["against"]["difference"] < 0
     assert (result["against"]["reversed"], upright["against"]["reversed"], upright["diagnostics"]) == (True, False, [])
     assert "runs the other way" in result["diagnostics"][0]["message"]
-    assert "bureau, reversed" in results_text.evaluation(fit._model, result)
+    assert "bureau, reversed" in evaluation_text(fit, result)
     opposite = riskdsl.compile("risk score o\npredict y == 0\nfeature x\npoints -2 for x", frame).fit()
-    assert [each["code"] for each in fit.evaluate(frame, against=opposite)["diagnostics"]] == ["reversed-score"]
+    assert fit.evaluate(frame, against=opposite)["diagnostics"][0]["code"] == "reversed-score"
 
 
 def test_copies_do_not_make_hazards_look_unproportional():

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pytest
+from support import evaluation_text
 
 import riskdsl
 from riskdsl import results
-from riskdsl._report import results_text
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 SOURCE = "gam g\npredict y\ntime t\nhorizon {}\nfeature x: number\nlearn least_squares\n"
@@ -83,7 +83,7 @@ def test_every_horizon_has_its_figures():
     for part in (result, *result["groups"]):
         band = part["horizons"][0]["bands"][1]
         assert [band["predicted"], band["observed"]] == pytest.approx([truth(1)["ppv"]] * 2, abs=0.02)
-    assert "By 1:" in results_text.evaluation(fit._model, result)
+    assert "By 1:" in evaluation_text(fit, result)
     folds = riskdsl.compile(SOURCE.format("1, 2"), frame).cv(2, threads=1)
     assert [is_true(each["pooled"], each["time"]) for each in folds["horizons"]] == [True, True]
     assert msgspec.convert(result, results.Evaluation) == result
@@ -100,7 +100,7 @@ def test_a_horizon_beyond_the_follow_up_has_no_figures():
     assert {each["observed"] for each in (*result["bands"], *result["calibration"])} == {None}
     assert {each[key] for each in result["net_benefit"] for key in ("model", "treat_all")} == {None}
     assert is_true(result["horizons"][0]["metrics"], 1)
-    assert "100.0%" not in results_text.evaluation(fit._model, result)
+    assert "100.0%" not in evaluation_text(fit, result)
     assert "cannot be judged" in fit.report(frame)
 
 

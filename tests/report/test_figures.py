@@ -8,7 +8,7 @@ import pytest
 from support import SLEEP
 
 import riskdsl
-from riskdsl._report import plots
+from riskdsl._analysis.metrics import Scored, net_benefits
 from riskdsl._report.generalisation import generalisation
 
 
@@ -29,4 +29,5 @@ def test_net_benefit_and_the_generalisation_bounds_equal_direct_counts():
     fit = riskdsl.compile("risk score s\npredict osa\nfeature age, snores\nuse at most 2 terms", frame).fit()
     yes = fit.predict(frame).risk >= 0.4
     direct = (yes & (frame.osa == 1)).mean() - (yes & (frame.osa == 0)).mean() * 0.4 / 0.6
-    assert plots.net_benefits(fit._model.training.bins, fit._model, np.array([0.4]))[0] == pytest.approx([direct])
+    (found,) = net_benefits(Scored.of_bins(fit._model, fit._model.training.bins), [0.4])
+    assert found["model"] == pytest.approx(direct)

@@ -66,7 +66,7 @@ def test_each_grade_is_named_and_the_decision_is_of_the_worst():
     assert re.search(r"RISK OF II OR WORSE .*\n  RISK OF III ", str(fit)) and "odds of a worse grade" in str(fit)
     page = text_of(fit.report())
     assert "Decision: stage is III?" in page and "The bands are for the risk of III." in page
-    assert "Calibration, for the risk of III" in page
+    assert "Calibration on the training rows, for the risk of III" in page
 
 
 @pytest.mark.quick_every(2)

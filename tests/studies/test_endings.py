@@ -12,9 +12,9 @@ from scipy.stats import somersd
 from sklearn.metrics import roc_auc_score
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from support import evaluation_text
 
 import riskdsl
-from riskdsl._report import results_text
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 CARD = "\nfeature a, b\npoints 0..2\nscale auto"
@@ -65,7 +65,7 @@ def test_each_grade_or_worse_has_its_own_calibration():
         assert bins.predicted.to_numpy() == pytest.approx(expit(np.arange(4) / 2 - cut), abs=0.02)
         assert result["groups"][1]["grades"][place - 1]["events"] == (is_worse & (rows.a == 1)).sum()
     assert msgspec.convert(result, riskdsl.results.Evaluation) == result
-    assert f"Grade II or worse, in {(rows.grade > 0).sum():,} rows" in results_text.evaluation(fit._model, result)
+    assert "Risk of II or worse" in evaluation_text(fit, result)
 
 
 def test_a_graded_score_is_compared_by_concordance():

@@ -58,7 +58,7 @@ def test_the_frontier_and_its_sentence_equal_enumeration():
     found, fairest = result["frontier"], ratios[objectives <= 1.01 * objectives.min()].max()
     assert (found["best"], found["proved"]) == (pytest.approx(objectives.min()), True)
     assert found["reached"] <= fairest < found["ruled_out"] == min(each for each in RATIOS if each > fairest)
-    assert "It is proved that no card within 1% of the best loss reaches a ratio of" in found["sentence"]
+    assert "It is proved that no card within 1% of the best objective reaches a ratio of" in found["sentence"]
 
 
 def test_without_time_the_frontier_does_not_turn_back_and_claims_no_proof(monkeypatch):

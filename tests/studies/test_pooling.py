@@ -8,8 +8,9 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 import riskdsl
+from riskdsl._bind.outcomes.yes_no import YesNo
 from riskdsl._fitting import shrinking
-from riskdsl._report import refits_text
+from riskdsl._report import refit_blocks, terminal
 
 CARD = "risk score s\npredict y\nfeature a, b\nuse at most 3 terms\n"
 
@@ -35,7 +36,8 @@ def test_sites_count_by_their_rows_and_their_predictions_are_pooled():
     assert result["pooled"]["tpr"] == pytest.approx(recall_score(frame.y, said.decision))
     north, south = (roc_auc_score(frame.y[rows], said.risk[rows]) for rows in (slice(413), slice(413, 613)))
     assert result["metrics"]["auc"] == pytest.approx((413 * north + 200 * south) / 613)
-    assert all(words in refits_text.cross_validation(result) for words in ("in 2 of 3 folds", "tiny", "pooled"))
+    printed = terminal.render(refit_blocks.cross_validation(YesNo("y"), result))
+    assert all(words in printed for words in ("in 2 of 3 folds", "tiny", "pooled"))
 
 
 @pytest.mark.usefixtures("few_resamples")

@@ -13,8 +13,10 @@ from sklearn.metrics import roc_auc_score
 from sksurv.nonparametric import kaplan_meier_estimator
 
 import riskdsl
+from riskdsl._bind.outcomes import TimeToEvent, YesNo
 from riskdsl._ir.outcomes import Outcomes
-from riskdsl._report import refits_text
+from riskdsl._report import terminal
+from riskdsl._report.study.summary import in_brief
 from riskdsl._studies import sample_size
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
@@ -90,9 +92,11 @@ def test_the_sample_sizes_are_those_of_the_examples_in_pmsampsize():
     def outcomes(rate, time=None):
         return Outcomes(np.array([0.0, 1.0]), np.array([1 - rate, rate]), time and np.full(2, time))
 
-    assert rounded(sample_size.for_risks(24, 0.288, outcomes(0.174), None)) == [623, 662, 221]
-    assert rounded(sample_size.for_risks(30, 0.051, outcomes(0.065 * 2.07, 2.07), 2))[:2] == [5143, 1039]
-    assert rounded(sample_size.for_amounts(25, 0.2, 1.9, 0.6**2)) == [918, 401, 259, 36]
+    assert rounded(sample_size.for_risks(24, 0.288, *YesNo("y").without_predictors(outcomes(0.174)))) == [623, 662, 221]
+    by_two = TimeToEvent("y", "t", None, None, (2.0,), (0.0,)).without_predictors(outcomes(0.065 * 2.07, 2.07))
+    assert rounded(sample_size.for_risks(30, 0.051, *by_two))[:2] == [5143, 1039]
+    # On 38 rows, the mean is known to t(12) √(0.6² * 0.8 / 38) = 0.1897, which is just within a tenth of 1.9.
+    assert rounded(sample_size.for_amounts(25, 0.2, 1.9, 0.6**2)) == [918, 401, 259, 38]
 
 
 def test_the_sample_size_rests_on_the_corrected_r_squared():
@@ -301,7 +305,7 @@ def test_a_part_without_meaning_is_left_out(text, absent):
     study = riskdsl.compile(text, people()).study(people(1), bootstrap=1, folds=2, threads=1)
     assert PARTS - set(study) == absent
     assert msgspec.convert(study, riskdsl.results.Study) == study
-    assert "on the test rows" in refits_text.study(study)
+    assert "on the test rows" in terminal.render(in_brief(riskdsl.compile(text, people())._outcome, study))
 
 
 def test_a_published_card_is_judged_as_it_stands():

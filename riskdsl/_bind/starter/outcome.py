@@ -5,7 +5,6 @@ import shlex
 
 import numpy as np
 
-from riskdsl._bind import endings
 from riskdsl._bind.events import (
     censoring_among,
     competing_statement,
@@ -14,9 +13,11 @@ from riskdsl._bind.events import (
     may_compete,
     which_event,
 )
-from riskdsl._bind.follow_up import refuse_late_starts
+from riskdsl._bind.follow_up import horizons, refuse_late_starts
 from riskdsl._bind.grade_order import MOST_GRADES, in_order
-from riskdsl._bind.sample import as_grades, horizons, is_two_valued, likely_condition, require_column
+from riskdsl._bind.outcomes.graded import read_grades
+from riskdsl._bind.outcomes.yes_no import as_grades, is_two_valued, likely_condition
+from riskdsl._bind.sample import require_column
 from riskdsl._bind.starter.draft import NOWHERE, Draft, commented
 from riskdsl._checker import check_expression, check_model
 from riskdsl._constraints.context import Evidence
@@ -129,7 +130,7 @@ def _graded(draft: Draft, expr: Expr, kind: str | None) -> tuple[list[str], Floa
         advice += f" For yes or no, run `init` with `--predict {_shell_word(str(likely_condition(expr, values)))}`."
         advice += " For a count or an amount, add `--kind gam`." * (values.levels is None)
     y, known = np.full(len(values.numbers), np.nan), np.flatnonzero(~values.missing)
-    y[known] = endings.grades(draft.resolver, expr, grades, values.take(known), known)
+    y[known] = read_grades(draft.resolver, expr, grades, values.take(known), known)
     statement = f"predict {expr}: ordered({', '.join(map(spell, grades.values))})"
     return [*commented(advice), statement], y, kind or "score"
 
@@ -184,6 +185,6 @@ def length_statements(draft: Draft, expr: Expr, keyword: str, y: Floats) -> tupl
         return [f"exposure {expr}", "link log", *lines], y
     outcomes = Outcomes(y[known], np.ones(known.sum()), values[known])
     refuse_late_starts(Located(expr, None), Evidence(draft.resolver.rows.take(np.flatnonzero(known)), outcomes), True)
-    (horizon,) = horizons(Spec("", {}, time=Located(expr, None)), outcomes, Findings())
+    (horizon,) = horizons(Spec("", {}, outcome=Located(expr, None)), Located(expr, None), outcomes, Findings())
     advice = "# Risks are given by this time, which is near the median follow-up."
     return [f"time {expr}", *lines, advice, f"horizon {spell(horizon)}"], y

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from msgspec.structs import replace
 
+from riskdsl._analysis.card_table import alone, variable
 from riskdsl._analysis.reasons import NO_LOSS, Reason, ranked_reasons, told_reasons
 from riskdsl._diagnostics import mistake
 from riskdsl._export.pmml.fields import Fields
@@ -19,7 +19,7 @@ from riskdsl._ir.expr import Expr, Scalar, column, constant, spell
 from riskdsl._ir.model import Feature, Model, sharing
 from riskdsl._ir.values import Values
 from riskdsl._scoring import predict
-from riskdsl._scoring.bins import MISSING, UNSEEN, Bin, bin_examples
+from riskdsl._scoring.bins import MISSING, UNSEEN, Bin
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT, Rows
 
 # Some engines list a line that loses nothing among the reasons, so such a line has an empty code.
@@ -56,44 +56,39 @@ def _predicate(line: Bin, name: str) -> Element:
     return _joined("and", tests) if tests else element("True")
 
 
-def _scored(alone: Model, predicates: list[Element], examples: Rows) -> list[_Line]:
-    """Each line has the points and the reason that `predict` gives to an example of it."""
-    points = sum(predict.contributions(alone, examples), np.zeros(examples.size)).tolist()
-    (places,), labels, _ = ranked_reasons(alone, examples, 1)
-    points = [
-        None if is_unscored else each for each, is_unscored in zip(points, examples.where(alone.unscored), strict=True)
-    ]
-    return list(map(_Line, predicates, points, (labels[place] for place in places)))
+def _like(card: Model, subject: Expr, value: float, predicate: Element) -> _Line:
+    """For values that have no line on the card: the points and the reason that `predict` gives to one of them."""
+    example = Rows(1, {subject: Values(np.array([value]))})
+    ((place,),), labels, _ = ranked_reasons(card, example, 1)
+    score = float(predict.scores(card, example)[0])
+    return _Line(predicate, None if np.isnan(score) else score, labels[place])
 
 
-def _example(subject: Expr, value: float) -> Rows:
-    return Rows(1, {subject: Values(np.array([value]))})
-
-
-def _amount_lines(alone: Model, lowest: float, fields: Fields) -> Iterator[_Line]:
+def _amount_lines(card: Model, lowest: float, fields: Fields) -> Iterator[_Line]:
     """For the points of each unit: where they are above the lowest, and where they are not."""
-    (feature,), term = alone.features, next(filter(alone.is_amount, alone.terms), None)
+    (feature,), term = card.features, next(filter(card.is_amount, card.terms), None)
     if term is None:
-        yield from _scored(alone, [element("True")], _example(feature.raw, LARGEST_AMOUNT))
+        yield _like(card, feature.raw, LARGEST_AMOUNT, element("True"))
         return
     held = Expr("max", (Expr("min", (feature.raw, constant(LARGEST_AMOUNT))), constant(-LARGEST_AMOUNT)))
     points = fields.name_of(Expr("*", (constant(term.points), held)), f"points of {feature.name}")
-    worst = _example(feature.raw, np.sign(term.points) * LARGEST_AMOUNT)
-    yield _scored(alone, [_test(points, "greaterThan", lowest + NO_LOSS)], worst)[0]._replace(points=points)
+    loses = _test(points, "greaterThan", lowest + NO_LOSS)
+    yield _like(card, feature.raw, np.sign(term.points) * LARGEST_AMOUNT, loses)._replace(points=points)
     yield _Line(element("True"), points)
 
 
 def _feature_lines(model: Model, feature: Feature, lowest: float, fields: Fields) -> Iterator[_Line]:
-    alone = replace(model, features=(feature,), terms=tuple(model.block(feature)))
-    subject = feature.unfilled.without_truth
-    name, (bins, examples) = fields.name_of(subject, feature.name), bin_examples(model, feature)
-    lines = zip(bins, _scored(alone, [_predicate(each, name) for each in bins], examples), strict=True)
+    subject, card = feature.unfilled.without_truth, alone(model, feature)
+    name, lines = fields.name_of(subject, feature.name), variable(model, feature).lines
     # A code may lie inside an interval, so the missing value and the codes come first.
-    yield from (line for _, line in sorted(lines, key=lambda pair: (pair[0] != MISSING, _is_wide(pair[0]))))
+    for line in sorted(lines, key=lambda line: (line.bin.unmarked != MISSING, _is_wide(line.bin.unmarked))):
+        if not line.is_per_unit:
+            points = None if line.bin.is_unscored else model.card_scale.shown_points(line.points)
+            yield _Line(_predicate(line.bin.unmarked, name), points, line.reason)
     if feature.kind == "binary":
-        yield from _scored(alone, [element("True")], _example(subject, _NEITHER_YES_NOR_NO))
+        yield _like(card, subject, _NEITHER_YES_NOR_NO, element("True"))
     elif feature.kind == "number":
-        yield from _amount_lines(alone, lowest, fields)
+        yield from _amount_lines(card, lowest, fields)
 
 
 def _is_wide(line: Bin) -> bool:
@@ -141,8 +136,8 @@ def characteristics(model: Model, fields: Fields) -> Element:
             if owners.setdefault(code, feature.name) != feature.name:
                 message = f"`{owners[code]}` and `{feature.name}` both give the reason {spell(code)}"
                 raise mistake("inexpressible", f"{message}, which PMML would rank as one", hint="label them apart")
-        attributes = (_attribute(line, model.points_sign) for line in lines)
-        baseline = model.points_sign * lowest
+        attributes = (_attribute(line, model.card_scale.sign) for line in lines)
+        baseline = model.card_scale.shown_points(lowest)
         found.append(element("Characteristic", *attributes, name=feature.name, baselineScore=baseline))
     # A scorecard must have a characteristic.
     nothing = element("Characteristic", _attribute(_Line(element("True"), 0.0), 1), name="everyone", baselineScore=0)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, indent, tostring
 
-from riskdsl._analysis.reasons import reason_columns
+from riskdsl._analysis.reasons import USUAL_REASONS, reason_columns
 from riskdsl._diagnostics import mistake
 from riskdsl._export import caveats
 from riskdsl._export.pmml.characteristics import characteristics
@@ -15,8 +15,6 @@ from riskdsl._report import wording
 from riskdsl._scoring.predict import predictions_of
 
 _NAMESPACE = "http://www.dmg.org/PMML-4_4"
-# As many as a notice of adverse action usually gives.
-_USUAL_REASONS = 4
 # XML 1.0 has no way to write these.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -31,7 +29,11 @@ def _band(model: Model, score: Element) -> Element:
 
 def _outputs(model: Model, reasons: list[str]) -> Iterator[Element]:
     yield element("OutputField", name="score", **typed(is_text=False), feature="predictedValue")
-    score = field("score") if model.base_points is None else apply("-", model.base_points, field("score"))
+    score = (
+        field("score")
+        if model.card_scale.base_points is None
+        else apply("-", model.card_scale.base_points, field("score"))
+    )
     values = {name: formula(expr, score) for name, expr in predictions_of(model).items()}
     if model.cut is not None:
         values["decision"] = operation(">=", score, model.cut)
@@ -58,7 +60,7 @@ def _written(document: Element) -> str:
 def to_pmml(model: Model, reasons: int) -> str:
     if not model.kind.is_card:
         raise mistake("wrong-kind", "a gam has no points to make a PMML scorecard of", hint="export it to `sql`")
-    count = reasons or _USUAL_REASONS
+    count = reasons or USUAL_REASONS
     ranked = reason_columns(count)[:count]
     for name in (each for each in model.needed_columns if each in (*model.outputs, *ranked)):
         message = f"the column `{name}` has the name of an output, which PMML cannot tell from it"
@@ -82,10 +84,10 @@ def to_pmml(model: Model, reasons: int) -> str:
         lines,
         modelName=model.name,
         functionName="regression",
-        initialScore=model.base_points or 0,
+        initialScore=model.card_scale.base_points or 0,
         useReasonCodes="true",
-        reasonCodeAlgorithm="pointsAbove" if model.points_sign == 1 else "pointsBelow",
-        baselineMethod="min" if model.points_sign == 1 else "max",
+        reasonCodeAlgorithm="pointsAbove" if model.card_scale.sign == 1 else "pointsBelow",
+        baselineMethod="min" if model.card_scale.sign == 1 else "max",
     )
     data = element("DataDictionary", *dictionary, numberOfFields=len(dictionary))
     return _written(element("PMML", header, data, scorecard, xmlns=_NAMESPACE, version="4.4"))

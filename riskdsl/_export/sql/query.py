@@ -16,8 +16,8 @@ from riskdsl._export.sql.reasons import reason_outputs
 from riskdsl._export.sql.shapes import effect
 from riskdsl._export.sql.steps import Steps
 from riskdsl._export.sql.syntax import Sql, case, double, held, literal, sql
-from riskdsl._families.links import SCORE
 from riskdsl._ir import limits
+from riskdsl._ir.card_scale import SCORE
 from riskdsl._ir.expr import column
 from riskdsl._ir.model import Model, Term
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
@@ -50,8 +50,8 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
     notes = _listed(steps, [(translator.condition(note.when), note.text) for note in model.notes], "notes")
     kinds = {name: "date" if each.type == "date" else "number" for name, each in model.columns.items()}
     refusals = [(test, f"{name} is not a {kinds[name]}") for name, test in reader.refusals.items()]
-    if model.exposure:
-        exposure = translator.number(model.exposure)
+    if model.outcome.exposure:
+        exposure = translator.number(model.outcome.exposure)
         outputs["prediction"] = product(exposure, outputs["prediction"])
         refusals.append((sql("x IS NULL OR x <= 0 OR x >= most", x=exposure, most=limits.MAGNITUDE), NO_EXPOSURE))
     if model.unscored:
@@ -62,8 +62,8 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
             name: case([(is_unscored.copy(), literal(blanks[name]) if name in blanks else exp.Null())], value)
             for name, value in outputs.items()
         }
-    if model.risks:
-        refusals.append((exp.not_(score.isin(*(literal(each.score) for each in model.risks))), NO_RISK))
+    if model.card_scale.risks:
+        refusals.append((exp.not_(score.isin(*(literal(each.score) for each in model.card_scale.risks))), NO_RISK))
     if refusals:
         refused = _listed(steps, refusals, "refused")
         outputs = {name: sql("CASE WHEN refused = '' THEN x END", refused=refused, x=x) for name, x in outputs.items()}
@@ -96,8 +96,8 @@ def _concatenated(parts: Sequence[Sql]) -> Sql:
 def _outputs(model: Model, score: Sql, steps: Steps) -> dict[str, Sql]:
     decision = sql("CASE WHEN score >= cut THEN 1 ELSE 0 END", score=score, cut=model.cut or 0)
     known = {"score": score, "decision": decision}
-    if model.base_points is not None:
-        known["score"] = sql("base - score", base=model.base_points, score=score)
+    if model.card_scale.base_points is not None:
+        known["score"] = sql("base - score", base=model.card_scale.base_points, score=score)
     if model.bands:
         higher = (
             (sql("score >= cut", score=score, cut=band.cut or 0), literal(band.name)) for band in model.bands[:0:-1]

@@ -1,10 +1,12 @@
-"""Which items of TRIPOD+AI and SR 11-7 the page answers, and what is left to the author. The words are this page's."""
+"""Which items of TRIPOD+AI or SR 26-2 the page answers, and what is left to the author. The words are this page's."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from riskdsl._ir.model import Model
 from riskdsl._report.blocks import Block, Table, Text
-from riskdsl._report.results_text import Result
+from riskdsl._report.readers import is_for_lenders
+from riskdsl.results import Study
 
 
 class _Item(NamedTuple):
@@ -26,7 +28,7 @@ _CURES = {
     "baselines": "Compare the model with another.",
     "decision": "Say how a prediction is acted on.",
 }
-_TRIPOD = (
+_TRIPOD: tuple[_Item, ...] = (
     _Item("1, 2. Title and abstract", "Summary: the figures to quote", "Write them, and name the population."),
     _Item("3, 4. Background and aims", "", "The setting, purpose and users, other models, and known inequalities."),
     _Item("5. Sources of data", "The data: each file and its size", "Where, when and why they were collected."),
@@ -38,7 +40,8 @@ _TRIPOD = (
     _Item("11. Missing data", "The data: how much; Provenance: any fill", "Why values are missing."),
     _Item("12a–c. Building the model", "The model; Validation: the bootstrap", "Why this kind of model.", "validation"),
     _Item("12d, 23b. Differences between centres", "Groups and centres", "", "centres"),
-    _Item("12e, 12g. Measures and predictions", "Validation: each metric, explained; Summary or The model: the sum"),
+    _Item("12e, 12g. Measures and predictions", "Validation: each metric, explained; Summary or The model: the sum",
+          "Why these measures suit the model's use."),
     _Item("12f, 24. Updating", "", "Any recalibration, and its results."),
     _Item("13. Class imbalance", "Provenance: any weights", "Any sampling by outcome before the file was made."),
     _Item("14. Fairness", "Groups and centres", "Which groups matter, and why.", "forests"),
@@ -46,14 +49,15 @@ _TRIPOD = (
     _Item("16, 20c. Training beside test data", "The data; Validation: drift", "How the settings differ.", "test"),
     _Item("17, 18a–e, 19. Ethics and openness", "", "Approval, funding, interests, protocol, registration, access to "
           "the data, and how patients and the public took part."),
-    _Item("18f. Code", "Provenance: the text, the versions and the checksums"),
+    _Item("18f. Code", "Provenance: the text, the versions and the checksums",
+          "Where the code can be had, and on what terms."),
     _Item("20a–b, 21. Who was analysed", "The data: the rows, the events, and the variables", "The key dates."),
     _Item("22. The full model", "Summary: the card and its formula; or The model: the shapes",
           "Any limits on its use. Attach a GAM's Markdown export."),
-    _Item("23a. Performance", "Summary and Validation, with intervals"),
+    _Item("23a. Performance", "Summary and Validation, with intervals", "The figures in each key subgroup: see --by."),
     _Item("25–27. Discussion", "Summary: the warnings", "What it means, its limits, how it is used, and what is next."),
 )  # fmt: skip
-_SR_11_7 = (
+_SR_26_2 = (
     _Item("Purpose and use", "", "The products, customers and decisions that it is for, and those it is not for."),
     _Item("Data", "The data: exclusions and missing values", "Their lineage, and how like the portfolio they are."),
     _Item("Conceptual soundness", "The model: each effect and each constraint", "Why each makes business sense."),
@@ -67,7 +71,7 @@ _SR_11_7 = (
 )  # fmt: skip
 
 
-def checklist(study: Result) -> Iterator[Block]:
+def checklist(model: Model, study: Study) -> Iterator[Block]:
     parts = {key for key, part in study.items() if part} | set(study.get("cv", ()))
     parts |= {"centres" for each in study["forests"] if each["basis"] == "left out"}
 
@@ -81,5 +85,7 @@ def checklist(study: Result) -> Iterator[Block]:
         "The items are put briefly here, so check them against the text that your journal or supervisor applies."
     )
     headings = ["item", "answered by", "on this page", "left to you"]
-    yield Table("TRIPOD+AI, for a clinical paper", [headings, *map(row, _TRIPOD)], len(headings))
-    yield Table("SR 11-7, for a bank's review of model risk", [headings, *map(row, _SR_11_7)], len(headings))
+    title, items = "TRIPOD+AI, for a clinical paper", _TRIPOD
+    if is_for_lenders(model):
+        title, items = "SR 26-2, for a bank's review of model risk", _SR_26_2
+    yield Table(title, [headings, *map(row, items)], range(len(headings)))

@@ -1,13 +1,15 @@
 """Who is in the study: the rows left out, the variables by outcome, and whether the rows are enough."""
 
 from collections.abc import Callable, Iterator
+from typing import Literal
 
+from riskdsl._bind.outcomes import TimeToEvent
 from riskdsl._diagnostics import counted
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model
-from riskdsl._report.blocks import Block, Heading, Table, Text
-from riskdsl._report.layout import number, total
-from riskdsl._report.results_text import Result
+from riskdsl._report.blocks import Block, Heading, Table, Text, sentences
+from riskdsl._report.figures import number, total
+from riskdsl.results import Sample, SampleSize, Study, Summary, Variable, Variables
 
 _COLUMNS = {"all": "all rows", "test": "test rows"}
 _CRITERIA = {
@@ -18,8 +20,8 @@ _CRITERIA = {
 }
 
 
-def _flow(model: Model, samples: Result) -> Table:
-    def line(name: str, figure: Callable[[Result], float | None]) -> list[str]:
+def _flow(model: Model, samples: dict[str, Sample]) -> Table:
+    def line(name: str, figure: Callable[[Sample], float | None]) -> list[str]:
         return [name, *(total(figure(each)) for each in samples.values())]
 
     left_out: dict[str, dict[str, int]] = {}
@@ -27,10 +29,8 @@ def _flow(model: Model, samples: Result) -> Table:
         for each in sample["left_out"]:
             if each["rows"]:
                 left_out.setdefault(f"Left out, as they {each['reason']} ({each['text']})", {})[name] = each["rows"]
-    unit, weighted = (
-        f" ({model.time_unit})" * bool(model.time_unit),
-        any(e["weight"] != e["rows"] for e in samples.values()),
-    )
+    unit = f" ({model.outcome.unit})" if isinstance(model.outcome, TimeToEvent) and model.outcome.unit else ""
+    weighted = any(sample["weight"] != sample["rows"] for sample in samples.values())
     grades = samples["training"].get("grades", ())
     rows = [
         line("Rows in the file", lambda each: each["rows_in_file"]),
@@ -46,27 +46,29 @@ def _flow(model: Model, samples: Result) -> Table:
         line(f"Total follow-up{unit}", lambda each: each.get("follow_up", {}).get("total")),
     ]
     headings = ["step", *(f"in {each['file']}" for each in samples.values())]
-    note = "No statement left a row out. " * (not left_out)
-    note += "The median follow-up is by reverse Kaplan-Meier." * bool(model.horizons)
+    note = sentences(
+        not left_out and "No statement left a row out.",
+        model.outcome.is_censored and "The median follow-up is by reverse Kaplan-Meier.",
+    )
     return Table(
         "From the file to the analysis", [headings, *(row for row in rows if set(row[1:]) != {"-"})], note=note
     )
 
 
-def _variable_rows(variable: Result, sizes: Result) -> Iterator[list[str]]:
+def _variable_rows(variable: Variable, sizes: dict[str, float]) -> Iterator[list[str]]:
     summaries = [variable["summaries"].get(column) for column in sizes]
 
-    def line(name: str, cell: Callable[[Result, float], str]) -> list[str]:
+    def line(name: str, cell: Callable[[Summary, float], str]) -> list[str]:
         cells = (cell(each, size) if each else "-" for each, size in zip(summaries, sizes.values(), strict=True))
-        return [variable["label"] + " *" * variable["is_used"], name, *cells]
+        return [f"{variable['label']} *" if variable["is_used"] else variable["label"], name, *cells]
 
     def count(weight: float, size: float) -> str:
         return f"{total(round(weight, 1))} ({percent(weight / size)})" if size else "0"
 
-    def quartiles(each: Result, _: float) -> str:
-        return "{1} ({0} to {2})".format(*map(number, each["quartiles"])) if each.get("quartiles") else "-"
+    def quartiles(each: Summary, _: float) -> str:
+        return "{1} ({0} to {2})".format(*map(number, each["quartiles"] or ())) if each.get("quartiles") else "-"
 
-    def counts(key: str) -> Iterator[list[str]]:
+    def counts(key: Literal["counts", "codes"]) -> Iterator[list[str]]:
         for name in dict.fromkeys(name for each in filter(None, summaries) for name in each.get(key, ())):
             yield line(name, lambda each, size: count(each.get(key, {}).get(name, 0), size))  # noqa: B023
 
@@ -79,17 +81,20 @@ def _variable_rows(variable: Result, sizes: Result) -> Iterator[list[str]]:
         yield line("missing", lambda each, size: count(each["missing"], size))
 
 
-def _variables(model: Model, variables: Result) -> Table:
+def _variables(model: Model, variables: Variables) -> Table:
     sizes = variables["columns"]
     headings = [f"{_COLUMNS.get(name, name)} (n\xa0=\xa0{total(size)})" for name, size in sizes.items()]
     rows = (row for each in variables["rows"] for row in _variable_rows(each, sizes))
-    note = "* The model uses it. Values are as they were before any fill, and a variable without a line for missing "
-    note += "values has none." + " An event is one at any time of the follow-up." * bool(model.horizons)
-    caption = f"The variables{', by outcome' * model.is_classifier}"
-    return Table(caption, [["variable", "figure", *headings], *rows], 2, note, is_grouped=True)
+    note = sentences(
+        "* The model uses it. Values are as they were before any fill.",
+        "A variable without a line for missing values has none.",
+        model.outcome.is_censored and "An event is one at any time of the follow-up.",
+    )
+    caption = "The variables, by outcome" if model.outcome.is_event else "The variables"
+    return Table(caption, [["variable", "figure", *headings], *rows], (0, 1), note, is_grouped=True)
 
 
-def _sample_size(size: Result) -> Iterator[Block]:
+def _sample_size(size: SampleSize) -> Iterator[Block]:
     yield Heading("Are the rows enough?")
     asked = (
         "no number of rows will do" if size["needed"] is None else f"Riley's criteria ask for {size['needed']:,} rows"
@@ -110,7 +115,7 @@ def _sample_size(size: Result) -> Iterator[Block]:
     yield Table("The rows that each of Riley's criteria asks for", [["so that", "rows"], *rows], note=note)
 
 
-def data(model: Model, study: Result) -> Iterator[Block]:
+def data(model: Model, study: Study) -> Iterator[Block]:
     yield _flow(model, study["samples"])
     yield _variables(model, study["variables"])
     if "sample_size" in study:

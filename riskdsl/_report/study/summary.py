@@ -1,14 +1,18 @@
 """What a reader sees first: the figures to quote, what is proved, and every warning."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from riskdsl._analysis.metrics import NAMES
-from riskdsl._diagnostics import counted
 from riskdsl._ir.model import Model
+from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._report import glossary, wording
-from riskdsl._report.layout import metric, span, total
-from riskdsl._report.performance_blocks import at_the_last, leading
-from riskdsl._report.results_text import Result
+from riskdsl._report.blocks import Block, Heading, Table, by_heading
+from riskdsl._report.evaluation_blocks import size
+from riskdsl._report.figures import metric, span
+from riskdsl._report.performance_blocks import leading, shown_metrics, with_interval
+from riskdsl.results import Study
+from riskdsl.results._evaluation import DiagnosticResult
 
 
 class Tile(NamedTuple):
@@ -24,61 +28,80 @@ class Summary(NamedTuple):
     lead: str
     tiles: list[Tile]
     proved: list[str]
-    warnings: list[Result]
+    warnings: list[DiagnosticResult]
 
 
-def rows_of(model: Model, study: Result, basis: str) -> str:
+def rows_of(model: Model, study: Study, basis: str) -> str:
     """Names the rows that some figures are of."""
     if basis == "test":
         return "the test rows"
     if basis == "training":
-        return "these rows" if model.result.status == "published" else "the training rows"
+        return "these rows" if model.result.is_published else "the training rows"
     if basis == "left out":
         return "groups that were each left out of the fit"
     return "out-of-fold predictions" if basis == "folds" else f"{study['validation']['bootstrap']} resamples"
 
 
-def _size(sample: Result) -> str:
-    events = "" if sample["events"] is None else f", with {counted(sample['events'], 'event')}"
-    if "grades" in sample:
-        events = f", with {total(sample['events'])} of the worst grade"
-    if "competing_events" in sample:
-        events += f" and {counted(sample['competing_events'], 'competing event')}"
-    return f"{counted(sample['rows'], 'row')} of {sample['file']}{events}"
-
-
-def _lead(model: Model, study: Result) -> str:
-    samples, basis = study["samples"], study["headline"]["basis"]
-    is_published = model.result.status == "published" and "training_rows" not in study["apparent"]
-    sentences = [f"The model was {'judged' if is_published else 'fitted'} on {_size(samples['training'])}."]
+def _lead(model: Model, study: Study) -> str:
+    samples = {name: size(model.outcome, sample, sample["file"]) for name, sample in study["samples"].items()}
+    basis = study["headline"]["basis"]
+    is_published = model.result.is_published and "training_rows" not in study["apparent"]
+    sentences = [f"The model was {'judged' if is_published else 'fitted'} on {samples['training']}."]
     if "test" in samples:
-        sentences.append(f"It was tested on {_size(samples['test'])}.")
+        sentences.append(f"It was tested on {samples['test']}.")
     source = f"are those of {rows_of(model, study, basis)}"
     if basis == "bootstrap":
         source = f"are corrected for optimism, by repeating the whole fit on {rows_of(model, study, basis)}"
     elif basis == "training" and not is_published:
         source += ", which flatter it"
-    return " ".join([*sentences, f"The figures below {source}{at_the_last(model)}."])
+    return " ".join([*sentences, f"The figures below {source}."])
 
 
-def _tile(model: Model, study: Result, name: str) -> Tile:
+def _tile(model: Model, study: Study, name: str) -> Tile:
     headline = study["headline"]
-    first = "on the first file" if model.result.status == "published" else "apparent, on the training rows"
-    bases = {"corrected for optimism": ("corrected", "bootstrap"), first: ("apparent", "training")}
-    others = [
-        f"{metric(name, study[key]['metrics'].get(name))} {said}"
-        for said, (key, basis) in bases.items()
-        if key in study and basis != headline["basis"]
-    ]
+    others = []
+    if "corrected" in study and headline["basis"] != "bootstrap":
+        others.append(
+            f"On the training rows, corrected for optimism: {metric(name, study['corrected']['metrics'][name])}"
+        )
+    if headline["basis"] != "training":
+        first = "On the first file" if model.result.is_published else "On the training rows, apparent"
+        others.append(f"{first}: {metric(name, study['apparent']['metrics'][name])}")
     value, ends = metric(name, headline["metrics"][name]), headline["intervals"].get(name)
-    return Tile(name, NAMES[name], glossary.MEANINGS[NAMES[name]], value, span(name, ends) if ends else "", others)
+    return Tile(
+        name,
+        wording.metric_name(model.outcome, name),
+        glossary.MEANINGS[NAMES[name]],
+        value,
+        span(name, ends) if ends else "",
+        others,
+    )
 
 
-def summary(model: Model, study: Result) -> Summary:
+def summary(model: Model, study: Study) -> Summary:
     proved = [wording.proof(model)]
     if model.result.constraints and all(each.holds for each in model.result.constraints):
         proved.append("The finished model was checked anew, and meets every constraint.")
-    if model.result.status in ("optimal", "feasible"):
+    if model.result.is_solved:
         proved.append("No proof speaks of new rows. For those, the figures above are estimates.")
     tiles = [_tile(model, study, name) for name in leading(model, study["headline"]["metrics"])]
     return Summary(_lead(model, study), tiles, proved, study["warnings"])
+
+
+def in_brief(outcome: Outcome, study: Study) -> Iterator[Block]:
+    """For the terminal. The page has the rest."""
+    sizes = (
+        f"{name.capitalize()}: {size(outcome, sample, sample['file'])}" for name, sample in study["samples"].items()
+    )
+    yield Heading("\n".join([f"{study['kind']} {study['name']}: {study['fit']['status']}", *sizes]))
+    bases = (
+        ("apparent", study["apparent"]),
+        ("corrected", study.get("corrected")),
+        ("on the test rows", study.get("test")),
+    )
+    rows = (
+        {"metric": wording.metric_name(outcome, name)}
+        | {basis: with_interval(name, found) for basis, found in bases if found}
+        for name in shown_metrics(study["apparent"]["metrics"])
+    )
+    yield Table("With 95% intervals", by_heading(rows))

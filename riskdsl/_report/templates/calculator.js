@@ -8,6 +8,7 @@ const fields = [...form.querySelectorAll("[data-column]")];
 const NUMBER = /^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$/;
 const MOST_NAMED = 3;
 const panel = document.getElementById("result");
+const undo = document.getElementById("undo");
 // Of the screen that a keyboard leaves. A taller result stays below the questions.
 const MOST_COVERED = 0.5;
 
@@ -103,10 +104,17 @@ function incompleteness({ columns, parts, values }) {
   const lead = `Incomplete: no value for ${unknown.length} of ${values.length} features.`;
   if (!unknown.every(index => model.features[index].points)) return `${lead} The result may be far off.`;
   const scoreAt = end => unknown.reduce(
-    (sum, index) => sum + pointsSign * (model.features[index].points[end] - addedBy(parts, index)), columns.get("score"));
+    (sum, index) => sum + model.features[index].points[end] - pointsSign * addedBy(parts, index), columns.get("score"));
   const [low, high] = [scoreAt(0), scoreAt(1)].sort((a, b) => a - b);
   return `${lead} The full score may be ${plain(low)}${high > low ? ` to ${plain(high)}` : ""}.`;
 }
+
+// A typed value is checked where it is typed. One that is worked out, such as a delay, can be odd though they are not.
+const oddValues = ({ values }) => model.features.flatMap(({ label, range, names }, index) => {
+  const value = values[index];
+  const isOdd = range && value !== null && !new Map(names).has(value) && (value < range[0] || value > range[1]);
+  return isOdd ? [`${label} comes to ${plain(value, 7)}, beyond the training range, ${range.map(end => plain(end, 7)).join(" to ")}`] : [];
+});
 
 function outcome(answers, isUntouched) {
   const labels = test => model.questions.filter((_, index) => test(answers[index])).map(each => each.label);
@@ -152,7 +160,8 @@ function update() {
   const warnings = answers.flatMap(
     ({ warning, isRoutine }, index) => warning ? [note(`${model.questions[index].label}: ${warning}`, isRoutine)] : []);
   const lead = model.hasTraining ? "Unlike in training, " : "";
-  const notes = result.obstacle ? [] : [...warnings, ...result.notes.map(text => note(lead + text))];
+  const notes = result.obstacle ? [] : [...warnings, ...[...oddValues(result), ...result.notes.map(text => lead + text)].map(text => note(text))];
+  notes.sort((a, b) => a.matches(".routine") - b.matches(".routine"));
   const incomplete = result.obstacle ? "" : incompleteness(result);
   const rows = result.obstacle ? [] : contributions(result);
   document.getElementById("obstacle").textContent = result.obstacle ?? "";
@@ -160,6 +169,9 @@ function update() {
   document.getElementById("notes").replaceChildren(...notes);
   document.getElementById("contributions").replaceChildren(
     ...rows.map(row => element("tr", ...row.map(cell => element("td", cell)))));
+  document.getElementById("reasons")?.replaceChildren(
+    ...(result.reasons ?? []).map(({ name, lost }) => element("li", `${name}: ${plain(lost, 7)} points lost`)));
+  undo.hidden = true;
   form.classList.toggle("answered", !result.obstacle);
   form.classList.toggle("incomplete", Boolean(incomplete));
   keepFocusInSight();
@@ -177,8 +189,14 @@ form.addEventListener("focusin", () => requestAnimationFrame(keepFocusInSight));
 visualViewport.addEventListener("resize", keepFocusInSight);
 form.addEventListener("submit", event => event.preventDefault());
 document.getElementById("next").addEventListener("click", () => {
+  const cleared = [...form.querySelectorAll("input, select")].map(control => [control, control.value, control.checked]);
   form.reset();
   update();
+  undo.hidden = false;
+  undo.onclick = () => {
+    cleared.forEach(([control, value, checked]) => Object.assign(control, { value, checked }));
+    update();
+  };
   form.scrollIntoView();
   form.querySelector("input, select")?.focus({ preventScroll: true });
 });

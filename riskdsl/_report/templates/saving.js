@@ -1,4 +1,4 @@
-// Saves a table as CSV, or a plot as an SVG file that needs no page around it.
+// Saves a table as CSV, or a plot as an SVG file that needs no page around it, and marks those that are cut off.
 
 const FIGURE = String.raw`-?\d[\d,]*(\.\d+)?(e[+-]\d+)?%?`;
 const ONE_FIGURE = new RegExp(`^${FIGURE}$`);
@@ -15,7 +15,10 @@ function csvCell(cell) {
 }
 
 function csvOf(figure) {
-  const lines = [...figure.querySelector("table").rows].map(row => [...row.cells].map(csvCell).join(",") + "\r\n");
+  // A wide table is set in parts, which each repeat its first column.
+  const parts = [...figure.querySelectorAll("table")];
+  const cellsOf = place => parts.flatMap((part, index) => [...part.rows[place].cells].slice(index ? 1 : 0));
+  const lines = [...parts[0].rows].map((_, place) => cellsOf(place).map(csvCell).join(",") + "\r\n");
   // Without the byte order mark, Excel does not read the file as UTF-8.
   return new Blob(["\ufeff", ...lines], { type: "text/csv" });
 }
@@ -35,3 +38,7 @@ for (const button of document.querySelectorAll("[data-save]")) {
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name }).click();
   });
 }
+
+const widths = new ResizeObserver(entries => entries.forEach(
+  ({ target }) => requestAnimationFrame(() => target.classList.toggle("clipped", target.scrollWidth > target.clientWidth + 1))));
+document.querySelectorAll(".scroll").forEach(frame => widths.observe(frame));

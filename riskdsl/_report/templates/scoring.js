@@ -83,6 +83,15 @@ function effectOf(axes, table, values) {
   return effect + fraction * effectOf(others, rises, values);
 }
 
+// The sort is stable, so of equal losses the earlier comes first, as in `predict`.
+function reasonsFor(model, parts, cells) {
+  const isTrue = test => valueOf(test, cells) === 1;
+  return model.reasons.filter(({ when }) => !when || isTrue(when)).map(({ parts: own, lowest, cases, label }) => ({
+    name: cases.find(([when]) => isTrue(when))?.[1] ?? label,
+    lost: own.reduce((sum, place) => sum + parts[place].adds, 0) - lowest,
+  })).filter(({ lost }) => lost > model.noLoss).sort((a, b) => b.lost - a.lost).slice(0, model.reasonsGiven);
+}
+
 // Gives `predict`'s columns and what each term or shape adds, or else the `obstacle`.
 function predict(model, cells) {
   const values = model.features.map(feature => valueOf(feature.raw, cells));
@@ -108,5 +117,5 @@ function predict(model, cells) {
   columns.set("decision", Number(score >= model.cut));
   columns.set("band", model.bands.filter(band => band.cut === null || score >= band.cut).pop()?.name);
   const notes = model.notes.filter(note => valueOf(note.when, cells) === 1).map(note => note.text);
-  return { columns, parts, values, notes };
+  return { columns, parts, values, notes, reasons: reasonsFor(model, parts, cells) };
 }
