@@ -1,25 +1,26 @@
-"""Compiles kernels with Numba, or runs them as plain Python, and tells when the user is waiting for the compiler.
+"""Compiles kernels with Numba, keeps their machine code, and tells when the user is waiting for the compiler.
 
 This leans on Numba's internals, which is why `pyproject.toml` bounds its version.
 """
 
 import hashlib
-import threading
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
+from riskdsl._diagnostics import mistake
 from riskdsl._ir.watch import COMPILING, LOADING, Watch
 from riskdsl._series import held_exp, small_exp, small_log1p
 
@@ -28,18 +29,48 @@ _REGROUPING = {"reassoc", "contract", "nsz", "arcp"}
 _ALWAYS = {"nogil": True, "error_model": "numpy", "no_rewrites": True, "no_cfunc_wrapper": True}
 
 
-@cache
-def _source_digest() -> bytes:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"\0".join(each.read_bytes() for each in sources)).digest()
+# The machine code that was made when the package was built.
+SHIPPED = Path(__file__).with_name("_machine_code")
+
+if numba.config.DISABLE_JIT:
+    message = "this needs compiled code, and NUMBA_DISABLE_JIT is set"
+    raise mistake("not-installed", message, hint="unset it: the kernels are far too slow as plain Python")
 
 
-class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """Numba watches only a kernel's own file, but its machine code holds the kernels and constants of others."""
+def _ingredients(value: Any, seen: set[int]) -> Iterator[object]:
+    """All that a kernel's machine code is made of: its own code, and the functions and constants that it names."""
+    value = getattr(value, "py_func", value)
+    if isinstance(value, int | float | tuple | np.dtype | np.generic):
+        yield value
+    elif isinstance(value, type):
+        yield getattr(value, "_fields", None)
+    elif hasattr(value, "_defn"):  # an intrinsic, which is written in LLVM's terms
+        yield Path(inspect.getfile(value._defn)).read_text(encoding="utf-8")
+    elif isinstance(value, FunctionType) and id(value) not in seen:
+        seen.add(id(value))
+        code = value.__code__
+        yield code.co_code, code.co_names, [part for part in code.co_consts if not isinstance(part, str | CodeType)]
+        named = [value.__globals__.get(name) for name in code.co_names]
+        modules = [part for part in named if isinstance(part, ModuleType) and part.__name__.startswith("riskdsl")]
+        named += [getattr(module, name, None) for module in modules for name in code.co_names]
+        for part in (*named, *(cell.cell_contents for cell in value.__closure__ or ())):
+            yield from _ingredients(part, seen)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _source_digest()
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba watches a kernel's own file, though a comment there changes nothing, and a kernel elsewhere does."""
+
+    _cache_file: Any
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        own, parts = self._cache_file, [Path(__file__).read_text(encoding="utf-8"), *_ingredients(self._py_func, set())]
+        own._source_stamp = hashlib.sha256(repr(parts).encode()).digest()
+        self._cache_file = IndexDataCacheFile(str(SHIPPED), self._impl.filename_base, own._source_stamp)
+        try:
+            shipped = super().load_overload(signature, context)
+        finally:
+            self._cache_file = own
+        return shipped or super().load_overload(signature, context)
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -73,44 +104,6 @@ class _Compiler(Compiler):  # type: ignore[misc]
         self.state.library.enable_object_caching()
 
 
-class _Thread(threading.local):
-    interprets = False
-
-
-_thread = _Thread()
-
-
-class _Kernel:
-    def __init__(self, compiled: Any) -> None:
-        self.compiled = compiled
-        self._numba_type_ = compiled._numba_type_  # what another kernel takes this for
-
-    def __call__(self, *arguments: Any) -> Any:
-        return (self.compiled.py_func if _thread.interprets else self.compiled)(*arguments)
-
-
-@contextmanager
-def interpreted() -> Iterator[None]:
-    """Kernels that this thread calls are not compiled. They are then some hundred times slower."""
-    _thread.interprets = True
-    try:
-        with np.errstate(all="ignore"):  # as in compiled code
-            yield
-    finally:
-        _thread.interprets = False
-
-
-def is_interpreting() -> bool:
-    return _thread.interprets
-
-
-def is_compiled(function: Any) -> bool:
-    """Whether a kernel is loaded, or in the cache."""
-    compiled = function.compiled
-    is_cached = isinstance(compiled._cache, _PackageCache) and compiled._cache._cache_file._load_index()
-    return bool(compiled.signatures or is_cached)
-
-
 def _compiler(regroups: bool = False, makes_arrays: bool = True) -> Callable[[_F], _F]:
     def compile_(function: _F) -> _F:
         is_inner = not makes_arrays or function.__name__.startswith("_")
@@ -122,10 +115,13 @@ def _compiler(regroups: bool = False, makes_arrays: bool = True) -> Callable[[_F
             pipeline_class=_Compiler,
             _nrt=makes_arrays,
         )
+        # Numba would compile a kernel anew for each constant that another passes to it.
+        typed = compiled.get_call_template
+        compiled.get_call_template = lambda kinds, named: typed(tuple(map(numba.types.unliteral, kinds)), named)
         if not is_inner:
             with suppress(RuntimeError):  # no folder for the cache can be written
-                compiled._cache = _PackageCache(function)
-        return cast(_F, _Kernel(compiled))
+                compiled._cache = _Cache(function)
+        return cast(_F, compiled)
 
     return compile_
 
@@ -152,6 +148,19 @@ def for_kernels(function: _F) -> _F:
 
 for _function in (held_exp, small_exp, small_log1p):
     for_kernels(_function)
+
+
+def _call_back(context: Any, address: Any) -> Any:
+    """Calls a `ctypes` function without arguments. Its address is no constant, so the kernel can be cached."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [])
+
+    return numba.void(numba.int64), generate
+
+
+call_back: Any = intrinsic(_call_back)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import io
 import re
 import shutil
 import socket
+from importlib.util import find_spec
 
 import pytest
-from playwright.sync_api import sync_playwright
 from support import need
 
 PHONE = {"width": 390, "height": 844}
@@ -18,6 +18,9 @@ PAPER_CM = {"A4": {"width": 21.0, "height": 29.7}, "Letter": {"width": 21.59, "h
 @pytest.fixture(scope="module")
 def chromium():
     need(shutil.which("chromium"), "chromium")
+    need(find_spec("playwright"), "Playwright")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -65,6 +68,7 @@ class FirefoxPage:
 @pytest.fixture(scope="session")
 def firefox(tmp_path_factory):
     """With the folder that it saves files in."""
+    need(find_spec("marionette_driver"), "Marionette")
     from marionette_driver.marionette import Marionette
 
     need(binary := shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox")

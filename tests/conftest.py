@@ -8,10 +8,6 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from riskdsl._cli import main
-from riskdsl._search.pace import Pace
-
-# A suite is worth compiling for. Tests of a first run say so.
-Pace.uncompiled_seconds = float("inf")
 
 settings.register_profile(
     "seeded",

@@ -1,6 +1,5 @@
 """A GAM's base rate and relativities, in CSV."""
 
-from riskdsl._report import wording
 import math
 from collections.abc import Iterator
 from itertools import product
@@ -17,6 +16,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import spell_name
 from riskdsl._ir.model import Axis, Model
 from riskdsl._ir.values import Values
+from riskdsl._report import wording
 from riskdsl._scoring import predict
 from riskdsl._scoring.bins import MISSING, UNSEEN, slot_bins
 from riskdsl._scoring.evaluate import Rows

@@ -43,11 +43,6 @@ class Logistic(RowLikelihood):
             (np.log1p(np.exp(-np.abs(linear))) + linear * ((linear > 0) - self.outcomes.aim)) @ self.share
         )
 
-    def reach(self, linear: Floats, move: Floats) -> Floats:
-        """A rise u lowers 1 - p by the share pu, and a fall lowers p by the share (1 - p) u."""
-        lowered = move * (0.5 + 0.5 * np.tanh(linear / 2))
-        return np.asarray(np.maximum(lowered, lowered - move).max(axis=-1))
-
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
         softplus = (algebra.log(1 + algebra.exp(each)) for each in linears)
         return algebra.weighted(self.share, softplus) - algebra.weighted(self.share * self.outcomes.aim, linears)

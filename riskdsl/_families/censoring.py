@@ -27,13 +27,14 @@ def is_followed(outcomes: Outcomes, horizon: float) -> bool:
 def _leaving(outcomes: Outcomes, horizon: float, stratum: Ints) -> tuple[Floats, Floats]:
     """By stratum and time: the weight that left before the horizon, and the weight that could have."""
     follow_up = outcomes.follow_up
-    shape = int(stratum.max()) + 1, len(follow_up.times)
+    before = int(np.searchsorted(follow_up.times, horizon))  # all later times are as one
+    shape, slot = (int(stratum.max()) + 1, before + 1), np.minimum(follow_up.slot, before)
     ended, left = (
-        np.bincount(stratum * shape[1] + follow_up.slot, outcomes.weight * each, shape[0] * shape[1]).reshape(shape)
+        np.bincount(stratum * shape[1] + slot, outcomes.weight * each, shape[0] * shape[1]).reshape(shape)
         for each in (1.0, outcomes.censored)
     )
     later = ended[:, ::-1].cumsum(axis=1)[:, ::-1] - ended
-    return np.where(follow_up.times < horizon, left, 0.0), np.maximum(later + left, _TINY)
+    return np.where(np.arange(before + 1) < before, left, 0.0), np.maximum(later + left, _TINY)
 
 
 def _strata(outcomes: Outcomes, horizon: float, score: Floats) -> Ints:
@@ -59,19 +60,28 @@ def _strata(outcomes: Outcomes, horizon: float, score: Floats) -> Ints:
 
 def at_horizon(outcomes: Outcomes, horizon: float, score: Floats) -> Outcomes:
     """Whether each row had the event by the horizon. One that left before it has no weight."""
+    return _within(outcomes, horizon, _strata(outcomes, horizon, score))
+
+
+def _within(outcomes: Outcomes, horizon: float, stratum: Ints) -> Outcomes:
     assert outcomes.time is not None
-    stratum, follow_up = _strata(outcomes, horizon, score), outcomes.follow_up
+    follow_up = outcomes.follow_up
     left, could_leave = _leaving(outcomes, horizon, stratum)
     staying = np.cumprod(1 - (left / could_leave).clip(max=1), axis=1)
-    chance = np.where(follow_up.slot > 0, staying[stratum, follow_up.slot - 1], 1.0)
+    chance = np.where(follow_up.slot > 0, staying[stratum, np.minimum(follow_up.slot, staying.shape[1]) - 1], 1.0)
     is_known = (~outcomes.censored | (outcomes.time >= horizon)) & (chance > 0)
     is_case = outcomes.positive & (outcomes.time <= horizon)
     return Outcomes(is_case.astype(np.float64), is_known * outcomes.weight / np.where(is_known, chance, 1))
 
 
-def observed_risk(outcomes: Outcomes, horizon: float, score: Floats) -> float:
-    """The share of cases. Where leaving depends on the score, it is the mean of the strata's. Without rows it is 0."""
-    if not outcomes.weight.any():
-        return 0.0
-    known = at_horizon(outcomes, horizon, score)
-    return min(float(known.weight @ known.y / outcomes.weight.sum()), 1.0)
+def observed_risks(outcomes: Outcomes, horizon: float, score: Floats, groups: Ints, count: int) -> Floats:
+    """Each group's share of cases, or 0. Where its leaving depends on the score, that is the mean of its strata's."""
+    stratum, example = groups.copy(), np.zeros(count)
+    example[groups] = score
+    for group in np.unique(groups[score != example[groups]]):
+        rows = np.flatnonzero(groups == group)
+        if outcomes.weight[rows].any() and (own := _strata(outcomes.take(rows), horizon, score[rows])).any():
+            stratum[rows] = max(stratum.max() + 1, count) + own
+    known = _within(outcomes, horizon, stratum)
+    cases, weights = np.bincount(groups, known.weight * known.y, count), np.bincount(groups, outcomes.weight, count)
+    return np.minimum(cases / np.maximum(weights, _TINY), 1.0)

@@ -26,6 +26,7 @@ from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 _TINY = np.finfo(float).tiny
 # Events are pooled into this many stretches of time, to approximate how the rows at risk are tied together.
 _STRETCHES = 16
+_ENOUGH_FOR_A_CENTRE = 100
 _MOST_INTERCEPT_STEPS = 50
 _SETTLED_INTERCEPT = 1e-9
 
@@ -47,7 +48,7 @@ class PartialLikelihood(Likelihood):
         if outcomes.competing is None:  # a row that left between two events is at risk as if it had left at the first
             events_passed = np.searchsorted(np.unique(outcomes.time[outcomes.positive]), outcomes.time, "right")
             outcomes = replace(outcomes, time=events_passed.astype(np.float64))
-        self._family, self._outcomes, self._total = family, outcomes.take(self.rows), outcomes.weight.sum()
+        self._family, self.outcomes, self._total = family, outcomes.take(self.rows), outcomes.weight.sum()
 
     @property
     def nuisance_start(self) -> Floats:
@@ -55,27 +56,29 @@ class PartialLikelihood(Likelihood):
 
     @property
     def least(self) -> float:
-        return self._family.saturated_loss(self._outcomes) if self._outcomes.target is None else -math.inf
+        return self._family.saturated_loss(self.outcomes) if self.outcomes.target is None else -math.inf
 
     def columns(self, values: Floats) -> Floats:
         """Centred, since a covariance about a far point loses its digits."""
-        return np.ascontiguousarray(values[:, self.rows] - np.median(values, axis=1, keepdims=True))
+        return np.ascontiguousarray(
+            values[:, self.rows]
+            - np.median(values[:, :: 1 + values.shape[1] // _ENOUGH_FOR_A_CENTRE], axis=1, keepdims=True)
+        )
 
     def value(self, linear: Floats) -> Floats:
-        return np.asarray(self._family.risk_sets(self._outcomes, linear).loss() / self._total)
+        return np.asarray(self._family.risk_sets(self.outcomes, linear).loss() / self._total)
 
     def gradient(self, linear: Floats) -> Floats:
-        return np.asarray(self._family.derivatives(self._outcomes, linear).gradient / self._total)
+        return np.asarray(self._family.derivatives(self.outcomes, linear).gradient / self._total)
 
     def hessian(self, linear: Floats, x: Floats) -> Floats:
-        return np.asarray(self._family.risk_sets(self._outcomes, linear).hessian(x) / self._total)
+        return np.asarray(self._family.risk_sets(self.outcomes, linear).hessian(x) / self._total)
 
-    def reach(self, linear: Floats, move: Floats) -> Floats:
-        """A row's share of a risk set falls by as much as its move lies below the set's mean move."""
-        return np.asarray(np.ptp(move, axis=-1))
+    def profiled(self, score: Floats) -> Floats:
+        return score[self.rows]
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
-        outcomes = self._outcomes
+        outcomes = self.outcomes
         slots, aim = np.flatnonzero(outcomes.events_by_time), outcomes.weight * outcomes.aim / self._total
         logs = self._family.sets.written_logs(outcomes, linears, slots, algebra)
         return algebra.weighted(outcomes.events_by_time[slots] / self._total, logs) - algebra.weighted(aim, linears)
@@ -126,9 +129,7 @@ class Cox(Family):
         return self.risk_sets(outcomes, linear).log_baseline(places)
 
     def observed(self, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
-        order = np.argsort(groups, kind="stable")
-        members = np.split(order, np.bincount(groups, minlength=count).cumsum()[:-1])
-        return np.array([censoring.observed_risk(outcomes.take(rows), self.horizon, score[rows]) for rows in members])
+        return censoring.observed_risks(outcomes, self.horizon, score, groups, count)
 
     def is_observed(self, outcomes: Outcomes) -> bool:
         return censoring.is_followed(outcomes, self.horizon)

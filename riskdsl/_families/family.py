@@ -23,6 +23,8 @@ _MOST_STEPS = 100
 _SETTLED_STEP = 1e-12
 # With more scores than this, each has so few rows that its observed rate is mostly noise.
 _FEW_SCORES = 30
+# Linear predictors within this of each other are mostly near their best slope. Wider ones may flatten the loss.
+_ORDINARY_SPREAD = 10.0
 # A slope whose curvature has fallen to this share of its column's square is on its way to infinity.
 _SPENT_CURVATURE = 1e-9
 # A loss with a baseline of its own is flat along a common shift of all rows. A `coupling` leaves this share of the
@@ -98,7 +100,8 @@ class Family(ABC):
             return None
         centred = linear - np.median(present)
         typical = np.median(np.abs(centred[centred != 0]))
-        fit = best_line(self.likelihood(outcomes), centred, (-math.inf, math.inf))
+        start = 1.0 if np.ptp(present) < _ORDINARY_SPREAD else 0.0
+        fit = best_line(self.likelihood(outcomes), centred, (-math.inf, math.inf), start)
         slope, (own, *shared), others = float(fit.at[0]), fit.hessian[0], fit.hessian[1:, 1:]
         curvature = own - shared @ np.linalg.lstsq(others, shared)[0] if shared else own
         if self.is_quadratic or curvature > _SPENT_CURVATURE * self.ridge_unit(outcomes) * typical**2:

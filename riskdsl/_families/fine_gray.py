@@ -29,7 +29,7 @@ class _Lingering(NamedTuple):
 
 
 @remembered
-def _lingering(outcomes: Outcomes) -> _Lingering:
+def lingering_in(outcomes: Outcomes) -> _Lingering:
     """An event at the time of a censoring could have been censored, as in R's `cmprsk`."""
     follow_up, weight = outcomes.follow_up, outcomes.weight
     staying = np.cumprod(1 - np.append(0.0, follow_up.hazard(weight * outcomes.censored, weight)[:-1]).clip(max=1))
@@ -47,7 +47,7 @@ def _sums_before(values: Floats) -> Floats:
 class LingeringSets(RiskSets):
     @classmethod
     def of(cls, outcomes: Outcomes, linear: Floats) -> Self:
-        sets, rows = super().of(outcomes, linear), _lingering(outcomes).rows
+        sets, rows = super().of(outcomes, linear), lingering_in(outcomes).rows
         if sets.shift.shape[-1] == 1 or not len(rows):
             return sets
         shift = np.maximum(sets.shift, linear[..., rows].max(axis=-1, keepdims=True))
@@ -56,24 +56,24 @@ class LingeringSets(RiskSets):
     @cached_property
     def _factors(self) -> tuple[Floats, Floats]:
         """By lingering row and by time. Their product is the row's hazard then. The last shift suits them all."""
-        lingering, excess = _lingering(self.outcomes), self.shift - self.shift[..., -1:]
+        lingering, excess = lingering_in(self.outcomes), self.shift - self.shift[..., -1:]
         shifted = self.shifted[..., lingering.rows] + (excess[..., lingering.slot] if excess.shape[-1] > 1 else 0.0)
         return lingering.weight * np.exp(shifted), lingering.staying * np.exp(-excess)
 
     def sums(self, x: Floats) -> Floats:
-        lingering, (by_row, by_time) = _lingering(self.outcomes), self._factors
+        lingering, (by_row, by_time) = lingering_in(self.outcomes), self._factors
         so_far = _sums_before(x[..., lingering.rows] * by_row[..., None, :])
         return np.asarray(super().sums(x) + so_far.take(lingering.before, axis=-1) * by_time[..., None, :])
 
     def shared_out(self, events: Floats) -> Floats:
-        lingering, (by_row, by_time), shares = _lingering(self.outcomes), self._factors, super().shared_out(events)
+        lingering, (by_row, by_time), shares = lingering_in(self.outcomes), self._factors, super().shared_out(events)
         later = _sums_before((events / self.total * by_time)[..., :0:-1])[..., ::-1]
         shares[..., lingering.rows] += by_row * later[..., lingering.slot]
         return shares
 
     @classmethod
     def written_logs(cls, outcomes: Outcomes, linears: Sequence[Any], slots: Ints, algebra: Algebra) -> list[Any]:
-        lingering, logs = _lingering(outcomes), super().written_logs(outcomes, linears, slots, algebra)
+        lingering, logs = lingering_in(outcomes), super().written_logs(outcomes, linears, slots, algebra)
         own = [linears[each] for each in lingering.rows]
         for place, past in enumerate(running_logs(lingering.weight, own, lingering.before[slots], algebra)):
             if past is not None:

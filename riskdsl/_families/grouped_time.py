@@ -177,12 +177,10 @@ class Periods(RiskSets):
         means = self._by_period(x, curvature) / np.sqrt(totals)[..., None, :]
         return np.asarray(weighted_products(x, self._by_row(shared, curvature)) - means @ means.mT)
 
-    def event_reach(self, move: Floats) -> Floats:
-        """A rise u lowers an event's p by the share (z + p - 1) u, which is under z u. And h S is under the events."""
-        layout = self._layout
-        log_hazards = self._relative + np.log(self.events[layout.slot])[layout.period]
-        rises = move[..., layout.rows] - move.min(axis=-1, keepdims=True)
-        return np.asarray((np.exp(log_hazards.clip(max=HAZARD_REACH)) * rises).max(axis=-1, initial=0))
+    def largest_hazard(self) -> float:
+        """Of an event, z or more, since h S is under the period's events."""
+        log_hazards = self._relative + np.log(self.events[self._layout.slot])[self._layout.period]
+        return math.exp(min(log_hazards.max(initial=0), HAZARD_REACH))
 
     def log_baseline(self, times: Floats) -> Floats:
         layout, linear = self._layout, self.shifted
@@ -192,12 +190,14 @@ class Periods(RiskSets):
 
 
 class _GroupedLikelihood(PartialLikelihood):
-    def reach(self, linear: Floats, move: Floats) -> Floats:
-        """The curvature is concave in p and nowhere negative, so it falls by no larger share than p or 1 - p does."""
-        return np.maximum(super().reach(linear, move), Periods.of(self._outcomes, linear).event_reach(move))
+    def steepness(self, linear: Floats) -> tuple[float, Floats]:
+        """A rise u lowers an event's p by the share (z + p - 1) u, which is under z u. The curvature is concave in p
+        and nowhere negative, so it falls by no larger share than p or 1 - p does.
+        """
+        return Periods.of(self.outcomes, linear).largest_hazard(), np.zeros((0, 0))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
-        outcomes, layout, exp = self._outcomes, _layout(self._outcomes), algebra.exp
+        outcomes, layout, exp = self.outcomes, _layout(self.outcomes), algebra.exp
         logs = LingeringSets.written_logs(layout.survivors, [*linears, 0], layout.survivors_slot, algebra)
         flat = Periods.of(outcomes, np.zeros(len(outcomes)))
         baselines = list(map(algebra.variable, (flat._log_shared - flat._log_total).tolist()))

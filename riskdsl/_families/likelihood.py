@@ -1,9 +1,9 @@
 """A family's loss on given outcomes, in the form that Newton's method and the search for cards need.
 
 The loss is a convex function of one linear predictor for each **entry**, which is mostly a row. The predictor is the
-row's score plus the loss's nuisance columns, such as an intercept. Arrays may have leading axes, for many fits at once.
+row's score plus the loss's nuisance columns, such as an intercept.
 
-The bound: at the predictors η, let the loss be L, with the gradient g and the Hessian H. Take a move u whose `reach` m
+The bound: at the predictors η, let the loss be L, with the gradient g and the Hessian H. Take a move u whose reach m
 is at most 1. Then, by convex duality, the loss lies everywhere above the plane
 
     L - (1/2 + m/6 + m²/3) u'Hu + (g + Hu)·(η' - η).
@@ -30,7 +30,7 @@ class Algebra(Protocol):
     def require(self, relation: Any) -> None: ...
 
 
-def plane_drop(reach: Floats) -> Floats:
+def plane_drop(reach: float) -> float:
     """The factor of u'Hu in the bound. It is at least the series of ((1 - m) log(1 - m) + m) / m²."""
     return 1 / 2 + reach / 6 + reach**2 / 3
 
@@ -61,9 +61,18 @@ class Likelihood(ABC):
     def hessian(self, linear: Floats, x: Floats) -> Floats:
         """In the coefficients of x, which is by column and entry."""
 
-    def reach(self, linear: Floats, move: Floats) -> Floats:
-        """Of a move, for the bound. A loss that cards take must give it, as it must `written`."""
+    def profiled(self, score: Floats) -> Floats:
+        """The entries' linear predictors for a score by row, with the nuisance parameters at their best.
+
+        A loss that cards take must give this, `written` and, unless it is a plain log-sum-exp, `steepness`.
+        """
         raise NotImplementedError
+
+    def steepness(self, linear: Floats) -> tuple[float, Floats]:
+        """A move's reach is at most the first times its range over the rows, or else the second times the nuisance
+        parameters' own move.
+        """
+        return 1.0, np.zeros((0, len(self.nuisance)))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
         """The value, as a convex expression in the entries' linear predictors."""

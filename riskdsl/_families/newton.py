@@ -21,83 +21,62 @@ _MOST_SOLVING = 10**9
 
 
 class Expansion(NamedTuple):
-    """The loss at some coefficients, with its derivatives. A leading axis may hold many."""
+    """The loss at some coefficients, with its derivatives."""
 
     at: Floats
-    loss: Floats
+    loss: float
     gradient: Floats
     hessian: Floats
 
 
-def predictors(coefficients: Floats, x: Floats) -> Floats:
-    return np.asarray((coefficients[..., None, :] @ x)[..., 0, :])
-
-
-def times(matrix: Floats, vector: Floats) -> Floats:
-    return np.asarray((matrix @ vector[..., None])[..., 0])
-
-
-def box_steps(hessian: Floats, gradient: Floats, least: Floats, most: Floats) -> Floats:
-    """For each of many quadratics, its least point from `least` <= 0 to `most` >= 0.
+def _box_step(hessian: Floats, gradient: Floats, least: Floats, most: Floats) -> Floats:
+    """A quadratic's least point from `least` <= 0 to `most` >= 0.
 
     A step goes as far as the first end that it meets, where that coefficient is held until the gradient frees it.
     """
-    size, waiting = gradient.shape[1], np.arange(len(gradient))
+    size = len(gradient)
     # The second part keeps a step finite where the loss is flat.
-    damping = _RIDGE * (np.abs(hessian.diagonal(axis1=1, axis2=2)) + np.abs(gradient)) + np.finfo(float).tiny ** 0.5
-    steps, step = np.zeros((2, *gradient.shape))
-    free = np.where(gradient > 0, least < 0, most > 0)
+    damped = hessian + np.diag(_RIDGE * (np.abs(hessian.diagonal()) + np.abs(gradient)) + np.finfo(float).tiny ** 0.5)
+    step, aim, free = np.zeros(size), np.zeros(size), np.where(gradient > 0, least < 0, most > 0)
     for _ in range(min(4 * size, 1 + _MOST_SOLVING // size**3)):
-        system = hessian * (free[:, :, None] & free[:, None, :])
-        system.reshape(len(system), -1)[:, :: size + 1] += np.where(free, damping, 1.0)
-        wanted = np.linalg.solve(system, (free * -(gradient + times(hessian, step)))[..., None])[..., 0]
-        ends = np.where(wanted > 0, most, least)
+        wanted = np.zeros(size)
+        wanted[free] = np.linalg.solve(damped[np.ix_(free, free)], -(gradient + hessian @ step)[free])
+        ends, aim = np.where(wanted > 0, most, least), np.clip(step + wanted, least, most)
         is_blocked = np.abs(wanted) > np.abs(ends - step)
-        shares = np.divide(ends - step, wanted, out=np.ones_like(step), where=is_blocked)
-        share = shares.min(axis=1, keepdims=True)
-        stops = is_blocked & (shares == share)
-        steps[waiting] = np.clip(step + wanted, least, most)
-        step = np.where(stops, ends, step + share * wanted)
-        pull = gradient + times(hessian, step)
-        is_freed = ~free & (share == 1) & np.where(pull > 0, step > least, step < most) & (np.abs(pull) > ROUNDING)
-        goes_on = (stops | is_freed).any(axis=1)
-        if not goes_on.any():
-            break
-        waiting, hessian, gradient, damping, least, most, step, free = (
-            each[goes_on] for each in (waiting, hessian, gradient, damping, least, most, step, free & ~stops | is_freed)
+        shares = np.divide(ends - step, wanted, out=np.ones(size), where=is_blocked)
+        stops = is_blocked & (shares == shares.min())
+        step = np.where(stops, ends, step + shares.min() * wanted)
+        pull = gradient + hessian @ step
+        is_freed = (
+            ~free & (shares.min() == 1) & np.where(pull > 0, step > least, step < most) & (np.abs(pull) > ROUNDING)
         )
-    return np.asarray(steps)
-
-
-def downhill(likelihood: Likelihood, x: Floats, start: Floats, aim: Floats) -> Expansion:
-    """For each of many fits, the expansion at the aim, or as far toward it as the loss does not rise."""
-    at, linear, move = aim.copy(), predictors(start, x), predictors(aim - start, x)
-    before, loss = likelihood.value(linear), likelihood.value(linear + move)
-    for _ in range(_MOST_HALVINGS):
-        # The last steps shrink the gradient, and so raise a bound, by less than shows in the loss.
-        if not (is_worse := ~(loss <= before + ROUNDING * (1 + np.abs(before)))).any():
+        if not (stops | is_freed).any():
             break
-        at[is_worse], move[is_worse] = (at + start)[is_worse] / 2, move[is_worse] / 2
-        loss[is_worse] = likelihood.value(linear[is_worse] + move[is_worse])
-    linear += move
-    return Expansion(at, loss, times(x, likelihood.gradient(linear)), likelihood.hessian(linear, x))
+        free = free & ~stops | is_freed
+    return aim
 
 
 def descent(likelihood: Likelihood, x: Floats, low: Floats, high: Floats, start: Floats) -> Iterator[Expansion]:
     """Ever better fits on the columns x. The caller may stop at any of them."""
-    at = np.clip(start, low, high)[None]
-    fit = downhill(likelihood, x, at, at)
+    at = np.clip(start, low, high)
+    loss = float(likelihood.value(linear := at @ x))
     for _ in range(_MOST_STEPS):
-        yield Expansion._make(each[0] for each in fit)
-        step = box_steps(fit.hessian, fit.gradient, low - fit.at, high - fit.at)
-        if abs(np.vdot(step, fit.gradient)) <= _SETTLED * abs(fit.loss[0]):
+        fit = Expansion(at, loss, x @ likelihood.gradient(linear), likelihood.hessian(linear, x))
+        yield fit
+        step = _box_step(fit.hessian, fit.gradient, low - at, high - at)
+        if abs(step @ fit.gradient) <= _SETTLED * abs(loss):
             return
-        fit = downhill(likelihood, x, fit.at, np.clip(fit.at + step, low, high))
+        for halvings in range(_MOST_HALVINGS):
+            at = np.clip(fit.at + step / 2**halvings, low, high)
+            loss = float(likelihood.value(linear := at @ x))
+            # The last steps shrink the gradient, and so raise a bound, by less than shows in the loss.
+            if loss <= fit.loss + ROUNDING * (1 + abs(fit.loss)):
+                break
 
 
-def best_line(likelihood: Likelihood, score: Floats, slopes: tuple[float, float]) -> Expansion:
-    """The best slope in this range for a score by row, and then the nuisance parameters beside it."""
-    x, start = likelihood.columns(score[None]), np.append(0.0, likelihood.nuisance_start)
+def best_line(likelihood: Likelihood, score: Floats, slopes: tuple[float, float], slope: float = 0.0) -> Expansion:
+    """The best slope in this range for a score by row, from this one, and then the nuisance parameters beside it."""
+    x, start = likelihood.columns(score[None]), np.append(slope, likelihood.nuisance_start)
     low, high = np.full((2, len(start)), [[-np.inf], [np.inf]])
     low[0], high[0] = slopes
     *_, fit = descent(likelihood, x, low, high, start)

@@ -105,10 +105,12 @@ class _Graded(Likelihood):
     def hessian(self, linear: Floats, x: Floats) -> Floats:
         return weighted_products(x, self.curvature(linear))
 
-    def reach(self, linear: Floats, move: Floats) -> Floats:
-        """A rise u of a gap lowers its curvature by the share (1 + 2q) u."""
-        of_gaps = ((1 + 2 * self._gap_terms(linear[self._gaps])[0]) * move[self._gaps]).max(axis=-1, initial=0)
-        return np.asarray(np.maximum(self._logistic.reach(linear[self._answers], move[self._answers]), of_gaps))
+    def profiled(self, score: Floats) -> Floats:
+        return self.at_best(score)[1]
+
+    def steepness(self, linear: Floats) -> tuple[float, Floats]:
+        """A cut-point moves against a mean of the rows' moves. A rise u of a gap lowers its curvature by (1 + 2q) u."""
+        return 1.0, (self.nuisance[self._gaps] * (1 + 2 * self._gap_terms(linear[self._gaps])[0])).T
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
         count, gaps = len(self.answering), []

@@ -186,6 +186,7 @@ class Answer:
     bound: float | None
     searched: float | None = None  # the share of a proof's work that is done
     nearest: Attempt | None = None
+    rival_choices: int | None = None  # of variables, that may yet hold a better card
 
     @property
     def infeasible(self) -> bool:

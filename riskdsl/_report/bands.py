@@ -1,7 +1,7 @@
 """Bands and the decision in words: each band with its colour, and its own range of risks and scores."""
 
-from collections.abc import Iterator
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 

@@ -14,9 +14,10 @@ import numpy as np
 from riskdsl._ir.arrays import Array, Floats, Ints, Record, record_type
 from riskdsl._ir.model import SCORE_TOLERANCE
 from riskdsl._ir.problem import LOGIT_CLEARANCE
-from riskdsl._jit import inner_kernel, kernel
+from riskdsl._jit import call_back, inner_kernel, kernel
 from riskdsl._search.groups import has_fair_calibration, has_fair_predictive_values
 from riskdsl._search.logistic import HIGH, LOW, at_cells, dot, loss_at, relax
+from riskdsl._search.planes import JUDGE_RISKS, Profile, fit_by_planes
 from riskdsl._search.ranking import Draft, set_points
 from riskdsl._search.table import Table, sort_by
 from riskdsl._search.task import COST, ERRORS, FIRST_LIMIT, NEGATIVE, POSITIVE, Goal
@@ -296,4 +297,25 @@ def complete_score(
     if card.objective < math.inf:
         card.cut = free_cut if goal.free_cut else _cut_by_risk(goal, card)
         card.mistakes = 0.0
+        set_points(goal, points, draft)
+
+
+@kernel
+def complete_by_planes(
+    goal: Goal, profile: Profile, points: Floats, slope: float, ceiling: float, draft: Draft, stop: Ints
+) -> None:
+    """The same for a loss with a baseline of its own, from about this slope. Its risks follow from its best slope."""
+    card, request = draft.summary[0], profile.request[0]
+    card.objective = card.quanta = math.inf
+    x, box, theta = np.empty((1, len(points))), np.empty((2, 1)), np.empty(1)
+    box[LOW, 0], box[HIGH, 0], theta[0] = goal.least_slope, goal.most_slope, slope
+    for place in range(len(points)):
+        x[0, place] = points[place]
+    if fit_by_planes(profile, 0, x, box, theta, ceiling, True, stop) >= ceiling:
+        return
+    request.kind, request.slot, request.is_met = JUDGE_RISKS, 0, True
+    if len(goal.risk_limits):
+        call_back(request.address)
+    if request.is_met and not math.isnan(profile.anchors.about[0].loss):
+        _keep(profile.anchors.about[0].loss, 0.0, theta[0], card)
         set_points(goal, points, draft)

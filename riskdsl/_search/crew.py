@@ -48,5 +48,5 @@ class Crew:
             proof, step = self.proofs[joined - 1], self._steps[joined - 1]
             while len(self.proofs) == joined and step():
                 pass
-            if proof.bound == math.inf:  # the leader may be waiting for the compiler, and need not go on
+            if proof.bound == math.inf:  # the leader may be at a heuristic, and need not go on
                 self._on_proved()

@@ -6,7 +6,6 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.problem import Problem
-from riskdsl._search.tolerances import ROW_ROUNDING
 
 
 def _dense(rows: list[dict[int, float]], width: int) -> Floats:
@@ -69,11 +68,6 @@ class Limits:
 
     def excess(self, chosen: Mask) -> float:
         return float(np.maximum(self.overuse(chosen), 0).sum())
-
-    def hold(self, points: Floats) -> bool:
-        """Of the terms' points, without an intercept. Turns and domains are not looked at."""
-        points = np.append(points, 0.0)
-        return not self.excess(points != 0) and bool((self.by_points @ points <= self.most_points + ROW_ROUNDING).all())
 
     def with_any_features(self) -> "Limits":
         """Without the limits on how many features there are."""

@@ -144,7 +144,7 @@ def solve(newton: Newton, count: int) -> None:
 
 
 @inner_kernel
-def _newton_step(box: Floats, theta: Floats, newton: Newton, stop: Ints) -> None:
+def newton_step(box: Floats, theta: Floats, newton: Newton, stop: Ints) -> None:
     """Follows Newton's direction to a wall of the box, then goes on along the wall."""
     step, free, direction, count = newton.step, newton.free, newton.direction, 0
     for index in range(len(theta)):
@@ -208,7 +208,7 @@ def relax(
         if bound >= ceiling or (stop[0] and len(theta) > _LINE_COEFFICIENTS):
             break
         derivatives(x, at, newton)
-        _newton_step(box, theta, newton, stop)
+        newton_step(box, theta, newton, stop)
         gap, distance = _duality_gap(x, box, theta, newton.step, at)
         if loss - gap - LOSS_ROUNDING > bound:
             bound = loss - gap - LOSS_ROUNDING

@@ -1,20 +1,17 @@
-"""When a search compiles its kernels, when it looks for a better incumbent, and when it gives up its proof."""
+"""When a search looks for a better incumbent, and when it gives up its proof."""
 
 import time
-from typing import ClassVar
 
 from riskdsl._ir.problem import Effort
 from riskdsl._ir.watch import Watch
 from riskdsl._search import large
 from riskdsl._search.crew import Proof
-from riskdsl._search.general.tree import GeneralTree
 from riskdsl._search.pool import Pool
 from riskdsl._search.walk import Walk, is_open
 
-# A card of more chosen terms than the first gains nothing from the beam. Of more than the second, none is ever proved.
-BEYOND_THE_BEAM = 20
+# No card of more chosen terms than this is ever proved.
 BEYOND_A_PROOF = 30
-# The share of the time that goes to swaps while the proof is within reach, and while it is not or they will soon end.
+# The share of the time that goes to swaps while the proof is within reach, and while it is not.
 _SWAP_SHARE = 0.05
 _HOPELESS_SWAP_SHARE = 0.3
 _SECONDS_BEFORE_SWAPS = 0.2
@@ -27,26 +24,16 @@ _HOPELESS = 100
 # incumbent has stood for these seconds and for half of the search.
 _FAR_OUT_OF_REACH = 1_000
 SECONDS_WITHOUT_GAIN = 3.0
-# Compiling takes about half a minute, once. A process spends up to this long on searches that would gain from it.
-_MOST_UNCOMPILED_SECONDS = 12.0
-# After this long, a proof's pace says whether it will end within them. A small proof starts slowly.
-_TELLING_SECONDS = 5.0
 
 
 class Pace:
     """Watches one proof."""
-
-    uncompiled_seconds: ClassVar[float] = 0.0
 
     def __init__(self, pool: Pool, effort: Effort, watch: Watch, proof: Proof) -> None:
         self._pool, self._effort, self._watch, self._proof = pool, effort, watch, proof
         self._started = self._improved_at = watch.seconds
         self._incumbent, self._work_when_improved = pool.best, time.process_time()
         self.swapped_for = self.annealed_for = 0.0
-
-    @classmethod
-    def has_waited_enough(cls, seconds: float = 0.0) -> bool:
-        return cls.uncompiled_seconds + seconds > _MOST_UNCOMPILED_SECONDS
 
     @property
     def spent(self) -> float:
@@ -58,8 +45,7 @@ class Pace:
 
     @property
     def _swap_share(self) -> float:
-        are_few = isinstance(self._proof, GeneralTree)
-        return _HOPELESS_SWAP_SHARE if are_few or self._is_hopeless else _SWAP_SHARE
+        return _HOPELESS_SWAP_SHARE if self._is_hopeless else _SWAP_SHARE
 
     def has_time_for_swaps(self) -> bool:
         return self.swapped_for < self._swap_share * (self.spent - _SECONDS_BEFORE_SWAPS)
@@ -73,13 +59,6 @@ class Pace:
         later = self._swap_share * max(self.spent - _ANNEALING_SECONDS, 0)
         return is_slow and self.annealed_for < _ANNEALING_SHARE * early + later
 
-    def pays_to_compile(self) -> bool:
-        """Not where the user would wait longer for the compiler than for the search."""
-        if self._effort.may_end_early and self._pool.chosen_count > BEYOND_THE_BEAM:
-            return False
-        is_slow = self.spent > _TELLING_SECONDS and self._proof.searched * 2 * _MOST_UNCOMPILED_SECONDS < self.spent
-        return self.has_waited_enough(self.spent) or (is_slow and self._watch.left > _MOST_UNCOMPILED_SECONDS)
-
     def is_time_to_give_up(self) -> bool:
         pool, proof, now = self._pool, self._proof, self._watch.seconds
         if pool.best is not self._incumbent:
@@ -89,8 +68,6 @@ class Pace:
         is_stale = pool.best is not None and min(stood, worked) > SECONDS_WITHOUT_GAIN and stood > self.spent / 2
         if not is_stale or not self._effort.may_end_early:
             return False
-        if isinstance(proof, GeneralTree):
-            return pool.chosen_count > (BEYOND_THE_BEAM if pool.has_kernels else large.SMALL_CARD)
         # The walk's pace says little of a small card, since it drops most of its work in a few leaps.
         is_telling = not isinstance(proof, Walk) or large.has_wide_ranges(pool)
         is_telling |= pool.chosen_count > large.SMALL_CARD and not is_open(pool)

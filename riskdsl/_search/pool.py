@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskdsl._convex.design import Design
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.problem import Card, Problem, Turn
-from riskdsl._jit import is_interpreting
+from riskdsl._ir.problem import Card, Problem
 from riskdsl._search import decisions
-from riskdsl._search.general.completion import completed
+from riskdsl._search.complete import complete_by_planes
 from riskdsl._search.limits import Limits
 from riskdsl._search.polish import completer, polished
 from riskdsl._search.prices import may_meet_limits
-from riskdsl._search.ranking import Draft, Rank, ceiling_for, no_card, rank_of, set_points
+from riskdsl._search.profiles import NO_PROFILE, Profiles
+from riskdsl._search.ranking import Draft, Rank, ceiling_for, no_card, rank_of
 from riskdsl._search.rules import best_rule
 from riskdsl._search.scores import best_score
 from riskdsl._search.sets import UNLIMITED
 from riskdsl._search.structure import Chosen, may_hold
 from riskdsl._search.table import Table, tabulate
-from riskdsl._search.task import Task, task_of
+from riskdsl._search.task import POSITIVE, Task, task_of
 
-# With fewer sets than this, sifting them by their decisions saves less than it takes to compile.
+# With fewer sets than this, sifting them by their decisions saves little.
 _MANY_SETS = 2_000
+_NO_START = np.zeros(0)
 
 
 def as_support(terms: Iterable[int]) -> Ints:
@@ -48,19 +48,14 @@ class Pool:
         self.problem, self.task, self.room = problem, task_of(problem), room
         self.forced = tuple(term for term, domain in enumerate(problem.domains) if 0 not in domain)
         self.optional = [term for term, domain in enumerate(problem.domains) if 0 in domain and len(domain) > 1]
-        # The kernels know rules and the logistic loss, and they alone move an intercept to meet a limit.
-        self.has_kernels = problem.has_intercept
-        self.uses_kernels = self.has_kernels and (problem.is_rule or problem.limits_predictions)
+        # Rules and the logistic loss are worked out on tables. Any other loss has a baseline, and is profiled.
+        self.profiles = None if problem.has_intercept else Profiles(problem, self.task)
         self.stops_at_first_card = False
         self.on_change: Callable[[], None] = lambda: None
         self._entries: list[tuple[_Place, Card]] = []
         self._rank_to_beat: Rank = (math.inf, 0, 0, 0)
         self._ceilings: dict[tuple[Rank, int], float] = {}
         self._lock = threading.Lock()
-
-    @cached_property
-    def design(self) -> Design:
-        return Design(self.problem)
 
     @cached_property
     def limits(self) -> Limits:
@@ -119,50 +114,62 @@ class Pool:
         budget: int = UNLIMITED,
         task: Task | None = None,
         table: Table | None = None,
+        start: Floats = _NO_START,
     ) -> Draft:
         """Looks for a card on these terms that rivals the incumbent, and keeps it."""
         rows, choices, goal, stop = task or self.task
         card = self._incumbent(len(support))
-        if may_hold(choices, Chosen(support, np.full(len(support), np.nan), with_zeros)):
-            table = table or tabulate(rows, support)
-            if self.problem.is_rule:
-                best_rule(goal, choices, table, support, with_zeros, budget, card, stop)
-            elif may_meet_limits(goal, table.sums):
-                best_score(goal, choices, table, support, with_zeros, budget, card, stop)
-            self.add(support, card)
+        if not may_hold(choices, Chosen(support, np.full(len(support), np.nan), with_zeros)):
+            return card
+        if self.profiles:
+            with self.profiles.on(support, len(support) + 1) as profile:
+                sums = np.zeros((rows.channels.shape[1], len(support)))
+                sums[POSITIVE] = (spread := profile.x.var(axis=0)) / (1 + spread.sum())  # it orders the branching
+                best_score(
+                    goal,
+                    choices,
+                    Table(np.eye(len(support)), sums),
+                    profile,
+                    support,
+                    start,
+                    with_zeros,
+                    budget,
+                    card,
+                    stop,
+                )
+        elif self.problem.is_rule:
+            best_rule(goal, choices, table or tabulate(rows, support), support, with_zeros, budget, card, stop)
+        elif may_meet_limits(goal, (table := table or tabulate(rows, support)).sums):
+            best_score(goal, choices, table, NO_PROFILE, support, start, with_zeros, budget, card, stop)
+        self.add(support, card)
         return card
 
     def solve_each(self, supports: Ints) -> None:
         """These sets of one size, which it may overwrite."""
-        if self.set_count >= _MANY_SETS and not is_interpreting() and decisions.suits(self.problem, supports):
+        if self.set_count >= _MANY_SETS and decisions.suits(self.problem, supports):
             supports = supports[: decisions.sift_by_decisions(self.task, supports, self.ceiling(supports.shape[1]))]
         for support in supports:
             if not self.stopped:
                 self.solve(support)
 
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:
-        """Keeps the best card with these points, if there is one. Kernels may also seek a better one near it."""
+        """Keeps the best card with these points, if there is one. `polish` also seeks a better one near it."""
         values = np.array(list(points), dtype=np.float64)
         if any(value not in domain for value, domain in zip(values.tolist(), self.problem.domains, strict=True)):
             return None
-        if not self.uses_kernels:
-            return self.offer_without_kernels(values)
         support = np.flatnonzero(values)
-        table = tabulate(self.task.rows, support)
-        completer(self.task, table, support, draft := no_card(len(support)))(values[support])
+        draft, (rows, choices, goal, stop) = no_card(len(support)), self.task
+        if self.profiles:
+            if may_hold(choices, Chosen(support, values[support], True)):
+                with self.profiles.on(support) as profile:
+                    complete_by_planes(goal, profile, values[support], 0.0, math.inf, draft, stop)
+            return self.add(support, draft)
+        table = tabulate(rows, support)
+        completer(self.task, table, support, draft)(values[support])
         card = self.add(support, draft)
         if polish:
             self.add(support, polished(self.task, table, support, values[None, support]))
         return card
-
-    def offer_without_kernels(self, points: Floats) -> Card | None:
-        """Each term's points must be in its domain."""
-        if not self.limits.hold(points) or not all(turn.holds(points) for turn in self.problem.each(Turn)):
-            return None
-        support = np.flatnonzero(points)
-        draft = completed(self.design, support, points[support])
-        set_points(self.task.goal, points[support], draft)
-        return self.add(support, draft)
 
     def add(self, support: Ints, found: Draft) -> Card | None:
         if found.summary[0].objective == math.inf:

@@ -6,6 +6,9 @@ Terms get their points one by one. A node's bound is the dual bound of its relax
 
 with real coefficients. That least loss is quasi-convex in the next term's points, so each way out from the real optimum
 ends at the first value whose bound reaches the incumbent.
+
+A loss with a baseline of its own has a `Profile`, and is bounded by planes. Its table has a cell for each term, so that
+a column holds the terms' coefficients.
 """
 
 import math
@@ -15,8 +18,9 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints, Records, record_type
 from riskdsl._jit import inner_kernel, kernel
-from riskdsl._search.complete import allowed_cuts, complete_score, mean_of
+from riskdsl._search.complete import allowed_cuts, complete_by_planes, complete_score, mean_of
 from riskdsl._search.logistic import HIGH, LOW, relax
+from riskdsl._search.planes import Profile, relax_by_planes
 from riskdsl._search.prices import Blocks, blocks_by_depth, bound_by_blocks
 from riskdsl._search.ranking import Draft, ceiling_for, keep_if_better, magnitude_of, no_card
 from riskdsl._search.structure import (
@@ -179,25 +183,38 @@ def _misses_limits(goal: Goal, sums: Floats, blocks: Blocks, depth: int, score: 
 
 
 @kernel
+def _relaxed(
+    profile: Profile, x: Floats, weights: Floats, box: Floats, theta: Floats, ceiling: float, stop: Ints
+) -> tuple[float, float]:
+    """A bound, and a loss that the node reaches, if that is known."""
+    if len(profile.anchors.about):
+        return relax_by_planes(profile, len(theta) - FIRST_OPEN, x, box, theta, ceiling, stop), math.inf
+    return relax(x, weights[POSITIVE], weights[NEGATIVE], box, theta, ceiling, STEERING_SLACK, stop)
+
+
+@kernel
 def best_score(
     goal: Goal,
     choices: Choices,
     table: Table,
+    profile: Profile,
     support: Ints,
+    start: Floats,
     with_zeros: bool,
     budget: int,
     incumbent: Draft,
     stop: Ints,
 ) -> None:
-    """Improves the incumbent in place. It ends early after `budget` nodes, or when the search is stopped."""
+    """Improves the incumbent in place, from any coefficients in `start`. It ends after `budget` nodes, or a stop."""
     count, cells = table.x.shape
     weights, added = _with_pseudo_rows(goal, table.sums)
-    positive, negative = weights[POSITIVE], weights[NEGATIVE]
     fewest, at_root = 0.0 if with_zeros else float(count), np.zeros(FIRST_OPEN + count)
     ceiling = ceiling_for(goal, incumbent, fewest, fewest) + added
     x, box = columns_for(table.x, counting(count)), box_for(goal, choices, support)
-    prepared, loss = relax(x, positive, negative, box, at_root, ceiling, STEERING_SLACK, stop)
-    if prepared >= ceiling:
+    for place in range(len(start)):
+        at_root[FIRST_OPEN + place] = start[place]
+    bound, loss = _relaxed(profile, x, weights, box, at_root, ceiling, stop)
+    if bound >= ceiling:
         return
     path = _path_from(goal, choices, table, support, at_root)
     has_limits = len(goal.positives_limits) > 0
@@ -205,7 +222,7 @@ def best_score(
         table if has_limits else Table(table.x[:0], table.sums), path.order, np.zeros(len(goal.positives_limits))
     )
     root = path.nodes[count]
-    root.bound, root.loss, root.terms, root.magnitude = prepared, loss, fewest, fewest
+    root.bound, root.loss, root.terms, root.magnitude = bound, loss, fewest, fewest
     chosen, card, by_score = Chosen(support, open_points(count), with_zeros), no_card(count), counting(cells)
 
     depth, is_new_node = count, True
@@ -214,7 +231,10 @@ def best_score(
         if depth == 0:  # a leaf, which has all its points
             _add_up(table, chosen.points, path.scores[0])
             ceiling = ceiling_for(goal, incumbent, 0.0, 0.0)
-            complete_score(goal, table, support, chosen.points, path.scores[0], by_score, ceiling, card, stop)
+            if len(profile.anchors.about):
+                complete_by_planes(goal, profile, chosen.points, path.thetas[0, SCORE_SO_FAR], ceiling, card, stop)
+            else:
+                complete_score(goal, table, support, chosen.points, path.scores[0], by_score, ceiling, card, stop)
             keep_if_better(card, incumbent)
             depth, is_new_node = 1, False
             continue
@@ -242,13 +262,13 @@ def best_score(
         if node.bound >= child_ceiling or not may_hold(choices, chosen):
             continue
 
-        # Prepared the child, and go down to it if it may rival the incumbent.
+        # Bound the child, and go down to it if it may rival the incumbent.
         _give_points(goal, table.sums, path, depth, points, has_unit)
         is_narrow = choices.starts[support[place] + 1] - choices.starts[support[place]] <= _FEW_VALUES
         if has_limits and is_narrow and _misses_limits(goal, table.sums, blocks, depth - 1, path.scores[depth - 1]):
             continue
-        start = path.thetas[depth - 1][: FIRST_OPEN + depth - 1]
-        child.bound, child.loss = relax(path.x, positive, negative, path.box, start, ceiling, STEERING_SLACK, stop)
+        theta = path.thetas[depth - 1][: FIRST_OPEN + depth - 1]
+        child.bound, child.loss = _relaxed(profile, path.x, weights, path.box, theta, ceiling, stop)
         if child.bound < child_ceiling:
             depth, is_new_node = depth - 1, True
         elif has_unit and node.loss < ceiling <= child.bound:

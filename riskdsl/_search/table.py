@@ -9,7 +9,7 @@ from riskdsl._jit import inner_kernel, kernel
 from riskdsl._search.task import NEGATIVE, POSITIVE, Rows
 
 # So many yes/no terms are coded as the bits of one number. More, or amounts, go through a hash table.
-_MOST_DIRECT_TERMS = 12
+MOST_DIRECT_TERMS = 12
 # Odd constants with well-mixed bits, from the xorshift and PCG generators.
 _CODE_MIXER = 0x2545F4914F6CDD1D
 _PLACE_MIXER = 0x5851F42D4C957F2D
@@ -36,7 +36,7 @@ def copy_term(rows: Rows, term: int, out: Floats) -> None:
 def _codes(rows: Rows, support: Ints) -> tuple[Ints, int]:
     """A code for each row, which only rows with the same values share, and the range of the codes."""
     size = len(rows.weight)
-    codes, direct = np.zeros(size, dtype=np.int64), len(support) <= _MOST_DIRECT_TERMS
+    codes, direct = np.zeros(size, dtype=np.int64), len(support) <= MOST_DIRECT_TERMS
     for term in support:
         direct &= rows.slot[term] < 0
     if direct:

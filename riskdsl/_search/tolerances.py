@@ -33,6 +33,9 @@ TINY = 1e-300
 # Repeated columns make a Hessian singular without this share of its diagonal, and empty ones without the floor.
 NEWTON_RIDGE = 1e-11
 RIDGE_FLOOR = 1e-40
+# Added to each curvature of a loss with a baseline. It halts a coefficient on its way to infinity, once the loss has
+# as little as this left to gain. No bound rests on it.
+FLAT_CURVATURE = 1e-12
 # Armijo's rule: a step must gain this share of what the gradient promises.
 SUFFICIENT_DECREASE = 1e-4
 SHORTEST_STEP = 1e-12

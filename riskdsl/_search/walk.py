@@ -11,7 +11,6 @@ import numpy as np
 
 from riskdsl._convex.root import LARGEST_DENSE_FIT
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._jit import is_interpreting
 from riskdsl._search import sets, sieve
 from riskdsl._search.pool import Pool, as_support
 from riskdsl._search.prices import may_meet_limits, table_bound
@@ -22,6 +21,8 @@ from riskdsl._search.task import COST, FIRST_LIMIT, NEGATIVE, POSITIVE, choices_
 from riskdsl._search.tolerances import PRICE_ROUNDING, SHARE_ROUNDING, STEERING_SLACK
 
 Prefix = tuple[int, ...]
+# A walk of fewer seconds than this gets a narrow beam, and no tree.
+SHORT_WALK = 1.0
 # A bound on a branch is tried when the branch would take this many times as long.
 _WORTH_A_BOUND = 8
 _SIEVED_TERMS = 3
@@ -168,7 +169,7 @@ class Walk:
             yield from self._branch((*prefix, int(self.order[place])), place + 1, size, bound)
 
     def _cells_are_few(self, prefix: Prefix) -> bool:
-        if self._amounts == len(self.order) or is_interpreting():  # counting bits needs the compiler
+        if self._amounts == len(self.order):
             return False
         if len(prefix) <= 6 and (self.pool.problem.slot[list(prefix)] < 0).all():
             return True
@@ -201,7 +202,7 @@ class Walk:
     def _sift_rows(self, prefix: Prefix, start: int, size: int) -> None:
         rest = self.order[start:]
         kept, found = np.array([(*prefix, term) for term in rest], dtype=np.int64), len(rest)
-        if not self.pool.problem.is_rule and len(prefix) > len(self.pool.forced):  # one job is not worth compiling
+        if not self.pool.problem.is_rule and len(prefix) > len(self.pool.forced):
             found = sets.sift_by_rows(
                 self.task, np.array(prefix, dtype=np.int64), rest, self.pool.ceiling(size), self._warm_starts, kept
             )

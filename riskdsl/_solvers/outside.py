@@ -85,7 +85,6 @@ def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, fin
     with worker_for(name) as worker, compile_time_excused(watch):
         pool, relaxing = Pool(problem), RootRelaxation(problem)
         relaxing.start()
-        pool.uses_kernels = pool.has_kernels
         for known in effort.known.points(problem.terms):
             pool.offer(known)
         guess(pool, watch)

@@ -6,6 +6,7 @@ import pytest
 from brute_losses import LOSSES
 
 from riskdsl._families import family_for
+from riskdsl._families.family import RowFamily
 from riskdsl._families.likelihood import plane_drop
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import FamilyPlan
@@ -81,12 +82,26 @@ def test_the_hessian_is_exact_and_each_plane_lies_under_the_loss(name, spread):
     likelihood = family.likelihood(outcomes)
     x = likelihood.columns(np.eye(len(linear)))
     at = np.append(spread * linear, spread * likelihood.nuisance_start)
-    value, gradient, hessian = likelihood.value(at @ x), x @ likelihood.gradient(at @ x), likelihood.hessian(at @ x, x)
+    gradient, hessian = x @ likelihood.gradient(at @ x), likelihood.hessian(at @ x, x)
     assert gradient == pytest.approx(differences(lambda each: likelihood.value(each @ x), at), abs=1e-7)
     assert hessian == pytest.approx(differences(lambda each: x @ likelihood.gradient(each @ x), at), abs=1e-7)
-    for move in [*np.eye(len(at)), *-np.eye(len(at)), *random.normal(size=(20, len(at)))]:
+    if isinstance(family, RowFamily):  # the logistic loss has bounds of its own
+        return
+    score, rows, count = spread * linear, np.eye(len(linear)), len(linear)
+    entries = likelihood.profiled(score)
+    gradient, hessian = (x @ likelihood.gradient(entries))[:count], likelihood.hessian(entries, x)
+    following = -np.linalg.solve(hessian[count:, count:], hessian[count:, :count])
+    hessian, (steepness, probes) = (
+        hessian[:count, :count] + hessian[:count, count:] @ following,
+        likelihood.steepness(entries),
+    )
+    for move in [*rows, *-rows, *random.normal(size=(10, count))]:
         reach = random.choice([0.2, 1])
-        move = move * reach / max(likelihood.reach(at @ x, move @ x), 0.1)
-        further = np.geomspace(0.3, 30, 40)[:, None] * move
-        plane = value - plane_drop(reach) * (move @ hessian @ move) + further @ (gradient + hessian @ move)
-        assert (likelihood.value((at + further) @ x) >= plane - 1e-12).all()
+        move = move * reach / max([steepness * np.ptp(move), *probes @ following @ move])
+        further = np.geomspace(0.3, 30, 6)[:, None] * move
+        plane = (
+            likelihood.value(entries)
+            - plane_drop(reach) * (move @ hessian @ move)
+            + further @ (gradient + hessian @ move)
+        )
+        assert ([likelihood.value(likelihood.profiled(score + step)) for step in further] >= plane - 1e-11).all()

@@ -16,7 +16,7 @@ from support import errors, points
 
 import riskdsl
 from riskdsl._search import run
-from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.beam import Beam
 
 CARD = "risk score s\npredict y\nfeatures all except truth\nscale auto\nuse at most 5 terms\n"
 
@@ -36,18 +36,16 @@ def cross_entropy(risk, target):
 @pytest.mark.quick_every(5)
 @pytest.mark.parametrize(
     ("seed", "way"),
-    [*itertools.product(range(4), ["walk", "tree", "general"]), (4, "highs"), (5, "highs")],
+    [*itertools.product(range(4), ["walk", "tree"]), (4, "highs"), (5, "highs")],
 )
 def test_a_stated_reference_gives_the_enumerated_optimum(monkeypatch, seed, way):
     case = random_block_case(seed, kinds=("fixed", "auto") if way != "highs" else ("fixed",), is_small=True)
     risk = np.random.default_rng(seed).beta(1 + 2 * case.frame.d + case.frame.b, 3)
     risk[:2] = 0, 1
     objective, _ = best_card(replace(case, frame=case.frame.assign(y=risk)))
-    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
-    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
+    monkeypatch.setattr(Beam, "grow", lambda self, width: None)
+    monkeypatch.setattr(Beam, "swap", lambda self: False)
     monkeypatch.setattr(run, "walk_seconds", lambda pool: np.inf if way == "tree" else 0)
-    monkeypatch.setattr(run, "kernels_are_ready", lambda problem: way != "general")
-    monkeypatch.setattr(run.Pace, "pays_to_compile", lambda self: False)
     program = riskdsl.compile(f"{case.source}\nreference q", case.frame.assign(q=risk))
     result = program.fit("highs" if way == "highs" else "search").to_dict()
     assert (result["status"], result["objective"]) == ("optimal", pytest.approx(objective, abs=1e-7))

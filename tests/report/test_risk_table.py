@@ -109,7 +109,9 @@ def test_the_terminal_the_form_and_a_notebook_have_the_lines_and_risks_of_markdo
     lines = [(label, points) for name, label, points in tables["Variable"] if name != "Base points"]
     on_form = re.findall(r'<div class="line"><span>(.*)</span> <span>(.*)</span>', form)
     assert [(re.sub(r" ?<[ui] .*</[ui]>", "", label), points) for label, points in on_form] == lines
-    in_notebook = re.findall(r'<td class="left">[^<]*</td><td class="left">([^<]+)</td><td>(.*)</td>', fit._repr_html_())
+    in_notebook = re.findall(
+        r'<td class="left">[^<]*</td><td class="left">([^<]+)</td><td>(.*)</td>', fit._repr_html_()
+    )
     assert in_notebook == lines
     assert re.search(".*?".join(f"{re.escape(label)} +{points}" for label, points in lines), printed, re.DOTALL)
     rows = tables.get("Score", [])

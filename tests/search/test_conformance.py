@@ -19,7 +19,7 @@ from riskdsl._convex.relaxation import newton_steps
 from riskdsl._lower.narrowing import narrowed
 from riskdsl._lower.planes import Planes
 from riskdsl._lower.structure import Structure
-from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.beam import Beam
 from riskdsl._search.pool import Pool
 from riskdsl._solvers.catalogue import CATALOGUE
 
@@ -30,8 +30,8 @@ OUTSIDE = ["highs", "scip", "lcpa", "cbc", "glpk", "bonmin", "gurobi", "cplex", 
 @pytest.fixture
 def without_heuristic(monkeypatch):
     """On models this small the heuristic finds the optimum, and would hide a bound that cuts it off."""
-    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
-    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
+    monkeypatch.setattr(Beam, "grow", lambda self, width: None)
+    monkeypatch.setattr(Beam, "swap", lambda self: False)
 
 
 @settings(max_examples=120)
@@ -105,7 +105,6 @@ def test_dual_bounds_rule_out_only_what_is_worse_than_the_known_card():
             continue
         problem = riskdsl.compile(case.source, data=case.frame)._compiled.lowered.problem
         design, pool, stated = Design(problem), Pool(problem), Ranges.of(problem)
-        pool.uses_kernels = True
         fits = list(newton_steps(design, *stated.box(problem.scale)))
         assert max(fit.bound for fit in fits) <= min(card[0] - case.penalty * card[2] for card in cards) + 1e-9
         assert fits[-1].bound == pytest.approx(fits[-1].loss, abs=1e-7)

@@ -10,8 +10,8 @@ from agreement import agrees
 from brute import every_card, random_case
 
 import riskdsl
+from riskdsl._search.beam import Beam
 from riskdsl._search.decisions import sift_by_decisions
-from riskdsl._search.heuristic import Heuristic
 from riskdsl._search.task import task_of
 
 KINDS = [{"is_rule": True}, {"is_rule": False}, {"is_rule": False, "top": True}]
@@ -39,8 +39,8 @@ def test_a_set_is_kept_under_a_ceiling_just_above_its_best_card(options):
 
 @pytest.mark.parametrize("options", KINDS)
 def test_a_walk_that_sifts_finds_the_enumerated_optimum(monkeypatch, options):
-    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
-    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
+    monkeypatch.setattr(Beam, "grow", lambda self, width: None)
+    monkeypatch.setattr(Beam, "swap", lambda self: False)
     monkeypatch.setattr("riskdsl._search.pool._MANY_SETS", 0)
     monkeypatch.setattr("riskdsl._search.walk.is_open", lambda pool: False)
     for case in itertools.islice(limited_cases(**options), 8):

@@ -18,7 +18,7 @@ from riskdsl._convex.large import rising_bounds
 from riskdsl._convex.ranges import Ranges
 from riskdsl._convex.relaxation import newton_steps
 from riskdsl._search import run
-from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.beam import Beam
 from riskdsl._search.tree import columns, stages
 from riskdsl._search.tree.diver import WrongPruneError
 
@@ -32,8 +32,8 @@ def by_the_tree(patch):
 
 def with_a_poor_incumbent(patch):
     """The heuristic would find the optimum, and hide a bound that cuts it off."""
-    patch.setattr(Heuristic, "grow", lambda self, width: None)
-    patch.setattr(Heuristic, "swap", lambda self: False)
+    patch.setattr(Beam, "grow", lambda self, width: None)
+    patch.setattr(Beam, "swap", lambda self: False)
 
 
 def checking_prunes(patch, program, card, loss):

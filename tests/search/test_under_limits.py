@@ -12,7 +12,7 @@ from support import need_solver
 import riskdsl
 from riskdsl._ir.watch import Watch
 from riskdsl._search import anneal
-from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.beam import Beam
 from riskdsl._search.pool import Pool
 from riskdsl._search.run import guess
 
@@ -26,8 +26,8 @@ def cases_with_cards(first_seed, **options):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_the_top_share_is_decided_and_the_points_adapt(monkeypatch, seed):
-    monkeypatch.setattr(Heuristic, "grow", lambda self, width: None)
-    monkeypatch.setattr(Heuristic, "swap", lambda self: False)
+    monkeypatch.setattr(Beam, "grow", lambda self, width: None)
+    monkeypatch.setattr(Beam, "swap", lambda self: False)
     case = random_case(seed, is_rule=False, auto=seed % 5 == 0, top=True)
     if fit := agrees(case, "search")[1]:
         scored = fit.predict(case.frame)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import riskdsl
-from riskdsl._search.heuristic import Heuristic
+from riskdsl._search.beam import Beam
 
 SOURCE = """risk score s
 predict y
@@ -63,7 +63,7 @@ def test_the_frontier_and_its_sentence_equal_enumeration():
 
 def test_without_time_the_frontier_does_not_turn_back_and_claims_no_proof(monkeypatch):
     """Only the strictest limit is lucky enough to find a good card."""
-    plain = Heuristic.offer_plain_cards
+    plain = Beam.offer_plain_cards
 
     def lucky(self):
         plain(self)
@@ -71,7 +71,7 @@ def test_without_time_the_frontier_does_not_turn_back_and_claims_no_proof(monkey
             for points in itertools.product(range(3), repeat=4):
                 self.pool.offer(points)
 
-    monkeypatch.setattr(Heuristic, "offer_plain_cards", lucky)
+    monkeypatch.setattr(Beam, "offer_plain_cards", lucky)
     result = riskdsl.compile(SOURCE, applicants()).sweep(vary={"ratio": [0.5, 0.8, 0.9]}, threads=1, time_limit=0)
     objectives = [row["objective"] for row in result["rows"]]
     assert objectives == sorted(objectives)

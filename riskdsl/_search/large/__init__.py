@@ -11,7 +11,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.problem import Card, GroupLimit, ScoreBound, YesBound
-from riskdsl._search.large.expansion import NO_GAIN, Loss, StoppedError
+from riskdsl._search.large.expansion import NO_GAIN, Loss, ProfiledLoss, Quadratic, StoppedError
 from riskdsl._search.large.rates import PenalisedLoss, Penalty
 from riskdsl._search.large.repair import Repair
 from riskdsl._search.large.rounding import whole_points
@@ -21,8 +21,8 @@ from riskdsl._search.pool import Pool
 # Beyond this many terms, or this many values for one, the beam search is slow to reach a good card.
 SMALL_CARD = 12
 WIDE_RANGE = 50
-# The Hessian of all terms is dense.
-_MOST_TERMS = 2_000
+# The Hessian of all terms is dense. Of more than the second number, only the most promising enter it.
+_MOST_TERMS, _MOST_EXPANDED = 6_000, 1_000
 # Each round expands the loss anew, and the first is far from the fit.
 _MOST_ROUNDS = 4
 # With `scale auto`, terms are chosen where the most points stand for these log odds, which few effects pass.
@@ -40,7 +40,8 @@ def has_wide_ranges(pool: Pool) -> bool:
 
 
 def suits(pool: Pool) -> bool:
-    is_large = pool.sizes.stop - len(pool.forced) > SMALL_CARD + 1 or has_wide_ranges(pool)
+    """The beam search knows no loss with a baseline."""
+    is_large = pool.sizes.stop - len(pool.forced) > SMALL_CARD + 1 or has_wide_ranges(pool) or pool.profiles is not None
     return is_large and bool(pool.optional) and not pool.problem.is_rule and len(pool.problem.terms) <= _MOST_TERMS
 
 
@@ -86,7 +87,14 @@ class _Search:
         return len(cards) > 0 and cards[0].objective <= self._least_rounded + NO_GAIN
 
     def _loss_at(self, scale: float) -> Loss:
-        return Loss(self._problem, self._pool.task.stop, scale)
+        pool, arguments = self._pool, (self._problem, self._pool.task.stop, scale)
+        return ProfiledLoss(pool.profiles, *arguments) if pool.profiles else Loss(*arguments)
+
+    def _expanded(self, chosen: Mask) -> Quadratic:
+        among = (
+            chosen | self._loss.promising(self._points, _MOST_EXPANDED) if len(chosen) > 2 * _MOST_EXPANDED else None
+        )
+        return self._loss.expanded(self._points, among)
 
     def _scales(self, points: Floats, stretches: tuple[float, ...]) -> list[float]:
         if self._problem.scale or not points[:-1].any():
@@ -105,7 +113,7 @@ class _Search:
         """Ever better cards, without regard to the limits on rates."""
         problem, loss, least = self._problem, self._loss, math.inf
         for round_ in range(_MOST_ROUNDS):
-            selection = Selection(loss.expanded(self._points), self._limits, problem, self._chosen, self._points)
+            selection = Selection(self._expanded(self._chosen), self._limits, problem, self._chosen, self._points)
             if not round_:
                 self._limits = selection.with_turns_settled()
             chosen = selection.best()
@@ -128,7 +136,7 @@ class _Search:
         loss, limits = self._loss, self._pool.limits
         chosen = limits.with_companions(limits.forced | np.append(card.points, 0).astype(bool))
         self._points, _ = loss.fitted(loss.without_terms(), chosen, limits)
-        selection = Selection(loss.expanded(self._points), limits, self._problem, chosen, self._points)
+        selection = Selection(self._expanded(chosen), limits, self._problem, chosen, self._points)
         self._limits = selection.with_turns_settled()
         return selection.rivals()
 

@@ -12,6 +12,8 @@ from riskdsl._families import family_for
 from riskdsl._ir.arrays import Floats, Ints, Mask
 from riskdsl._ir.problem import Problem
 from riskdsl._search.limits import Limits
+from riskdsl._search.planes import Anchors, expand
+from riskdsl._search.profiles import Profiles
 
 # Numbers held at once.
 PIECE = 4_000_000
@@ -31,7 +33,9 @@ class StoppedError(Exception):
 
 
 def with_ridge(hessian: Floats) -> Floats:
-    return np.asarray(hessian + np.diag(_RIDGE * (hessian.diagonal() + hessian[-1, -1])))
+    """In place."""
+    hessian[np.diag_indices_from(hessian)] += _RIDGE * (hessian.diagonal() + hessian[-1, -1])
+    return hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,19 +148,22 @@ class Loss:
         return self._family.loss(self._outcomes, self.linear(points))
 
     def _derivatives(self, points: Floats, chosen: Mask) -> tuple[Floats, Floats]:
-        """The Hessian of a loss that ties rows together is only about right, which is enough to steer by."""
         linear, total = self.linear(points * chosen), self._outcomes.weight.sum()
         slopes, curvatures = self._family.derivatives(self._outcomes, linear)
-        coupling = self._family.coupling(self._outcomes, linear)
-        gradient, hessian, coupled = (
-            np.zeros((chosen.sum(), *more)) for more in ((), (chosen.sum(),), coupling.shape[1:])
-        )
+        gradient, hessian = np.zeros(chosen.sum()), np.zeros((chosen.sum(),) * 2)
         for rows, x in self._pieces(chosen):
             gradient += x @ slopes[rows]
-            coupled += x @ coupling[rows]
             x *= np.sqrt(curvatures[rows])
             hessian += x @ x.T
-        return gradient / (total * self.scale), (hessian - coupled @ coupled.T) / (total * self.scale**2)
+        return gradient / (total * self.scale), hessian / (total * self.scale**2)
+
+    def promising(self, points: Floats, count: int) -> Mask:
+        """The terms with the steepest gradients here, for their spread."""
+        slopes, promise = self._family.derivatives(self._outcomes, self.linear(points)).gradient, np.zeros(len(points))
+        for terms in np.array_split(np.arange(len(points) - 1), 1 + len(points) * len(slopes) // PIECE):
+            x = self.columns(terms, slice(None))[:-1]
+            promise[terms] = np.abs(x @ slopes) / (x.std(axis=1) + NO_GAIN)
+        return np.asarray(promise >= np.sort(promise)[-count])
 
     def expanded(self, points: Floats, chosen: Mask | None = None) -> Quadratic:
         """About these points, over all terms or only the chosen ones."""
@@ -182,3 +189,28 @@ class Loss:
             if before - now < self._no_gain:
                 break
         return points, now
+
+
+class ProfiledLoss(Loss):
+    """One with a baseline of its own. The intercept does nothing, and gets the mean curvature."""
+
+    def __init__(self, profiles: Profiles, problem: Problem, stop: Ints, scale: float) -> None:
+        super().__init__(problem, stop, scale)
+        self._profiles = profiles
+
+    def _anchor(self, points: Floats, chosen: Mask) -> Anchors:
+        if self._stop[0]:
+            raise StoppedError
+        with self._profiles.on(terms := np.flatnonzero(chosen[:-1])) as profile:
+            profile.anchors.at[0] = points[terms] / self.scale
+            expand(profile, 0)
+        return profile.anchors
+
+    def value(self, points: Floats) -> float:
+        return float(self._anchor(points, points != 0).about[0]["loss"])
+
+    def _derivatives(self, points: Floats, chosen: Mask) -> tuple[Floats, Floats]:
+        anchor = self._anchor(points, chosen)
+        hessian = np.pad(anchor.hessian[0], (0, 1))
+        hessian[-1, -1] = np.abs(hessian.diagonal()).mean() + NO_GAIN
+        return np.append(anchor.gradient[0], 0.0) / self.scale, hessian / self.scale**2

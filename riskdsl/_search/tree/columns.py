@@ -1,25 +1,18 @@
 """The tree's columns in their order, and reference fits on some of them."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from riskdsl._convex.design import Design
-from riskdsl._convex.relaxation import newton_steps
 from riskdsl._ir.arrays import Array, Floats, Ints
-from riskdsl._search.logistic import HIGH, LOW, relax
-from riskdsl._search.ordering import by_forward_selection, ridged
+from riskdsl._search.ordering import by_forward_selection
 from riskdsl._search.pool import Pool
+from riskdsl._search.profiles import NO_PROFILE, anchors_for
 from riskdsl._search.structure import Chosen
-from riskdsl._search.tolerances import (
-    GRADIENT_ROUNDING,
-    LEAST_CURVATURE,
-    LOSS_ROUNDING,
-    NO_ROWS,
-    REFERENCE_SETTLED,
-)
+from riskdsl._search.tolerances import GRADIENT_ROUNDING, LOSS_ROUNDING
 from riskdsl._search.tree.design import design_of
+from riskdsl._search.tree.fits import Fitter, ReferenceFit
 from riskdsl._search.tree.nodes import Layout
 from riskdsl._search.tree.quadratic import Reference
 
@@ -27,86 +20,54 @@ from riskdsl._search.tree.quadratic import Reference
 _WIDE_AMOUNT = 3.0
 
 
-@dataclass(frozen=True, eq=False)
-class ReferenceFit:
-    """Arrays are by place among `columns`."""
-
-    columns: Ints
-    coefficients: Floats
-    gradient: Floats
-    hessian: Floats
-    curvature: Floats  # by row of the design
-    loss: float
-
-    def minimum_on(self, places: Ints) -> Floats:
-        """Of its quadratic."""
-        pull = self.hessian @ self.coefficients - self.gradient
-        return np.asarray(np.linalg.solve(ridged(self.hessian[np.ix_(places, places)]), pull[places]), np.float64)
-
-
 class Columns:
-    """Column 0 is the intercept's. Its term is -1, since `Design` has it last."""
+    """Column 0 is the intercept's, which a loss with a baseline holds at 0."""
 
-    def __init__(self, pool: Pool, start: Floats) -> None:
-        """`start` is the relaxation on all terms."""
-        self._pool, problem = pool, pool.problem
-        self._dense = dense = Design(problem)
-        # Like rows in a run would each wait for the one before to add to the same sum.
-        self._rows = np.random.default_rng(0).permutation(len(problem.weight))
-        self._x, self._family = dense.x[:, self._rows], dense.family
-        self._outcomes = problem.outcomes.weighted(problem.weight / problem.weight.sum()).take(self._rows)
-        self._shares = self._outcomes.weight * self._outcomes.aim, self._outcomes.weight * (1 - self._outcomes.aim)
-        self._low, self._high = dense.box()
-        self._term_of = np.array(
-            [-1, *pool.forced, *filter(lambda term: self._may_be_used(term, start), pool.optional)]
-        )
-        first_optional = 1 + len(pool.forced)
-        everything = np.arange(len(self._term_of))
-        _, unordered = self.fit(everything, start[self._term_of], math.inf)
-        assert unordered
-        feature_of = problem.feature_of[self._term_of[first_optional:]]
-        features = by_forward_selection(
-            unordered.hessian,
-            unordered.hessian @ unordered.coefficients - unordered.gradient,
-            feature_of,
-            pool.task.stop,
-        )
+    def __init__(self, pool: Pool, fitter: Fitter, optional: Sequence[int], start: Floats) -> None:
+        """`start` is by term, with the intercept last."""
+        self._pool, self._fitter, problem = pool, fitter, pool.problem
+        terms = np.array([-1, *pool.forced, *optional])
+        terms = terms[
+            [place <= len(pool.forced) or self._may_be_used(terms, place, start) for place in range(len(terms))]
+        ]
+        first_optional, everything = 1 + len(pool.forced), np.arange(len(terms))
+        self.least_loss, fit = fitter.fit(everything, terms, start[terms], math.inf)
+        assert fit
+        pull, feature_of = fit.hessian @ fit.coefficients - fit.gradient, problem.feature_of[terms[first_optional:]]
+        features = by_forward_selection(fit.hessian, pull, feature_of, pool.task.stop)
         order = np.concatenate([everything[:first_optional], *features])
-        self._term_of = self._term_of[order]
-        self.root = replace(
-            unordered,
-            coefficients=unordered.coefficients[order],
-            gradient=unordered.gradient[order],
-            hessian=unordered.hessian[np.ix_(order, order)],
+        self._term_of = terms = terms[order]
+        self.root = self.fit(everything, fit.coefficients[order], math.inf)[1] or fit
+        self.design, self.box = (
+            design_of(problem, terms[1:], fitter.rows, fitter.risk_rows),
+            np.ascontiguousarray(fitter.box[:, terms]),
         )
-        self.design = design_of(problem, self._term_of[1:], self._rows)
-        self.box = np.empty((2, len(order)))
-        self.box[LOW], self.box[HIGH] = self._low[self._term_of], self._high[self._term_of]
-        reaches = np.ptp(self.box, axis=0) * dense.largest_values[self._term_of]
+        self._spreads, largest = np.zeros(len(terms)), np.ones(len(terms))
+        for column in 1 + np.flatnonzero(problem.slot[terms[1:]] >= 0):
+            values = problem.amounts[problem.slot[terms[column]]]
+            self._spreads[column], largest[column] = np.ptp(values), np.abs(values).max()
         sizes = [first_optional, *map(len, features)]
-        self._reach = self._reaches()
+        self._reach = np.zeros(0) if pool.profiles else self._reaches()
         self.layout = Layout(
-            term_of=self._term_of,
+            term_of=terms,
             feature_end=np.repeat(np.cumsum(sizes), sizes),
             first_optional=first_optional,
-            forced=Chosen(self._term_of[1:first_optional].copy(), np.full(len(pool.forced), np.nan), False),
-            rounding=LOSS_ROUNDING + GRADIENT_ROUNDING * float(reaches.sum()),
+            forced=Chosen(terms[1:first_optional].copy(), np.full(len(pool.forced), np.nan), False),
+            rounding=LOSS_ROUNDING + GRADIENT_ROUNDING * float(np.ptp(self.box, axis=0) @ largest),
+            has_passes=not pool.profiles or len(fitter.risk_rows.weight) > 0,
         )
 
-    def _may_be_used(self, term: int, start: Floats) -> bool:
+    def _may_be_used(self, terms: Ints, place: int, start: Floats) -> bool:
         """One point of a wide amount may be too much for any good card, though a fraction of it would help."""
-        pool, domain = self._pool, self._pool.problem.domains[term]
-        if not pool.problem.scale or self._x[term].std() < _WIDE_AMOUNT * pool.problem.scale:
+        pool, problem, term = self._pool, self._pool.problem, terms[place]
+        if not problem.scale or problem.slot[term] < 0 or problem.values([term]).std() < _WIDE_AMOUNT * problem.scale:
             return True
-        for side in filter(None, ([each for each in domain if each < 0], [each for each in domain if each > 0])):
-            low, high = self._low.copy(), self._high.copy()
-            low[term], high[term] = min(side) / pool.problem.scale, max(side) / pool.problem.scale
-            for step in newton_steps(self._dense, low, high, start):
-                if step.bound >= pool.ceiling(0) or step.loss < pool.ceiling(0) or pool.stopped:
-                    break
-            if step.bound < pool.ceiling(0):
+        points = np.array(problem.domains[term]) / problem.scale
+        for side in (side for side in (points[points < 0], points[points > 0]) if len(side)):
+            box = self._fitter.box.copy()
+            box[:, term] = side.min(), side.max()
+            if self._fitter.fit(terms, terms, start[terms], pool.ceiling(0), box)[1]:
                 return True
-        self._low[term] = self._high[term] = 0.0
         return False
 
     def _reaches(self) -> Floats:
@@ -114,8 +75,8 @@ class Columns:
         and below U / share among the negative ones. A row differs from either mean by at most its largest terms.
         """
         terms, most, reaches = self._term_of[1:], self._pool.problem.most_terms, []
-        x, largest = self._x[terms].T, np.maximum(-self._low, self._high)[terms]
-        for shares in self._shares:
+        x, largest = self._fitter.x[terms].T, np.abs(self.box[:, 1:]).max(axis=0)
+        for shares in self._fitter.shares:
             moves = np.sort(np.abs(x - shares @ x / shares.sum()) * largest, axis=1)
             reaches.append(self._pool.ceiling(0) / shares.sum() + moves[:, ::-1][:, :most].sum(axis=1))
         return np.asarray(np.maximum(*reaches))
@@ -125,23 +86,15 @@ class Columns:
         return np.concatenate([np.arange(self.layout.first_optional), *map(np.arange, runs["start"], runs["stop"])])
 
     def fit(self, columns: Ints, start: Floats, ceiling: float) -> tuple[float, ReferenceFit | None]:
-        """Newton's method, until the bound reaches the ceiling or the loss settles below it. Returns both."""
-        x, terms, (positive, negative) = self._x[self._term_of[columns]], self._term_of[columns], self._shares
-        box, coefficients = np.array([self._low[terms], self._high[terms]]), start.copy()
-        if self._family.loss(self._outcomes, np.clip(start, *box) @ x) > math.log(2):  # worse than no model at all
-            coefficients[:] = 0
-        bound, loss = relax(x, positive, negative, box, coefficients, ceiling, REFERENCE_SETTLED, self._pool.task.stop)
-        if bound >= ceiling:
-            return bound, None
-        gradient, curvature = self._family.derivatives(self._outcomes, coefficients @ x)
-        curvature = np.maximum(curvature, LEAST_CURVATURE * self._outcomes.weight)
-        scaled = x * np.sqrt(curvature)
-        hessian = scaled @ scaled.T + NO_ROWS * np.eye(len(columns))
-        return bound, ReferenceFit(
-            columns, coefficients, x @ gradient, hessian, curvature / self._outcomes.weight, loss
-        )
+        return self._fitter.fit(columns, self._term_of[columns], start, ceiling)
 
     def reference(self, fit: ReferenceFit) -> Reference:
-        hessian = np.zeros((len(self._term_of),) * 2)
+        width, anchors = len(self._term_of), NO_PROFILE.anchors
+        hessian = np.zeros((width, width))
         hessian[np.ix_(fit.columns, fit.columns)] = fit.hessian
-        return Reference(hessian, fit.curvature, self.box, self._reach)
+        if own := fit.anchors:
+            anchors, places = anchors_for(1, width, own.probes.shape[1]), fit.columns[1:]
+            anchors.about[:], anchors.hessian[0][np.ix_(places, places)] = own.about, own.hessian[0]
+            for name in ("at", "gradient", "settle", "probes"):
+                getattr(anchors, name)[..., places] = getattr(own, name)
+        return Reference(hessian, fit.curvature, self.box, self._reach, anchors, self._spreads)

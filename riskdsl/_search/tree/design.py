@@ -13,6 +13,7 @@ from riskdsl._ir.problem import Problem
 from riskdsl._jit import inner_vector_kernel
 from riskdsl._lanes import load, store
 from riskdsl._lanes import same_double as same
+from riskdsl._search.risk_pass import RiskRows
 
 # Features share a group while its patterns are this few, so that all the lookups stay near the processor.
 _MOST_PATTERNS = 200
@@ -34,6 +35,7 @@ class Design(NamedTuple):
     amounts: Sparse  # by row
     positive: Floats  # each row's share of all weight, by class
     negative: Floats
+    risk_rows: RiskRows
 
 
 def _sparse(matrices: list[tuple[Array, Ints]]) -> Sparse:
@@ -47,7 +49,7 @@ def _sparse(matrices: list[tuple[Array, Ints]]) -> Sparse:
     return Sparse(np.cumsum(np.concatenate(counts)), np.concatenate(columns).astype(np.uint32), np.concatenate(values))
 
 
-def design_of(problem: Problem, terms: Ints, rows: Ints) -> Design:
+def design_of(problem: Problem, terms: Ints, rows: Ints, risk_rows: RiskRows) -> Design:
     """Column c is `terms[c - 1]`, and the rows are in the order given."""
     column_of = np.zeros(len(problem.terms), dtype=np.int64)
     column_of[terms] = np.arange(1, len(terms) + 1)
@@ -73,6 +75,7 @@ def design_of(problem: Problem, terms: Ints, rows: Ints) -> Design:
         _sparse([(problem.values(amounts).T[rows], column_of[amounts])]),
         share * aim,
         share * (1 - aim),
+        risk_rows,
     )
 
 

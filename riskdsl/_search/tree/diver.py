@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskdsl._ir.arrays import Array, Floats
+from riskdsl._ir.arrays import Array, Floats, Ints
 from riskdsl._search.ordering import ridged
 from riskdsl._search.pool import Pool, as_support
 from riskdsl._search.tree import nodes
-from riskdsl._search.tree.columns import Columns, ReferenceFit
-from riskdsl._search.tree.duals import NO_FIT, batch_for
+from riskdsl._search.tree.batch import NO_FIT, batch_for
+from riskdsl._search.tree.columns import Columns
+from riskdsl._search.tree.fits import ReferenceFit
 from riskdsl._search.tree.nodes import Dive, Nodes, Witness, nodes_for
 from riskdsl._search.tree.quadratic import FIT, Fits, Workspace
 
@@ -40,7 +41,8 @@ class WrongPruneError(AssertionError):
 class Diver:
     def __init__(self, pool: Pool, columns: Columns, witness: Witness) -> None:
         self._pool, self._columns, self._witness = pool, columns, witness
-        width, runs = len(columns.layout.term_of), len(pool.sizes)
+        width = len(columns.layout.term_of)
+        runs = 1 + min(len(pool.sizes), width - 1)
         fits = max(2, min(_MOST_FITS, _MOST_FIT_BYTES // (8 * width**2)))
         batch = batch_for(columns.design)
         self._dive = Dive(
@@ -61,7 +63,8 @@ class Diver:
             work=Workspace(np.zeros((width + 2, width)), np.zeros(width)),
             wrong_prunes=np.zeros(1, dtype=np.int64),
         )
-        self._budget = max(8, min(_MOST_NODES_A_SLICE, _WORK_A_SLICE // len(pool.problem.weight)))
+        rows_a_node = len(pool.problem.weight) if columns.layout.has_passes else 1
+        self._budget = max(8, min(_MOST_NODES_A_SLICE, _WORK_A_SLICE // rows_a_node))
         self.subtree: Subtree | None = None
 
     def _ceiling(self, size: int, target: float) -> float:
@@ -115,7 +118,7 @@ class Diver:
             )
             for runs in _emptied(dive.leaves):
                 if not pool.stopped:
-                    pool.solve_each(as_support(columns.layout.term_of[columns.in_runs(runs)[1:]])[None])
+                    self._solve(columns.in_runs(runs), subtree.near)
             found = _emptied(dive.handed_back)
             if spares_one and dive.waiting.height[0] > 1:
                 found.append(self._largest_waiting())
@@ -123,6 +126,14 @@ class Diver:
         if dive.wrong_prunes[0]:
             raise WrongPruneError
         return [Subtree(runs, subtree.size, subtree.near) for runs in found if subtree]
+
+    def _solve(self, leaf: Ints, near: ReferenceFit) -> None:
+        terms = self._columns.layout.term_of[leaf[1:]]
+        if self._pool.profiles:
+            start = near.minimum_on(np.searchsorted(near.columns, leaf))[1:]
+            self._pool.solve(as_support(terms), start=start[np.argsort(terms)])
+        else:
+            self._pool.solve_each(as_support(terms)[None])
 
     def _largest_waiting(self) -> Array:
         """Takes it off the stack."""

@@ -1,7 +1,8 @@
-"""Dual values for four nodes in one pair of passes over the rows. Only these prune the tree.
+"""Dual values, which alone prune the tree: by a plane, or by two passes over the rows. These are the logistic loss's.
 
-At a node's coefficients β, the rows have the risks p, the loss L and the gradient g. Take any step s, and with the
-reference's curvatures W move the risks to q = p - W X s. By convex duality, every β* on the node's columns has
+The passes serve four nodes at once. At a node's coefficients β, the rows have risks p, the loss L and the gradient g.
+Take any step s, and with the reference's curvatures W move the risks to q = p - W X s. By convex duality, every β* on
+the node's columns has
 
     loss(β*) >= L - Σ KL(q, p) + r·(β* - β),    where r = g - H s is the gradient that q leaves.
 
@@ -10,66 +11,22 @@ Each KL(q, p) is at most (q - p)² / max(p (1 - p), 2 min(p (1 - p), q (1 - q)))
 within [0, 1], each unit held back costs at most the largest |η*| that a good card can give the row.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from riskdsl._ir.arrays import Array, Floats, Ints
+from riskdsl._ir.arrays import Array, Floats
 from riskdsl._jit import inner_vector_kernel
-from riskdsl._lanes import DOUBLE_LANES, aligned_zeros, if_above, load, store
+from riskdsl._lanes import DOUBLE_LANES, if_above, load, store
 from riskdsl._lanes import same_double as same
 from riskdsl._search.logistic import HIGH, LOW, cell_loss, dot
+from riskdsl._search.planes import plane
 from riskdsl._search.tolerances import TINY
+from riskdsl._search.tree.batch import NO_FIT, ROWS_AT_ONCE, Batch
 from riskdsl._search.tree.design import Design, empty_patterns, fill_lookup, gather, multiply
 from riskdsl._search.tree.quadratic import Fits, Reference, hold_in_box
+from riskdsl._search.tree.risk_duals import diverge_risk_sets, measure_risk_sets
 
-# So many rows' linear predictors stay in the first cache between the steps of a pass.
-_ROWS_AT_ONCE = 128
 _BEYOND_ANY_REACH = 1e100
 _LONGEST_STEP = 2.0
-NO_FIT = -1
-TRIAL = np.dtype(
-    [
-        ("fit", np.int64),
-        ("rounds", np.int64),
-        ("loss", np.float64),  # at the coefficients that were tried
-        ("loss_before", np.float64),
-        ("bound", np.float64),
-        ("misfit", np.float64),  # the factor by which the reference misjudged the curvature along the step
-    ]
-)
-
-
-class Batch(NamedTuple):
-    """The nodes on trial, one a lane. Arrays are by column, pattern or row, and then by lane."""
-
-    trials: Array
-    coefficients: Floats
-    gradient: Floats
-    step: Floats
-    lookup: Floats
-    by_pattern: Floats
-    risk: Floats
-    linear: Floats  # of some rows at a time, as is the next
-    loss_if_no: Floats
-    loss: Floats  # one line, as are the next three
-    divergence: Floats
-    assumed_bend: Floats  # along the step, by the reference's curvatures
-    true_bend: Floats
-    groups: Array  # of the design, which some lane reads
-    is_read: Ints
-    spread: Floats  # one lane's values by column
-    own: Floats  # the same by place in its fit
-
-
-def batch_for(design: Design) -> Batch:
-    columns, patterns, groups = len(design.group_of), design.group_starts[-1], len(design.pattern_of)
-    lines = (columns, columns, columns, patterns, patterns, len(design.positive), _ROWS_AT_ONCE, _ROWS_AT_ONCE)
-    trials = np.zeros(DOUBLE_LANES, dtype=TRIAL)
-    trials["fit"] = NO_FIT
-    by_lane = (aligned_zeros(count, dtype=np.float64) for count in (*lines, 1, 1, 1, 1))
-    others = np.zeros(groups, dtype=np.uint32), np.zeros(groups, dtype=np.int64), np.zeros(columns), np.zeros(columns)
-    return Batch._make([trials, *by_lane, *others])
 
 
 @inner_vector_kernel
@@ -102,8 +59,8 @@ def _measure(design: Design, groups: Array, batch: Batch) -> None:
         store(batch.gradient, column, same(0))
     fill_lookup(design, groups, batch.coefficients, batch.lookup)
     loss = same(0)
-    for first in range(0, len(batch.risk), _ROWS_AT_ONCE):
-        risk = batch.risk[first : first + _ROWS_AT_ONCE]
+    for first in range(0, len(batch.risk), ROWS_AT_ONCE):
+        risk = batch.risk[first : first + ROWS_AT_ONCE]
         linear, positive, negative = batch.linear[: len(risk)], design.positive[first:], design.negative[first:]
         multiply(design, groups, batch.coefficients, batch.lookup, first, linear)
         _unweighted_losses(linear.reshape(-1), batch.loss_if_no.reshape(-1), risk.reshape(-1))
@@ -123,8 +80,8 @@ def _diverge(design: Design, groups: Array, reference: Reference, batch: Batch) 
     fill_lookup(design, groups, batch.step, batch.lookup)
     zero = divergence = assumed_bend = true_bend = same(0)
     one = same(1)
-    for first in range(0, len(batch.risk), _ROWS_AT_ONCE):
-        risk, curvature = batch.risk[first : first + _ROWS_AT_ONCE], reference.curvature[first:]
+    for first in range(0, len(batch.risk), ROWS_AT_ONCE):
+        risk, curvature = batch.risk[first : first + ROWS_AT_ONCE], reference.curvature[first:]
         reaches = reference.reach[first:]
         moves, positive, negative = batch.linear[: len(risk)], design.positive[first:], design.negative[first:]
         multiply(design, groups, batch.step, batch.lookup, first, moves)
@@ -190,7 +147,11 @@ def put_on_trial(fits: Fits, fit: int, batch: Batch, lane: int) -> None:
 def try_all(design: Design, reference: Reference, fits: Fits, batch: Batch) -> None:
     """Gives each trial its loss and bound, and moves its coefficients on by the step, for another round."""
     groups = batch.groups[: _groups_read(design, fits, batch)]
-    _measure(design, groups, batch)
+    has_risk_sets = len(design.risk_rows.weight) > 0
+    if has_risk_sets:
+        measure_risk_sets(design, groups, batch)
+    else:
+        _measure(design, groups, batch)
     for lane in range(DOUBLE_LANES):
         trial = batch.trials[lane]
         if trial.fit != NO_FIT:
@@ -198,7 +159,10 @@ def try_all(design: Design, reference: Reference, fits: Fits, batch: Batch) -> N
             trial.loss_before = trial.loss
             trial.loss = batch.loss[0, lane]
             trial.bound = trial.loss + _choose_step(reference, fits, batch, lane)
-    _diverge(design, groups, reference, batch)
+    if has_risk_sets:
+        diverge_risk_sets(design, groups, reference, batch)
+    else:
+        _diverge(design, groups, reference, batch)
     for lane in range(DOUBLE_LANES):
         if batch.trials[lane].fit != NO_FIT:
             batch.trials[lane].bound -= batch.divergence[0, lane]
@@ -207,3 +171,28 @@ def try_all(design: Design, reference: Reference, fits: Fits, batch: Batch) -> N
             length = min(ratio, _LONGEST_STEP)
             for column in range(len(batch.step)):
                 batch.coefficients[column, lane] -= length * batch.step[column, lane]
+
+
+@inner_vector_kernel
+def plane_bound(design: Design, reference: Reference, fits: Fits, fit: int, batch: Batch) -> float:
+    """From the reference's anchor. The move's range over the rows is at most the sum of its ranges over the groups."""
+    move, tilt, columns, patterns = batch.spread, batch.own, fits.columns[fit], design.patterns
+    for column in range(len(move)):
+        move[column] = -reference.anchors.at[0, column] - reference.anchors.settle[0, column]
+    for place in range(fits.about[fit].width):
+        move[columns[place]] += fits.boxed[fit, place]
+    spread = 0.0
+    for column in range(len(move)):
+        spread += abs(move[column]) * reference.spreads[column]
+    for group in range(len(design.pattern_of)):
+        low, high = np.inf, -np.inf
+        for pattern in range(design.group_starts[group], design.group_starts[group + 1]):
+            moved = 0.0
+            for column in patterns.columns[patterns.starts[pattern] : patterns.starts[pattern + 1]]:
+                moved += move[column]
+            low, high = min(low, moved), max(high, moved)
+        spread += high - low
+    bound, _ = plane(reference.anchors, 0, move, spread, False, tilt)
+    for column in columns[: fits.about[fit].width]:
+        bound += tilt[column] * reference.box[LOW if tilt[column] > 0 else HIGH, column]
+    return bound

@@ -14,8 +14,9 @@ from riskdsl._jit import inner_kernel, kernel
 from riskdsl._lanes import DOUBLE_LANES
 from riskdsl._search.structure import RUN, Chosen, excess
 from riskdsl._search.task import Choices
+from riskdsl._search.tree.batch import NO_FIT, Batch
 from riskdsl._search.tree.design import Design
-from riskdsl._search.tree.duals import NO_FIT, Batch, put_on_trial, try_all
+from riskdsl._search.tree.duals import plane_bound, put_on_trial, try_all
 from riskdsl._search.tree.quadratic import Fits, Reference, Workspace, cost_of_dropping, drop
 
 NODE = np.dtype([("runs", np.int64), ("fit", np.int64), ("is_tried", np.bool_)], align=True)
@@ -29,7 +30,7 @@ _MOST_ROUNDS = 3
 _TERMS_IN_FIRST_PART = 1.5
 # A reference fit on m columns costs about as much as going through m² / this many sets, and some more for its start.
 _SQUARED_COLUMNS_A_SET = 50
-_SETS_A_START = 4
+_SETS_A_START, _SETS_A_START_BY_PLANES = 4, 20
 
 
 class Layout(NamedTuple):
@@ -40,6 +41,7 @@ class Layout(NamedTuple):
     first_optional: int
     forced: Chosen
     rounding: float  # of a dual value
+    has_passes: bool  # over the rows; or else only planes bound its nodes
 
 
 class Nodes(NamedTuple):
@@ -89,13 +91,13 @@ def _push(source: Nodes, node: int, target: Nodes) -> None:
 
 
 @inner_kernel
-def _is_worth_a_fit(runs: Array, width: int) -> bool:
+def _is_worth_a_fit(layout: Layout, runs: Array, width: int) -> bool:
     """Whether going through all of a node's sets of terms would cost more."""
     sets = 1.0
     for run in runs:
         for taken in range(run.count):
             sets *= (run.stop - run.start - taken) / (taken + 1)
-    return sets >= _SETS_A_START + width**2 / _SQUARED_COLUMNS_A_SET
+    return sets >= (_SETS_A_START if layout.has_passes else _SETS_A_START_BY_PLANES) + width**2 / _SQUARED_COLUMNS_A_SET
 
 
 @kernel
@@ -209,7 +211,7 @@ def _judge(layout: Layout, ceiling: float, witness: Witness, dive: Dive, lane: i
         quadratic.users -= 1
     elif seems_prunable and not step_failed and trial.rounds < _MOST_ROUNDS:
         return
-    elif quadratic_misleads and _is_worth_a_fit(runs, quadratic.width):
+    elif quadratic_misleads and _is_worth_a_fit(layout, runs, quadratic.width):
         quadratic.users -= 1
         _push(dive.on_trial, lane, dive.handed_back)
     else:
@@ -260,10 +262,18 @@ def advance(
         about = fits.about[node.fit]
         rise = abs(about.loss + about.raised_by - about.anchor)
         is_trusted = rise < min(_WORTH_A_TRIAL * (ceiling - about.anchor), _TRUSTED_RISE * about.anchor)
-        if not node.is_tried and not is_trusted:
+        is_in_doubt, runs = not node.is_tried and not is_trusted, dive.current.runs[0][: node.runs]
+        bound = -np.inf
+        if is_in_doubt and len(reference.anchors.about):
+            bound = plane_bound(design, reference, fits, node.fit, dive.batch) - layout.rounding
+            check_prune(runs, bound, witness, dive.wrong_prunes)
+        if is_in_doubt and not bound >= ceiling and layout.has_passes:
             _copy(dive.current, 0, dive.on_trial, lane)
             put_on_trial(fits, node.fit, dive.batch, lane)
-        else:
+            continue
+        if is_in_doubt and not bound >= ceiling and _is_worth_a_fit(layout, runs, about.width):
+            _push(dive.current, 0, dive.handed_back)
+        elif not bound >= ceiling:
             _branch(layout, choices, reference, witness, dive)
-            about.users -= 1
+        about.users -= 1
     return False

@@ -17,6 +17,7 @@ import numpy as np
 from riskdsl._ir.arrays import Array, Floats, Ints
 from riskdsl._jit import inner_vector_kernel
 from riskdsl._search.logistic import HIGH, LOW, dot
+from riskdsl._search.planes import Anchors
 from riskdsl._search.tolerances import TREE_RIDGE
 
 FIT = np.dtype(
@@ -39,6 +40,8 @@ class Reference(NamedTuple):
     curvature: Floats  # by row
     box: Floats
     reach: Floats  # by row: the largest |η| of a card that rivals the incumbent
+    anchors: Anchors  # one, for a loss with a baseline, which has no `reach`
+    spreads: Floats  # of each amount, by column
 
 
 class Fits(NamedTuple):

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskdsl._ir.arrays import Floats
 from riskdsl._ir.watch import Watch
 from riskdsl._search.pool import Pool
 from riskdsl._search.structure import RUN
@@ -39,6 +38,9 @@ _SHARE_OF_TIME_LEFT = 0.6
 _LEAST_GROWTH = 1.2
 # While the proof seems to need more than its patience, no stage is given more than this share of that.
 _SHARE_OF_PATIENCE = 0.15
+# Under a penalty, low targets leave only small cards, whose work says nothing of the larger ones. So a stage rises by
+# at most this share of the way.
+_STRIDE = 0.1
 _WAIT = 0.05
 
 # Tests set this to a card's points and its loss. Every bound on a node that holds it is then checked.
@@ -54,10 +56,9 @@ class _Stage:
 class Tree:
     """`patience` is the most seconds that a proof may seem to need, beyond which another way is better."""
 
-    def __init__(self, pool: Pool, watch: Watch, start: Floats, root_bound: float, patience: float) -> None:
-        self._pool, self._watch, self._patience = pool, watch, patience
-        self._columns = Columns(pool, start)
-        self._root_bound = self.bound = root_bound
+    def __init__(self, pool: Pool, watch: Watch, columns: Columns, patience: float = math.inf) -> None:
+        self._pool, self._watch, self._patience, self._columns = pool, watch, patience, columns
+        self._root_bound = self.bound = root_bound = columns.least_loss + pool.problem.penalty * len(pool.forced)
         self.has_given_up = False
         self._finished: list[_Stage] = []
         self._waiting: list[Subtree] = []
@@ -65,7 +66,7 @@ class Tree:
         self._changed = threading.Condition()
         self._own = threading.local()
         self._started = watch.seconds
-        self._begin_stage(root_bound + _FIRST_SHARE * self._room)
+        self._begin_stage(root_bound + _FIRST_SHARE * self._room if pool.cards and self._room > 0 else math.inf)
 
     @property
     def _room(self) -> float:
@@ -85,8 +86,10 @@ class Tree:
         for size in self._pool.sizes:
             count = size - len(self._pool.forced)
             runs = np.array([(first, end, count)] if count else [], dtype=RUN)
-            if count <= end - first:
+            if count <= end - first and self._root_bound + self._pool.problem.penalty * count <= target:
                 self._waiting.append(Subtree(runs, size, self._columns.root))
+        if not self._waiting:
+            self.bound = math.inf
 
     @property
     def _power(self) -> float:
@@ -111,6 +114,8 @@ class Tree:
         growth = min(max(_GROWTH, _MEASURABLE_SECONDS / seconds), _SHARE_OF_TIME_LEFT * left / seconds)
         if needed > self._patience and growth * seconds > _SHARE_OF_PATIENCE * self._patience:
             self.has_given_up = True
+        elif self._pool.problem.penalty and (height := last.height + _STRIDE * self._room) < self._room:
+            self._begin_stage(self._root_bound + min(height, last.height * max(growth, 2) ** (1 / self._power)))
         elif needed <= min(_LEAP * max(seconds, _MEASURABLE_SECONDS), left / _LEAP_MARGIN) or growth < _LEAST_GROWTH:
             self._begin_stage(math.inf)
         else:
@@ -123,10 +128,16 @@ class Tree:
             if known_optimum:
                 first = self._columns.layout.first_optional
                 uses[first:] = np.array(known_optimum[0])[self._columns.layout.term_of[first:]] != 0
-                loss = known_optimum[1]
+                is_inside = uses.sum() + len(self._pool.forced) == np.count_nonzero(known_optimum[0])
+                loss = known_optimum[1] if is_inside else math.inf
             self._own.diver = Diver(self._pool, self._columns, Witness(uses, loss))
         diver: Diver = self._own.diver
         return diver
+
+    @property
+    def holds_this_thread(self) -> bool:
+        """Whether it is amid a subtree, which no other thread would finish."""
+        return hasattr(self._own, "diver") and self._own.diver.subtree is not None
 
     def step(self) -> bool:
         """Does a moment's work. False when the tree is proved, given up or stopped."""

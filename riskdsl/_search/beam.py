@@ -3,7 +3,6 @@
 Sets are ranked by the loss of their relaxation, and by their best card where that is known.
 """
 
-import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,8 +11,7 @@ import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.problem import SLOPE_RANGE
-from riskdsl._jit import is_interpreting
-from riskdsl._search import anneal, sets
+from riskdsl._search import sets
 from riskdsl._search.attempts import NearestAttempt
 from riskdsl._search.polish import polished
 from riskdsl._search.pool import Pool, as_support
@@ -49,7 +47,7 @@ class _Candidate:
     is_expanded: bool = False
 
 
-class Heuristic:
+class Beam:
     def __init__(self, pool: Pool) -> None:
         self.pool, problem, task = pool, pool.problem, pool.task
         self.nearest = NearestAttempt(pool)
@@ -60,8 +58,7 @@ class Heuristic:
         goal = task.goal
         # Where the loss alone does not rank cards, the bounds say little and a local search helps.
         self.is_rugged = problem.is_rule or problem.limits_predictions
-        self._turn, self._chains = 0, itertools.count()
-        self.anneals = pool.has_kernels and anneal.suits(pool)
+        self._turn = 0
         any_line = goal._replace(
             least_slope=SLOPE_RANGE[0],
             most_slope=SLOPE_RANGE[1],
@@ -89,7 +86,7 @@ class Heuristic:
         pool.offer(points.tolist(), polish=len(pool.forced) > _LARGEST_CARD)
         further = [(term, value) for term in left for value in smallest[term][:2]]
         for term, value in further[: _WORK // (len(pool.problem.weight) + 10 * len(domains))]:
-            if not pool.cards and not (pool.stopped and is_interpreting()):
+            if not pool.cards:
                 pool.offer([*points[:term].tolist(), value, *points[term + 1 :].tolist()])
 
     def grow(self, width: int) -> None:
@@ -132,9 +129,6 @@ class Heuristic:
         for each in self._ranked(neighbours):
             self._try(each)
         return True
-
-    def anneal(self, least_loss: float | None) -> None:
-        anneal.offer_a_chain(self.pool, next(self._chains), least_loss or 0.0)
 
     @property
     def limits_are_dear(self) -> bool:
