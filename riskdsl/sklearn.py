@@ -1,12 +1,12 @@
 """scikit-learn estimators. Needs the `sklearn` extra.
 
-The `y` given to `fit` is the outcome, so the source needs no `predict` or `data`. The columns of an
-array without names are `x0`, `x1` and so on.
+The `y` given to `fit` is the outcome, so the source needs no `predict` or `data`. Without a source, the model is the
+one that `init` writes. The columns of an array without names are `x0`, `x1` and so on.
 """
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +35,8 @@ _MOST_REPEATED_ROWS = 2_000_000
 
 class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
-        self, source: str, *, constants: Mapping[str, float | str] | None = None, solver: str | None = None,
-        time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
+        self, source: str | None = None, *, constants: Mapping[str, float | str] | None = None,
+        solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
     ) -> None:  # fmt: skip
         self.source, self.constants, self.solver = source, constants, solver
         self.time_limit, self.threads, self.seed = time_limit, threads, seed
@@ -60,7 +60,7 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _statements(self, *kinds: str) -> list[riskdsl.Node]:
-        return [node for node in riskdsl.parse(self.source).parts if node.kind in kinds]
+        return [node for node in riskdsl.parse(self.source or "").parts if node.kind in kinds]
 
     def _kind(self) -> str | None:
         return next((header[0].value for header in self._statements("header")), None)
@@ -71,7 +71,7 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
     def _refusal(self, message: str) -> riskdsl.RiskError:
         at = self._statements("header")[0].span
         found = riskdsl.Diagnostic("error", "wrong-kind", message, at.line, at.column, at.end_line, at.end_column)
-        return riskdsl.RiskError([found], self.source)
+        return riskdsl.RiskError([found], self.source or "")
 
     def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
         names = getattr(X, "column_names", getattr(X, "columns", None))
@@ -88,10 +88,29 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(array.shape[1])])
         return dict(zip(names, array.T, strict=True))
 
+    def _text(self, columns: dict[str, Any], y: Array, kind: Literal["score", "gam"]) -> str:
+        """The source, or else `init`'s for these rows."""
+        if self.source is not None:
+            return self.source
+        check_consistent_length(next(iter(columns.values())), y)
+        name = next(name for name in ("y", "outcome", "the outcome") if name not in map(str.lower, columns))
+        return riskdsl.init({**columns, name: y}, name, kind)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "fit_"):
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    @property
+    def _repr_html_(self) -> Any:
+        """A notebook shows a fitted estimator's card or shapes."""
+        return self.fit_._repr_html_ if hasattr(self, "fit_") else super()._repr_html_
+
     def _fit(self, source: str, columns: dict[str, Any], y: Array, sample_weight: Any) -> riskdsl.Program:
         check_consistent_length(next(iter(columns.values())), y)
         weight = None if sample_weight is None else _check_sample_weight(sample_weight, np.zeros(len(y)))
         program = riskdsl.compile(source, columns, constants=self.constants, outcome=y, weight=weight)
+        self.source_ = source
         self.fit_ = program.fit(self.solver, self.time_limit, threads=self.threads, seed=self.seed)
         return program
 
@@ -113,7 +132,7 @@ def _outcome(y: Any, estimator: _RiskEstimator) -> Array:
 class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
     """A risk score, a decision rule or a logit GAM, for two classes or for the grades that its source lists.
 
-    After `fit`, `fit_` is the `riskdsl.Fit`.
+    After `fit`, `fit_` is the `riskdsl.Fit`, and `source_` its text.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -131,7 +150,9 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
             raise self._refusal("a classifier needs `link logit`")
         if self._kind() and self._statements("exposure"):
             raise self._refusal("a model with `exposure` predicts a count, so it goes in `RiskRegressor`")
-        event = self._fit(self.source, columns, given if hasattr(given, "name") else y, sample_weight).event
+        event = self._fit(
+            self._text(columns, y, "score"), columns, given if hasattr(given, "name") else y, sample_weight
+        ).event
         self._yes = int(event == self.classes_[1])
         return self
 
@@ -180,7 +201,7 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
 
 
 class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
-    """A GAM. After `fit`, `fit_` is the `riskdsl.Fit`.
+    """A GAM. After `fit`, `fit_` is the `riskdsl.Fit`, and `source_` its text.
 
     Its link is `identity` by default, and `log` where it has an `exposure`.
     """
@@ -194,7 +215,8 @@ class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
             raise self._refusal("a regressor predicts an amount; a graded outcome goes in `RiskClassifier`")
         if kind and self._statements("time"):
             raise self._refusal("a regressor predicts an amount; fit a model with `time` through `riskdsl.compile`")
-        source = self.source if self._statements("link", "family", "exposure") else f"{self.source}\nlink identity"
+        source = self._text(columns, y.astype(np.float64), "gam")
+        source += "" if self._statements("link", "family", "exposure") else "\nlink identity"
         if sample_weight is not None:
             weight = _check_sample_weight(sample_weight, np.zeros(len(y)))
             if (weight == np.abs(weight.round())).all() and 0 < weight.sum() <= _MOST_REPEATED_ROWS:

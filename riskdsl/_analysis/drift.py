@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from riskdsl._analysis.card_table import Variable, variable
 from riskdsl._analysis.profiles import filled_weight
 from riskdsl._bind import sample
 from riskdsl._bind.resolve import Resolver
@@ -12,7 +13,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model, Profile
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import TableRows
-from riskdsl.results import Drift, FeatureDrift
+from riskdsl.results import Drift, FeatureDrift, LineDrift
 
 # An empty bin counts as this share, or the index would be infinite.
 _LEAST_SHARE = 1e-4
@@ -53,6 +54,8 @@ def drift(model: Model, table: Table, where: str | None) -> Drift:
         feature = model.feature(profile.axis.feature)
         now = np.bincount(predict.locate(profile.axis, feature, rows)[0], weight, profile.axis.size).astype(np.float64)
         features[feature.name] = _of_feature(profile, now, filled_weight(feature, rows, weight))
+        if model.kind.is_card and feature.kind != "number":
+            features[feature.name]["lines"] = _of_lines(variable(model, feature), profile, now)
     slot, scored = np.searchsorted(scores.axis.edges, predict.scores(model, rows), "right"), ~rows.where(model.unscored)
     now = np.bincount(slot, weight * scored, scores.axis.size).astype(np.float64)
     psi = _stability_index(np.array(scores.weight), now)
@@ -69,3 +72,18 @@ def _of_feature(in_training: Profile, now: Floats, filled: float) -> FeatureDrif
         "training_missing": float((before[predict.MISSING_SLOT] + in_training.filled) / before.sum()),
         "unseen": float(now[is_unseen].sum() / now.sum()),
     }
+
+
+def _of_lines(found: Variable, in_training: Profile, now: Floats) -> list[LineDrift]:
+    shares = zip(found.lines, np.array(in_training.weight) / sum(in_training.weight), now / now.sum(), strict=False)
+    return [
+        LineDrift(
+            label=line.label,
+            points=line.points,
+            training_share=float(before),
+            share=float(after),
+            moved=float((after - before) * line.points) + 0.0,
+        )
+        for line, before, after in shares
+        if before or after
+    ]

@@ -43,8 +43,10 @@ class _Line:
 
 def _lines_of(feature: Feature, trial: Trial) -> Iterator[_Line]:
     model, rows = trial.model, trial.evidence.rows
-    if feature.kind == "number" or (feature.kind != "bins" and not isinstance(model.card_scale, Scorecard)):
-        terms = [term for term in model.block(feature) if term.role != "unseen"]
+    if feature.kind == "number" or (
+        feature.kind != "bins" and not (model.lifts or isinstance(model.card_scale, Scorecard))
+    ):
+        terms = [term for term in model.block(feature) if term in model.chosen_terms]
         for term, values in zip(terms, regressors(terms, {feature.name: feature}, rows), strict=True):
             if model.is_amount(term):
                 yield _Line(feature.name, term.label, term.points, ~rows.values(term.expr).missing, values)

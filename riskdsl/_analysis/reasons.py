@@ -11,6 +11,7 @@ from riskdsl._ir.expr import Expr, Scalar, joined, spell
 from riskdsl._ir.model import Feature, LineLabel, Model, Shape, sharing
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import exposures
+from riskdsl._scoring.bins import value_bins
 from riskdsl._scoring.evaluate import Rows, TableRows
 from riskdsl._scoring.ranges import feature_scores
 from riskdsl.results import ExplainedTerm, Explanation
@@ -48,7 +49,7 @@ def possible_reasons(model: Model) -> list[Reason]:
     for feature in sorted(model.features, key=lambda each: each.name) if model.terms else ():
         places = [place for place, term in enumerate(model.terms) if term.feature == feature.name]
         is_code = model.terms[places[0]].role == "shared"  # nobody loses by not having one
-        lowest = 0.0 if is_code else float(feature_scores(model, feature, ordinary_only=True).min())
+        lowest = value_bins(model, feature)[0][1] if is_code else float(feature_scores(model, feature, True).min())
         found.append(Reason([feature], places, lowest))
     return found
 
@@ -137,6 +138,10 @@ def explain(model: Model, row: TableRows, number: int) -> Explanation:
         for (part, names), added in zip(parts, predict.contributions(model, row), strict=True)
         if added[0] or getattr(part, "role", None) != "unseen"
     ]
+    for lift in model.lifts:  # its variable's terms add up to a line of the card only together
+        own = [term for term in terms if lift.feature in term["values"]]
+        whole = own[-1] | {"name": lift.feature, "contribution": sum(term["contribution"] for term in own)}
+        terms = [*(term for term in terms if term not in own), whole]
     codes, texts = predict.notes(model, row)
     outputs = {
         name: None if row.where(model.unscored)[0] else values.tolist()[0]

@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
+import msgspec
 import numpy as np
 
 from riskdsl._analysis import comparison, evaluation, predictions, reasons
 from riskdsl._api import readout
-from riskdsl._api.sources import PathLike, stated_options
+from riskdsl._api.given import Given
+from riskdsl._api.sources import PathLike, Source, stated_options
 from riskdsl._api.storage import load_model, save_model
 from riskdsl._data.read import file_sha256, read_table, stream_table
 from riskdsl._data.table import Table
@@ -165,16 +167,22 @@ class Fit:
         by: str | None = None,
         against: "str | Fit | None" = None,
         thresholds: Sequence[float] = (),
+        outcome: Any = None,
         **options: Any,
     ) -> Evaluation:
         """Metrics with 95% intervals, and whether each constraint holds on this data.
 
         `where` replaces the model's row filter, `by` splits by a column, and `against` is a score or another
         fit to compare with. `thresholds` are the risks at which the net benefit is given.
+        `outcome` is an array that stands for the `predict` statement, as in `riskdsl.compile`.
         """
-        findings = Findings()
-        with located_in(self._model.source, self._model.name):
-            trial = evaluation.Trial.of(self._model, self._table(data, options), findings, where)
+        findings, model = Findings(), self._model
+        with located_in(model.source, model.name):
+            table = self._table(data, options)
+            if outcome is not None:
+                given = Given.of(Source(model.source), table, outcome, None)
+                model, table = msgspec.structs.replace(model, source=given.source.text), given.table
+            trial = evaluation.Trial.of(model, table, findings, where)
             result = evaluation.evaluate(trial, by, thresholds)
             if isinstance(against, Fit):
                 result["against"] = comparison.against_model(trial, against._model)

@@ -19,6 +19,7 @@ from riskdsl._fitting.fit import fit, watch_for
 from riskdsl._fitting.request import Request
 from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._ir.plan import Plan
+from riskdsl._ir.spec import Spec
 from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
 from riskdsl.results import CrossValidation, Lowering, Study, Sweep, Validation, Worth
@@ -211,25 +212,28 @@ class Program:
         return result
 
     def sweep(
-        self, *, terms: Iterable[int] | None = None, vary: Mapping[str, Sequence[float | str]] | None = None,
+        self, *, terms: Iterable[int] | None = None, features: Iterable[int] | None = None,
+        vary: Mapping[str, Sequence[float | str]] | None = None,
         folds: int | None = None, group: str | None = None, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
         progress: ProgressCallback | None = None,
     ) -> Sweep:  # fmt: skip
-        """One fit for each size in `terms`, or each value of the constant in `vary`, as `riskdsl sweep --json`."""
+        """One fit for each size in `terms` or `features`, or each value in `vary`, as `riskdsl sweep --json`."""
         from riskdsl._bind.folds import Folds
         from riskdsl._report.sweep_blocks import frontier_sentence
         from riskdsl._studies.sweep import sweep, with_size, with_value
 
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
         with self._source.located():
-            if terms is not None and not vary:
-                name, specs = "terms", [(size, with_size(prepared.spec, size)) for size in terms]
-            elif terms is None and vary and len(vary) == 1:
+            if (terms is not None) + (features is not None) + len(vary or ()) != 1:
+                raise mistake("bad-value", "a sweep takes numbers of terms or of features, or one constant's values")
+            specs: list[tuple[float | str, Spec]]
+            if vary:
                 ((name, values),) = vary.items()
-                specs = [(value, with_value(prepared.spec, name, spell_constant(value))) for value in values]  # type: ignore[misc]
+                specs = [(value, with_value(prepared.spec, name, spell_constant(value))) for value in values]
             else:
-                raise mistake("bad-value", "a sweep takes either the numbers of terms, or the values of one constant")
+                name, sizes = ("terms", terms or ()) if features is None else ("features", features)
+                specs = [(size, with_size(prepared.spec, size, name.removesuffix("s"))) for size in sizes]
         if not specs or (group and not folds):
             raise mistake("bad-value", "`group` needs `folds`" if specs else "the sweep has no values")
         dealt = Folds.of(prepared, folds, group, request.seed_for(prepared.spec)) if folds else None

@@ -53,6 +53,8 @@ def summary(model: Model, seconds: float | None) -> FitResult:
     described.update(plain(model.card_scale.stored))
     if result.tested_rows:
         described["tested_rows"] = result.tested_rows
+    if result.rival_choices is not None:
+        described["rival_choices"] = result.rival_choices
     if result.shrinkage:
         described["shrinkage"] = result.shrinkage
     if result.reference:

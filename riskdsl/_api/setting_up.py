@@ -1,6 +1,7 @@
 """What a host needs before it has a model."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,27 +12,32 @@ from riskdsl.results import SolverInfo
 
 
 def init(
-    data: PathLike,
+    data: Any,
     predict: str,
     kind: Literal["score", "scorecard", "rule", "gam"] | None = None,
     *,
     time: str | None = None,
     exposure: str | None = None,
+    group: str | Sequence[str] = (),
     folder: PathLike | None = None,
     **options: Any,
 ) -> str:
-    """The text of a first model for a file, as `riskdsl init`. `folder` is where that text will be saved."""
+    """The text of a first model for a file or a table, as `riskdsl init`.
+
+    `group` names protected columns. `folder` is where the text will be saved, from which it names a file.
+    """
     from riskdsl._bind.starter import starter
     from riskdsl._bind.starter.outcome import outcome_names
     from riskdsl._data.read import read_table
 
     if kind not in (None, "score", "scorecard", "rule", "gam"):
         raise mistake("bad-value", f"there is no kind `{kind}`", hint="choose `score`, `scorecard`, `rule` or `gam`")
-    reading, path = ReadOptions(**stated_options(options)), Path(data)
-    written = path if folder is None or path.is_absolute() else Path(os.path.relpath(path, folder))
-    return starter(
-        read_table(path, reading, outcome_names(predict)), written.as_posix(), reading, predict, kind, time, exposure
-    )
+    reading, written = ReadOptions(**stated_options(options)), None
+    if isinstance(data, str | os.PathLike):
+        data = Path(data)
+        written = (data if folder is None or data.is_absolute() else Path(os.path.relpath(data, folder))).as_posix()
+    table, groups = read_table(data, reading, outcome_names(predict)), [group] if isinstance(group, str) else group
+    return starter(table, written, reading, predict, kind, time, exposure, groups)
 
 
 def solvers() -> list[SolverInfo]:

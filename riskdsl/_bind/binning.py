@@ -24,6 +24,8 @@ _FINE_CUTS = 39
 _PLAIN_CHI_SQUARE = 6.0
 # A level's rate is ranked as if it had this many more rows at the overall rate.
 _PRIOR_ROWS = 20
+# Ranking more levels than this by their outcomes makes a large difference out of none.
+_FEW_LEVELS = 4
 
 
 def bin_limits(kind: Form) -> tuple[int, float]:
@@ -48,7 +50,7 @@ def offered_cuts(feature: Feature, kind: Form, evidence: Evidence) -> list[float
         ]
         for count in (max(most - 1, min(_MOST_CUTS, int(events / _EVENTS_A_CUT))), _FINE_CUTS)
     )
-    return sorted({*coarse, *_best_cuts(fine, feature, kind, evidence, _PLAIN_CHI_SQUARE * _variance(evidence))})
+    return sorted({*coarse, *_best_cuts(fine, feature, kind, evidence, _PLAIN_CHI_SQUARE * variance(evidence))})
 
 
 def chosen_cuts(feature: Feature, kind: Form, evidence: Evidence) -> list[float]:
@@ -62,34 +64,36 @@ def _best_cuts(among: list[float], feature: Feature, kind: Form, evidence: Evide
         return []
     values, (most, least_share) = evidence.rows.values(feature.expr), bin_limits(kind)
     slot = np.where(values.missing, -1, np.searchsorted(among, values.numbers, side="right"))
-    starts = _best_runs(*_totals(slot, len(among) + 1, evidence), most, least_share * evidence.counts.sum(), price)
+    starts = _best_runs(*totals(slot, len(among) + 1, evidence), most, least_share * evidence.counts.sum(), price)
     return [among[start - 1] for start in starts[1:]]
 
 
-def _variance(evidence: Evidence) -> float:
+def variance(evidence: Evidence) -> float:
     outcomes = evidence.outcomes
     return outcomes.mean((outcomes.excess - outcomes.mean(outcomes.excess)) ** 2)
 
 
 def pooled_levels(feature: Feature, kind: Form, evidence: Evidence) -> tuple[tuple[Scalar, ...], ...]:
-    """Groups of levels with like outcomes or, where ranking by the outcome would only rank chance, of like sizes."""
+    """Groups of levels with like outcomes, from the lowest. Many levels that differ by chance alone are one group."""
     if not feature.levels:
         return ()
     slot = np.nan_to_num(evidence.rows.values(feature.expr).position(feature.levels), nan=-1).astype(np.int64)
-    rows, events = _totals(slot, len(feature.levels), evidence)
+    rows, events = totals(slot, len(feature.levels), evidence)
+    if len(rows) > _FEW_LEVELS and not differ_plainly(rows, events, evidence):
+        return (feature.levels,)
     rates = (events + _PRIOR_ROWS * events.sum() / rows.sum()) / (rows + _PRIOR_ROWS)
-    order = np.argsort(rates if _differ_plainly(rows, events, evidence) else -rows, kind="stable")
-    least = kind.options.get("least", 0.0) * evidence.counts.sum()
+    order, least = np.argsort(rates, kind="stable"), kind.options.get("least", 0.0) * evidence.counts.sum()
     starts = _best_runs(rows[order], (rates * rows)[order], kind.options.get("max", limits.BINS), least)
     return tuple(tuple(feature.levels[each] for each in sorted(run)) for run in np.split(order, starts[1:]))
 
 
-def _differ_plainly(rows: Floats, events: Floats, evidence: Evidence) -> bool:
+def differ_plainly(rows: Floats, events: Floats, evidence: Evidence) -> bool:
     """By Akaike's criterion, which asks for twice the chi-square that chance gives."""
-    return float(rows @ (events / rows - events.sum() / rows.sum()) ** 2) > 2 * (len(rows) - 1) * _variance(evidence)
+    rows, events = rows[rows > 0], events[rows > 0]
+    return float(rows @ (events / rows - events.sum() / rows.sum()) ** 2) > 2 * (len(rows) - 1) * variance(evidence)
 
 
-def _totals(slot: Ints, count: int, evidence: Evidence) -> tuple[Floats, Floats]:
+def totals(slot: Ints, count: int, evidence: Evidence) -> tuple[Floats, Floats]:
     """Each slot's rows and sum of outcomes. Slot -1 is none."""
     rows, events = (
         np.bincount(slot + 1, each, count + 1)[1:].astype(np.float64)

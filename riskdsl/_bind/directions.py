@@ -1,17 +1,25 @@
-"""Settles `monotone auto` and `monotone ... all` from the training rows."""
+"""Settles `monotone auto`, `shape auto` and `all` from the training rows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
+from riskdsl._bind.binning import totals, variance
 from riskdsl._bind.cuts import distribution
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Feature
-from riskdsl._ir.spec import Monotone, Name, Shaped, Sign, Spec
+from riskdsl._ir.spec import Curve, Monotone, Name, Shaped, Sign, Spec
 from riskdsl._ir.stated_points import has_fixed_points
+
+# A shape is judged on tenths of the rows, and on finer parts of the tails where those have enough rows.
+_TENTHS, _TAILS, _FEWEST_IN_A_TAIL = np.arange(1, 10) / 10, np.array([0.01, 0.025, 0.05]), 25
+# A turn must save this chi-square over the better direction. Chance gives that for about one feature in a hundred.
+_PLAIN_TURN = 10.0
 
 
 def ranks(feature: Feature, evidence: Evidence) -> Floats:
@@ -32,17 +40,66 @@ def _trend(feature: Feature, evidence: Evidence) -> int:
     return -1 if (counts * (rank[known] - counts.sum() / 2)) @ evidence.outcomes.excess[known] < 0 else 1
 
 
+def _own_shape(feature: Feature, evidence: Evidence) -> Curve | tuple[int, ...]:
+    """A turn, a direction, or both directions where chance explains how the feature's own event rates differ."""
+    rank = ranks(feature, evidence)
+    size = evidence.counts[~np.isnan(rank)].sum()
+    tails = _TAILS[_TAILS * size >= _FEWEST_IN_A_TAIL]
+    edges = size * np.sort([*tails, *_TENTHS, *(1 - tails)])
+    rows, events = totals(np.where(np.isnan(rank), -1, np.searchsorted(edges, rank)), len(edges) + 1, evidence)
+    rows, rates = rows[rows > 0], events[rows > 0] / rows[rows > 0]
+    if len(rows) < 2 or not variance(evidence):
+        return (1, -1)
+
+    def misfit(*runs: tuple[slice, bool]) -> float:
+        fitted = [isotonic_regression(rates[run], weights=rows[run], increasing=rises).x for run, rises in runs]
+        return float(rows @ (rates - np.concatenate(fitted)) ** 2 / variance(evidence))
+
+    def of_a_turn(rises_first: bool) -> float:
+        places = range(1, len(rows))
+        return min(misfit((slice(place), rises_first), (slice(place, None), not rises_first)) for place in places)
+
+    rising, falling = misfit((slice(None), True)), misfit((slice(None), False))
+    turns: dict[Curve, float] = {"peak": of_a_turn(True), "valley": of_a_turn(False)}
+    if min(turns.values()) < min(rising, falling) - _PLAIN_TURN:
+        return min(turns, key=turns.__getitem__)
+    # By Akaike's criterion: an isotonic fit to noise spends as many degrees of freedom as the harmonic number.
+    gain = rows @ (rates - rows @ rates / rows.sum()) ** 2 / variance(evidence) - min(rising, falling)
+    if gain < 2 * (1 / np.arange(1, len(rows) + 1)).sum():
+        return (1, -1)
+    return (1,) if rising <= falling else (-1,)
+
+
+def _left_for_all(statement: Monotone, features: Sequence[Feature], spec: Spec) -> tuple[Name, ...]:
+    directed = (each for each in spec.constraints if isinstance(each, Sign | Monotone | Shaped))
+    taken = {name.value for each in directed for name in each.features}
+    readers = Counter(name for feature in features for name in set(feature.expr.columns()))
+
+    def has_an_order(feature: Feature) -> bool:
+        """A condition on a column that another feature reads has no direction of its own."""
+        is_alone = all(readers[name] == 1 for name in feature.expr.columns())
+        return feature.kind != "categories" and (feature.kind != "binary" or (statement.may_turn and is_alone))
+
+    ordered = (feature.name for feature in features if has_an_order(feature))
+    free = (name for name in ordered if name not in taken and not has_fixed_points(spec.constraints, name))
+    return tuple(Name(name, statement.span) for name in free)
+
+
 def settled(statement: Monotone, features: Sequence[Feature], spec: Spec, evidence: Evidence) -> Monotone:
-    if not statement.features:
-        directed = (each for each in spec.constraints if isinstance(each, Sign | Monotone | Shaped))
-        taken = {name.value for each in directed for name in each.features}
-        ordered = (each.name for each in features if each.kind not in ("binary", "categories"))
-        free = (name for name in ordered if name not in taken and not has_fixed_points(spec.constraints, name))
-        statement = replace(statement, features=tuple(Name(name, statement.span) for name in free))
+    statement = replace(statement, features=statement.features or _left_for_all(statement, features, spec))
     if statement.direction:
         return statement
     if not evidence.rows.size:
         raise mistake("incomplete", "without data, no direction can be found", hint="state it")
-    by_name = {each.name: each for each in features}
-    named = (by_name[name.value] for name in statement.features if name.value in by_name)
-    return replace(statement, found={each.name: _trend(each, evidence) for each in named})
+    by_name, found, turns = {each.name: each for each in features}, {}, []
+    for name in (name for name in statement.features if name.value in by_name):
+        feature = by_name[name.value]
+        is_free = statement.may_turn and feature.kind != "number"
+        shape = _own_shape(feature, evidence) if is_free else (_trend(feature, evidence),)
+        if feature.groups and shape != (1, -1):  # they are in the order of their rates
+            shape = (1,)
+        if isinstance(shape, str):
+            turns.append(Shaped(statement.span, statement.text, shape, (name,)))
+        else:
+            found[name.value] = shape
+    return replace(statement, found=found, turns=tuple(turns))

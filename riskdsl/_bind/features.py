@@ -19,11 +19,12 @@ from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
 from riskdsl._ir import limits
 from riskdsl._ir.expr import Expr, Scalar, column, spell, spell_name
 from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
-from riskdsl._ir.lines import stated_lines
+from riskdsl._ir.lines import stated_lines, value_lines
 from riskdsl._ir.model import Feature, Layout
 from riskdsl._ir.spec import DeclaredFeature, FeatureKind, Form, Name, Points, Shaped, Spec
-from riskdsl._ir.stated_points import may_name_a_shared_line, must_score
+from riskdsl._ir.stated_points import has_fixed_points, may_name_a_shared_line, must_score
 from riskdsl._ir.values import Values
+from riskdsl._ir.weights import rare_below
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +148,9 @@ def _learn(
         message = f"a scorecard's score is whole, and `{name}` has fractions"
         raise mistake("wrong-feature-kind", message, hint="give it the kind `bins`, or `round` it")
     feature = _binned(feature, kind, evidence)
+    is_free = spec.kind.is_card and not has_fixed_points(spec.constraints, name)
+    if kind.name == "categories" and is_free and spec.takes_its_shape_from_rows(name):
+        feature, kind = _by_event_rate(feature, kind, evidence), Form("ordered", kind.span)
     check_stated_lines(feature, kind, spec)
     feature = replace(feature, value_labels=tuple(value_labels(feature, resolver)))
     feature = replace(feature, line_labels=tuple(line_labels(feature, kind, spec)))
@@ -164,6 +168,17 @@ def _binned(feature: Feature, kind: Form, evidence: Evidence) -> Feature:
     if kind.name == "categories" and kind.options:
         return replace(feature, groups=pooled_levels(feature, kind, evidence))
     return feature
+
+
+def _by_event_rate(feature: Feature, kind: Form, evidence: Evidence) -> Feature:
+    """Its levels as the grades of an `ordered` feature. Rare ones join their neighbours, unless groups are stated."""
+    least = {"least": rare_below(evidence.counts) / evidence.counts.sum()}
+    groups = feature.groups or pooled_levels(feature, Form(kind.name, kind.span, options=least), evidence)
+    if "groups" in kind.options:
+        tests = dict(zip(groups, map(evidence.where, value_lines(feature)), strict=True))
+        rates = {group: evidence.outcomes.excess[rows].sum() / max(rows.sum(), 1) for group, rows in tests.items()}
+        groups = tuple(sorted(groups, key=rates.__getitem__))
+    return replace(feature, kind="ordered", groups=groups, levels=tuple(level for group in groups for level in group))
 
 
 def _inferred_kind(resolver: Resolver, name: str, type_: str | None) -> FeatureKind:

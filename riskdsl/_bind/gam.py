@@ -106,17 +106,18 @@ def _blend(prepared: Prepared, shapes: tuple[ShapePlan, ...], sides: dict[str, S
 
 
 def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
-    feature, directions, curve = learned.feature, set(), None
+    feature, directions, curve = learned.feature, set[int](), None
     sharing = [
         each.feature.name for each in prepared.learned
         if each is not learned and set(each.feature.expr.columns()) & set(feature.expr.columns())
     ]  # fmt: skip
-    for statement in (each for each in prepared.constraints if isinstance(each, Sign | Monotone | Shaped)):
+    turns = [turn for stated in prepared.constraints if isinstance(stated, Monotone) for turn in stated.turns]
+    for statement in (each for each in (*prepared.constraints, *turns) if isinstance(each, Sign | Monotone | Shaped)):
         for name in (each for each in statement.features if each.value == feature.name):
             if isinstance(statement, Shaped):
                 curve = statement.curve
             else:
-                directions.add(statement.direction_of(feature.name))
+                directions.update(statement.directions_of(feature.name))
             if sharing and not isinstance(statement, Sign):
                 message = f"`{sharing[0]}` reads the same column as `{feature.name}`, and could undo this"
                 hint = "keep one of the two" + ", or use `sign` for this shape alone" * isinstance(statement, Monotone)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal, assert_never
 
 import numpy as np
@@ -99,9 +99,10 @@ def _value_terms(learned: Learned, evidence: Evidence) -> Iterator[Term]:
         case "bins":
             yield from _bin_terms(learned, evidence)
         case "ordered" if learned.layout == "steps":
-            for place in range(1, len(feature.levels)):
+            for place in accumulate(map(len, feature.level_groups[:-1])):
                 upper = feature.levels[place:]
-                yield Term(*_tested(feature, ">=", *upper), Expr("in", (expr, *map(constant, upper))))
+                step = Term(*_tested(feature, ">=", *upper), Expr("in", (expr, *map(constant, upper))))
+                yield _among(feature, upper) if feature.groups else step
         case "categories" | "ordered":
             terms = [_among(feature, group) for group in feature.level_groups]
             if terms and learned.layout == "steps":

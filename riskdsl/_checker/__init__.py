@@ -17,7 +17,8 @@ _HANDLERS: dict[str, Callable[[Node, Scope], None]] = {
     **gam_statements.HANDLERS,
 }
 _IS_HONOURED_BY: dict[str, Callable[[Kind], bool]] = {
-    **dict.fromkeys(("points", "points_across", "intercept", "penalty", "solve", "chosen"), lambda kind: kind.is_card),
+    **dict.fromkeys(("points", "points_across", "points_from"), lambda kind: kind.is_card),
+    **dict.fromkeys(("intercept", "penalty", "solve", "chosen"), lambda kind: kind.is_card),
     **dict.fromkeys((*gam_statements.HANDLERS, "exposure"), lambda kind: not kind.is_card),
     **dict.fromkeys(("scale", "risks", "reference"), lambda kind: kind.has_risk_table),
     **dict.fromkeys(("decide", "bands", "time", "competing", "horizon"), lambda kind: not kind.only_decides),

@@ -53,6 +53,11 @@ def _points_across(node: Node, scope: Scope) -> None:
     scope.spec.constraints.append(spec.PointsAcross(node.span, node.text, values, features))
 
 
+def _points_from(node: Node, scope: Scope) -> None:
+    scope.state_once("points from", "`points from`", node.span)
+    scope.spec.points_from = spec.PointsFrom(node.span, node.text, scope.whole(node[0], "points", 0, limits.POINTS))
+
+
 def _intercept(node: Node, scope: Scope) -> None:
     low: float
     high: float
@@ -95,19 +100,27 @@ def _sign(node: Node, scope: Scope) -> None:
     scope.spec.constraints.append(spec.Sign(node.span, node.text, direction, scope.features(node[1])))
 
 
-def _monotone(node: Node, scope: Scope) -> None:
-    direction = _direction(node[0], {"increasing": 1, "decreasing": -1, "auto": 0})
+def _directed(node: Node, scope: Scope, direction: int, may_turn: bool = False) -> None:
     if is_general := node[1].kind == "every":
-        scope.state_once("monotone", "`monotone ... all`", node.span)
+        scope.state_once("monotone", "a direction or shape for `all`", node.span)
     features = () if is_general else scope.features(node[1])
-    scope.spec.constraints.append(spec.Monotone(node.span, node.text, direction, features))
+    scope.spec.constraints.append(spec.Monotone(node.span, node.text, direction, features, may_turn))
+
+
+def _monotone(node: Node, scope: Scope) -> None:
+    _directed(node, scope, _direction(node[0], {"increasing": 1, "decreasing": -1, "auto": 0}))
 
 
 def _shape(node: Node, scope: Scope) -> None:
     curve, curves = node[0].value, get_args(spec.Curve)
+    if curve == "auto":
+        _directed(node, scope, 0, may_turn=True)
+        return
     if curve not in curves:
-        hint = did_you_mean(curve, curves) or "for one direction, use `monotone`"
+        hint = did_you_mean(curve, (*curves, "auto")) or "for one direction, use `monotone`"
         raise mistake("unknown-name", f"there is no shape `{curve}`", node[0].span, hint)
+    if node[1].kind == "every":
+        raise mistake("bad-value", f"`shape {curve}` takes features by name", node[1].span, "or write `shape auto all`")
     statement = spec.Shaped(node.span, node.text, cast(spec.Curve, curve), scope.features(node[1]))
     if statement.bends_throughout and scope.spec.header and scope.spec.kind.is_card:
         hint = "it belongs in a `gam`; a card takes `shape valley` and `shape peak`"
@@ -289,6 +302,7 @@ def _fair(node: Node, scope: Scope) -> None:
 HANDLERS = {
     "points": _points,
     "points_across": _points_across,
+    "points_from": _points_from,
     "shape": _shape,
     "bands": check_bands,
     "intercept": _intercept,

@@ -76,6 +76,7 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
         with findings.catching():
             spec.decide = implied_decision(spec)
     _refuse_void_promises(scope)
+    _refuse_moved_scores(scope)
     if spec.risks:
         _refuse_fitting(scope, statements, whole)
     if whole and "time" not in kinds:
@@ -112,6 +113,20 @@ def _refuse_void_promises(scope: Scope) -> None:
         if is_on_risks or (isinstance(other, RateLimit | Fair) and not is_cut_free):
             hint = None if is_on_risks else "with `decide auto`, it leaves the decisions alone"
             scope.findings.error("conflicting-settings", "shrinking the risks could undo this", other.span, hint)
+
+
+def _refuse_moved_scores(scope: Scope) -> None:
+    """Some statements hold the score itself before it is known how far `points from` will move it."""
+    spec = scope.spec
+    holders = (
+        (spec.scaling, "a scorecard's scale"),
+        (spec.risks, "a table of `risks`"),
+        (spec.decide and spec.decide.score is not None and spec.rate_limits, "a limit on rates at a stated score"),
+    )
+    for holder in (holder for is_stated, holder in holders if is_stated):
+        if spec.points_from:
+            message = f"this would move every score, and {holder} holds them where they are"
+            scope.findings.error("conflicting-settings", message, spec.points_from.span, "remove this line")
 
 
 def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> None:

@@ -24,6 +24,7 @@ from riskdsl._files import write_text
 )
 @click.option("--time", metavar="COLUMN", help='The follow-up to an event: a column, or "last_seen - diagnosed".')
 @click.option("--exposure", metavar="COLUMN", help="What a count is in proportion to.")
+@click.option("--group", multiple=True, metavar="COLUMN", help="A protected column, which stays off the card.")
 @options.output("Write the model to this new file.")
 @options.reading
 @options.as_json
@@ -33,6 +34,7 @@ def init(
     kind: Any,
     time: str | None,
     exposure: str | None,
+    group: tuple[str, ...],
     output: Path | None,
     as_json: bool,
     **flags: Any,
@@ -49,6 +51,7 @@ def init(
         kind,
         time=time,
         exposure=exposure,
+        group=group,
         folder=output.parent if output else None,
         **options.read_options(flags),
     )

@@ -211,6 +211,7 @@ def study(
 @click.command()
 @options.model
 @click.option("--terms", metavar="1..8", callback=options.sizes, help="One fit for each limit on the number of terms.")
+@click.option("--features", metavar="1..8", callback=options.sizes, help="One fit for each limit on the features.")
 @click.option("--vary", metavar="NAME=A,B", help="One fit for each value of a `let` constant.")
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="Also cross-validate each.")
 @options.output("Draw the sweep as .svg, .png or .pdf.")
@@ -229,8 +230,8 @@ def sweep(
     """Fit a model at several sizes, or at several values of a constant."""
     from riskdsl._report import sweep_blocks
 
-    if (vary is None) == (settings["terms"] is None):
-        raise click.UsageError("give either --terms or --vary")
+    if sum(given is not None for given in (settings["terms"], settings["features"], vary)) != 1:
+        raise click.UsageError("give one of --terms, --features and --vary")
     _require_suffix(output, ".svg", ".png", ".pdf")
     values = {
         name: [each.strip() for each in listed.split(",")]

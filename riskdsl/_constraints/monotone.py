@@ -11,11 +11,12 @@ from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Array
 from riskdsl._ir.model import Feature, Model, Term, Verdict
 from riskdsl._ir.problem import LinearRow, Turn
-from riskdsl._ir.spec import Monotone, Shaped, Sign
+from riskdsl._ir.spec import Monotone, Name, Shaped, Sign
 from riskdsl._scoring.cases import Block, possible_cases
 from riskdsl._scoring.neutral import regressors
 
 _NOISE = 1e-9
+_WAYS: dict[tuple[int, ...], str] = {(1,): "increasing", (-1,): "decreasing", (1, -1): "flat"}
 
 
 def _moving_with(feature: Feature, terms: Sequence[Term]) -> dict[int, Term]:
@@ -41,12 +42,16 @@ def _paths(feature: Feature, terms: Sequence[Term], offer: Offer) -> tuple[Block
     return block, lines[:, ~value.missing & ~np.isin(value.numbers, feature.specials)]
 
 
-def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow]:
-    for name in statement.features:
+def directed(statement: Sign | Monotone) -> list[tuple[Name, int]]:
+    return [(name, direction) for name in statement.features for direction in statement.directions_of(name.value)]
+
+
+def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow | Turn]:
+    yield from (Turn(statement, turn.steps) for shaped in statement.turns for turn in expand_turn(shaped, context))
+    for name, direction in directed(statement):
         feature = context.offer.features[name.value]
         moving = _moving_with(feature, context.offer.terms)
         others = sorted({term.feature for term in moving.values()} - {feature.name})
-        direction = statement.direction_of(feature.name)
         if not others:
             for rise in _steps_along(feature, context.offer):
                 yield LinearRow(statement, 0, points={term: -direction * x for term, x in rise.items()})
@@ -96,20 +101,20 @@ def turn_holds(statement: Shaped, context: Judgement) -> Verdict:
 
 
 def holds(statement: Monotone, context: Judgement) -> Verdict:
-    met = all(
-        _never_turns(context.offer.features[name.value], statement.direction_of(name.value), context)
-        for name in statement.features
-    )
+    features = context.offer.features
+    met = all(_never_turns(features[name.value], direction, context) for name, direction in directed(statement))
+    met &= all(turn_holds(turn, context).holds for turn in statement.turns)
     return verdict_on_directions(statement, met, context.model)
 
 
 def verdict_on_directions(statement: Sign | Monotone, met: bool, model: Model) -> Verdict:
-    """It says which way `auto` found each of the model's features to go."""
-    found = statement.found if isinstance(statement, Monotone) else {}
-    ways = {
-        word: [each.name for each in model.features if found.get(each.name) == direction]
-        for word, direction in (("increasing", 1), ("decreasing", -1))
-    }
+    """It says which way `auto` found each of the model's features to go. Levels that it ranked itself always rise."""
+    words: dict[str, str] = {}
+    if isinstance(statement, Monotone):
+        words = {name: _WAYS[directions] for name, directions in statement.found.items()}
+        words |= {turn.features[0].value: turn.curve for turn in statement.turns}
+    listed = [feature.name for feature in model.features if not feature.groups]
+    ways = {word: [name for name in listed if words.get(name) == word] for word in (*_WAYS.values(), "valley", "peak")}
     shown = "; ".join(f"{word}: {', '.join(names)}" for word, names in ways.items() if names)
     return Verdict(statement.span.line, statement.text, met, shown=shown)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from riskdsl._constraints.context import Judgement
-from riskdsl._constraints.monotone import falls_then_rises, verdict_on_directions
+from riskdsl._constraints.monotone import directed, falls_then_rises, verdict_on_directions
 from riskdsl._ir.model import Model, Verdict
 from riskdsl._ir.spec import Monotone, Shaped, Sign
 from riskdsl._scoring.predict import representatives, slot_weights
@@ -12,9 +12,9 @@ _NOISE = 1e-9
 
 
 def holds(statement: Sign | Monotone, context: Judgement) -> Verdict:
-    met = all(
-        _never_turns(name.value, statement.direction_of(name.value), context.model) for name in statement.features
-    )
+    met = all(_never_turns(name.value, direction, context.model) for name, direction in directed(statement))
+    if isinstance(statement, Monotone):
+        met &= all(curve_holds(turn, context).holds for turn in statement.turns)
     return verdict_on_directions(statement, met, context.model)
 
 

@@ -15,6 +15,7 @@ from riskdsl._ir.lines import cut_of, other_lines, spell_line, value_lines
 from riskdsl._ir.model import Feature, Model, sharing
 from riskdsl._ir.spec import Constraint, Form, Intercept, LinePoints, Points, PointsAcross, PointsRelation, Size, Spec
 from riskdsl._scoring.bins import are_neutral, in_line, line_points, lists_missing
+from riskdsl._scoring.lifts import unlifted
 from riskdsl._syntax.formatter import format_model
 from riskdsl._syntax.parser import parse_model
 from riskdsl._syntax.source import Source
@@ -189,7 +190,8 @@ def to_risk(model: Model) -> str:
     if model.result.origin:
         message = "a recalibrated card has its points from some rows and its risks from others, which no one model says"
         raise mistake("inexpressible", message, hint="export the fit that it came from")
-    source, writer = Source(model.source), _Writer(model, check_model(model.source, Findings(), model.overrides, False))
+    source = Source(model.source)
+    writer = _Writer(unlifted(model), check_model(model.source, Findings(), model.overrides, False))
     is_published, pieces, done = model.result.is_published, [], 0
     for (start, end), node in zip(source.statements(), parse_model(model.source, Findings()).parts, strict=True):
         if is_published and node.kind != "let":

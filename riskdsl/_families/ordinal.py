@@ -145,9 +145,9 @@ class _Graded(Likelihood):
             expected, square = (np.bincount(self._cut, each, count) for each in (weight * risk, weight * risk**2))
             gradient = expected - yeses - by_gap @ ((odds + lack * curvature) * self._gap_shares)
             hessian = np.diag(expected - square) + weighted_products(by_gap, curvature * self._gap_shares)
-            if not (expected - square > _LEAST_CURVATURE * expected).all():
+            if not (np.isfinite(hessian).all() and (expected - square > _LEAST_CURVATURE * expected).all()):
                 break
-            cuts = cuts - (step := np.linalg.solve(hessian, gradient))
+            cuts = cuts - (step := np.linalg.lstsq(hessian, gradient)[0])
             if np.abs(step).max() < _SETTLED_STEP:
                 return np.asarray(cuts)
         return None

@@ -49,7 +49,7 @@ def fit_card(
         threads,
         request.seed_for(spec),
         request.alternatives + 1,
-        may_end_early=request.time_limit is None and "time" not in options,
+        patience=request.patience if request.time_limit is None and "time" not in options else None,
         known=request.known,
     )
     answer = choice.solve(name, problem, effort, watch, findings)
@@ -78,7 +78,10 @@ def fit_card(
         raise NoModelError(found, spec.source, result=result)
     model, *others = (card_model(prepared, lowered, card, name, answer.bound) for card in answer.cards)
     if model.result.status == "feasible":
-        model = msgspec.structs.replace(model, result=msgspec.structs.replace(model.result, searched=answer.searched))
+        result_so_far = msgspec.structs.replace(
+            model.result, searched=answer.searched, rival_choices=answer.rival_choices
+        )
+        model = msgspec.structs.replace(model, result=result_so_far)
     return Fitted(model, watch.seconds, others, reference)
 
 

@@ -19,6 +19,7 @@ from riskdsl._ir.model import Model, Result, Term
 from riskdsl._ir.problem import Card, is_proved
 from riskdsl._ir.watch import relative_gap
 from riskdsl._scoring.cases import possible_cases
+from riskdsl._scoring.lifts import total_lift, unlifted
 from riskdsl._scoring.ranges import feature_scores, listed_scores
 
 
@@ -74,7 +75,7 @@ def with_neutral_points(model: Model, prepared: Prepared, offer: Offer) -> Model
 def reachable_scores(model: Model, offer: Offer) -> tuple[float, ...]:
     """Every score that a case can have or, where those are too many to list, round ones across their range."""
     counted = [feature for feature in model.features if feature.kind == "number"]
-    tests = [term for term in model.terms if model.feature(term.feature).kind != "number"]
+    tests = [term for term in unlifted(model).terms if model.feature(term.feature).kind != "number"]
     try:
         parts = [
             np.sum(
@@ -83,6 +84,7 @@ def reachable_scores(model: Model, offer: Offer) -> tuple[float, ...]:
             )
             for block in possible_cases(tests, offer.features, offer.observed())
         ]
+        parts.append(np.array([total_lift(model)]))
     except RiskError:  # the features are entangled, so each is taken alone
         parts, counted = [], list(model.features)
     parts += [feature_scores(model, feature) for feature in counted]

@@ -7,6 +7,7 @@ import numpy as np
 from riskdsl._analysis.grades import nonproportional
 from riskdsl._bind.directions import ranks
 from riskdsl._bind.training import Prepared
+from riskdsl._constraints.monotone import directed
 from riskdsl._diagnostics import Findings, listing
 from riskdsl._families import family_of
 from riskdsl._ir.arrays import Floats
@@ -75,10 +76,10 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
     """A direction that the data plainly contradict, and that has left its feature with no effect."""
     evidence = prepared.evidence
     stated = {
-        name.value: (name, statement.direction_of(name.value))
+        name.value: (name, direction)
         for statement in prepared.constraints
-        if isinstance(statement, Sign | Monotone)
-        for name in statement.features
+        if isinstance(statement, Sign | Monotone) and statement.direction
+        for name, direction in directed(statement)
     }
     if not stated:
         return

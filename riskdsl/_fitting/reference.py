@@ -12,6 +12,7 @@ from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned
 from riskdsl._bind.gam import build_plan
 from riskdsl._bind.training import Prepared
+from riskdsl._constraints.monotone import directed
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._families import family_for
 from riskdsl._fitting.request import Reference, Request
@@ -27,6 +28,8 @@ from riskdsl._scoring.evaluate import Rows
 # A stated risk is held this far from 0 and 1, where its log odds are infinite.
 _CERTAINTY = 1e-15
 _AMOUNTS = ("thresholds", "bins", "number")
+# The time of least squares grows with the cube of all knots, so many curves get fewer each.
+_KNOTS_IN_ALL, _KNOTS = 200, (4, 16)
 
 
 def _linear(source: Model | Expr, family: FamilyPlan, rows: Rows) -> Floats:
@@ -51,7 +54,7 @@ def aimed_at_reference(prepared: Prepared, lowered: LoweredCard, watch: Watch) -
 
 
 def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
-    """By least squares, which needs no compiling and is quick enough to fit anew in every fold and resample."""
+    """By least squares, which is quick enough to fit anew in every fold and resample."""
     from riskdsl._fitting.gam import fit_gam
 
     stated = prepared.spec.reference
@@ -59,25 +62,30 @@ def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
     constraints, learner = list(_directions(prepared)), Form("least_squares", stated.span)
     spec = replace(prepared.spec, kind=Kind.GAM, learner=learner, constraints=constraints, reference=None)
     spec = replace(spec, scale=1.0, scaling=None, penalty=0.0, decide=None, bands=None)
-    learned = [_for_a_gam(each) for each in prepared.learned if not each.is_shared_code]
+    amounts = sum(each.feature.kind in _AMOUNTS for each in prepared.learned)
+    curve = Form("spline", stated.span, options={"knots": int(np.clip(_KNOTS_IN_ALL // (amounts or 1), *_KNOTS))})
+    learned = [_for_a_gam(each, curve) for each in prepared.learned if not each.is_shared_code]
     gam, findings = replace(prepared, spec=spec, learned=learned, constraints=constraints), Findings()
     with watch.inner(None) as inner:
         return fit_gam(gam, build_plan(gam, findings), Request(threads=1), inner, findings).model
 
 
-def _for_a_gam(learned: Learned) -> Learned:
-    """An amount gets a smooth curve, however the card cuts it."""
+def _for_a_gam(learned: Learned, curve: Form) -> Learned:
+    """An amount gets a smooth curve, however the card cuts it, and a level is by itself, however the card pools it."""
     feature = msgspec.structs.replace(learned.feature, neutral=None, typical=None)
+    if feature.groups:
+        feature = msgspec.structs.replace(feature, kind="categories", groups=())
     if feature.kind not in _AMOUNTS:
         return Learned(feature, learned.kind, learned.span)
-    return Learned(msgspec.structs.replace(feature, kind="spline", cuts=()), Form("spline", learned.span), learned.span)
+    return Learned(msgspec.structs.replace(feature, kind="spline", cuts=()), curve, learned.span)
 
 
 def _with_points_left_free(prepared: Prepared) -> Iterator[Constraint]:
     """`monotone ... all` passes by a feature whose points are fixed, but fixing them must not move the reference."""
     unfixed: list[Constraint]
     unfixed = [each for each in prepared.spec.constraints if not isinstance(each, Points | PointsAcross)]
-    spec, features = replace(prepared.spec, constraints=unfixed), [each.feature for each in prepared.learned]
+    spec = replace(prepared.spec, constraints=unfixed)
+    features = [each.feature for each in prepared.learned if not each.is_shared_code]
     return (
         settled(each, features, spec, prepared.evidence) if isinstance(each, Monotone) else each for each in unfixed
     )
@@ -85,14 +93,17 @@ def _with_points_left_free(prepared: Prepared) -> Iterator[Constraint]:
 
 def _directions(prepared: Prepared) -> Iterator[Constraint]:
     """Each as a `sign`, which holds a GAM's curve by itself. On a card's bins and levels, a sign is no direction."""
-    kinds = {each.feature.name: each.feature.kind for each in prepared.learned}
+    features = {each.feature.name: each.feature for each in prepared.learned}
     for statement in _with_points_left_free(prepared):
         if isinstance(statement, Shaped):
             yield statement
         elif isinstance(statement, Sign | Monotone):
-            for name in statement.features:
-                if isinstance(statement, Monotone) or kinds[name.value] not in ("bins", "categories"):
-                    yield Sign(statement.span, statement.text, statement.direction_of(name.value), (name,))
+            yield from statement.turns if isinstance(statement, Monotone) else ()
+            for name, direction in directed(statement):
+                feature = features[name.value]
+                is_directed = isinstance(statement, Monotone) or feature.kind not in ("bins", "categories")
+                if is_directed and not feature.groups:
+                    yield Sign(statement.span, statement.text, direction, (name,))
 
 
 def warn_of_seen_rows(prepared: Prepared, findings: Findings) -> None:

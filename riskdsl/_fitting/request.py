@@ -27,6 +27,7 @@ class Request:
     alternatives: int = 0
     progress: ProgressCallback | None = None
     known: Known = field(default_factory=Known)
+    patience: float = 5.0  # a longer proof hardly ever finds a better card of many lines
 
     def __post_init__(self) -> None:
         for name, low, high in (

@@ -24,6 +24,7 @@ from riskdsl._ir.model import Model, Verdict
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import COUNTS, RiskLimit, Spec
 from riskdsl._scoring import predict
+from riskdsl._scoring.lifts import lifted, total_lift, unlifted
 
 # A solver sums merged rows in its own order, with its own exp and log.
 _OBJECTIVE_ROUNDING = 1e-7
@@ -41,19 +42,22 @@ class Claim:
 
 def judged(model: Model, score: Floats, prepared: Prepared, offer: Offer) -> tuple[Judgement, tuple[Verdict, ...]]:
     yes = score >= (math.inf if model.cut is None else model.cut)
-    judgement = Judgement(offer, model, prepared.evidence, yes, predict.expected(model, score))
+    judgement = Judgement(offer, unlifted(model), prepared.evidence, yes, predict.expected(model, score))
     return judgement, tuple(_constraints.holds(each, judgement) for each in prepared.constraints)
 
 
 def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     """Raises if the model breaks a statement."""
-    spec, evidence = prepared.spec, prepared.evidence
-    score = predict.scores(claim.model, evidence.rows)
+    spec, evidence, model, cut = prepared.spec, prepared.evidence, claim.model, claim.cut
+    if spec.points_from:
+        model = lifted(unlifted(model), spec.points_from.lowest)
+        cut = None if cut is None else cut + total_lift(model) - total_lift(claim.model)
+    score = predict.scores(model, evidence.rows)
     if not math.isfinite(score.sum()):
         hint = "lower the `rate`, or rescale the outcome"
         raise mistake("not-verified", "the fit did not stay finite", spec.header, hint)
-    cut = top_cut(spec.decide.top, score, evidence) if spec.decide and spec.decide.top else claim.cut
-    model = with_decision(with_baseline(claim.model, score, evidence.outcomes), spec, cut)
+    cut = top_cut(spec.decide.top, score, evidence) if spec.decide and spec.decide.top else cut
+    model = with_decision(with_baseline(model, score, evidence.outcomes), spec, cut)
     judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     aimed = evidence.outcomes if claim.target is None else replace(evidence.outcomes, target=claim.target)

@@ -1,6 +1,6 @@
 """A shape as a basis with a penalty: what least squares fits, and what boosting uses for splines and lines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -19,6 +19,8 @@ _RIDGES = {"line": 1e-4, "spline": 0.02, "levels": 0.1, "trees": 0.1}
 _SQUARED_LOSS_RIDGE = 1e-7
 # Bending leaves a pair's flat and sloping parts free, and the single shapes hold those too.
 _PAIR_RIDGE = 1e-3
+# Rows crowd where one value has the first share of them. A value with the second has enough for a spike.
+_CROWD, _COMMON = 0.15, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Basis:
     order: Floats
     sizes: tuple[int, ...]
     regular: tuple[int, ...]
+    spikes: slice = field(default_factory=lambda: slice(0, 0))  # the coefficients of single common values
 
 
 def _splines(axis: Axis, regular: int, knots: int, by_rank: bool) -> tuple[Floats, Floats]:
@@ -94,6 +97,23 @@ def basis_of(part: Part, sample: Sample, by_rank: bool = False) -> Basis:
     ridge = _SQUARED_LOSS_RIDGE if sample.family.is_quadratic else _RIDGES[part.method.kind]
     ridge *= sample.family.ridge_unit(sample.outcomes)
     return Basis(_product(matrices), roughness, ridge, order, sizes, tuple(counts))
+
+
+def with_spikes(basis: Basis, part: Part, sample: Sample) -> Basis:
+    """Where rows crowd on a few values, as on a count's 0, 1 and 2, each of them may also stand off the curve."""
+    side, points, count = part.sides[0], part.regular[0], basis.regular[0]
+    shares = part.shares_of_rows(sample.weight)[:points] if part.learns_its_bends else np.zeros(1)
+    if side.curve or points <= 2 or shares.max() < _CROWD:
+        return basis
+    # Under a direction, only the lowest value can stand off by itself.
+    common = np.flatnonzero(shares[: None if side.may_rise and side.may_fall else 1] >= _COMMON)
+    before, spikes = [count] * len(common), slice(count, count + len(common))
+    matrix = np.insert(basis.matrix, before, np.eye(len(basis.matrix))[:, common], axis=1)
+    roughness = np.insert(np.insert(basis.roughness, before, 0, axis=0), before, 0, axis=1)
+    lowest = np.eye(matrix.shape[1])[spikes][:1]
+    signs = [sign * lowest for sign, may in ((-1, side.may_fall), (1, side.may_rise)) if not may]
+    order = np.vstack([np.insert(basis.order, before, 0, axis=1), *signs])
+    return Basis(matrix, roughness, basis.ridge, order, (matrix.shape[1],), (spikes.stop,), spikes)
 
 
 def without_unseen(basis: Basis, part: Part, sample: Sample) -> Basis:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from riskdsl._gam.bases import basis_of, without_unseen
+from riskdsl._gam.bases import basis_of, with_spikes, without_unseen
 from riskdsl._gam.clusters import Clusters
 from riskdsl._gam.penalties import Penalties
 from riskdsl._gam.sample import Fitted, Part, Sample
@@ -65,7 +65,10 @@ class LeastSquares:
     def __init__(self, sample: Sample, parts: list[Part], offset: Floats) -> None:
         self.sample, self.parts = sample, parts
         self.offset = offset + sample.intercept(offset)
-        self.bases = [without_unseen(basis_of(part, sample, part.learns_its_bends), part, sample) for part in parts]
+        self.bases = [
+            without_unseen(with_spikes(basis_of(part, sample, part.learns_its_bends), part, sample), part, sample)
+            for part in parts
+        ]
         ends = np.cumsum([1, *(basis.matrix.shape[1] for basis in self.bases)]).tolist()
         self.blocks = [slice(start, end) for start, end in pairwise(ends)]
         self.coefficients = np.zeros(ends[-1])

@@ -1,8 +1,8 @@
 """The penalties of least squares, and how the data choose their weights.
 
-A penalty λ β'Sβ is a normal prior of the variance τ² = dispersion / λ on one aspect of a shape: its bends, its slope,
-or its rare slots. With the penalised Hessian A, the fit spends freedom = rank S - λ trace(A⁻¹S) on that aspect. Fellner
-and Schall's update toward REML is τ² = β'Sβ / freedom. One shape's few coefficients say little of a variance, so each
+A penalty λ β'Sβ is a normal prior of the variance τ² = dispersion / λ on one aspect of a shape: its bends, slope,
+spikes or rare slots. With the penalised Hessian A, the fit spends freedom = rank S - λ trace(A⁻¹S) on that aspect.
+Fellner and Schall's update toward REML is τ² = β'Sβ / freedom. A few coefficients say little of a variance, so each
 is drawn toward the usual one of its aspect in this model, as if that had been seen on some more degrees of freedom:
 
     τ² = (β'Sβ + trust * usual) / (freedom + trust)
@@ -20,13 +20,16 @@ from riskdsl._gam.sample import Part, Sample
 from riskdsl._gam.tolerances import NEGLIGIBLE_FREEDOM, NULL_EIGENVALUE, TINY
 from riskdsl._ir.arrays import Floats
 
-Aspect = Literal["bends", "slope", "levels", "codes", "pair"]
+Aspect = Literal["bends", "slope", "spikes", "levels", "codes", "pair"]
 
 # Each aspect's usual τ² before any data, in log odds, logarithms or the outcome's standard deviations.
-_EXPECTED: dict[Aspect, float] = {"bends": 0.03, "slope": 0.1, "levels": 0.2, "codes": 0.2, "pair": 1.0}
+_EXPECTED: dict[Aspect, float] = {"bends": 0.03, "slope": 0.1, "spikes": 0.03, "levels": 0.2, "codes": 0.2, "pair": 1.0}
 # In degrees of freedom: a shape's trust in the usual variance, and the usual variance's in the expected one.
-_TRUST: dict[Aspect, float] = {"bends": 1.0, "slope": 2.0, "levels": 2.0, "codes": 2.0, "pair": 0.0}
+_TRUST: dict[Aspect, float] = {"bends": 1.0, "slope": 2.0, "spikes": 0.2, "levels": 2.0, "codes": 2.0, "pair": 0.0}
 _TRUST_IN_EXPECTED = 1.0
+# A curve starts loose, since a stiff one cannot see the narrow bends that would loosen it.
+_FIRST_BENDS = 10.0
+_MOST_VARIANCE_A_SLOT = 5.0
 # A pair's first weight is this share of all curvature.
 _FIRST_PAIR_WEIGHT = 1e-3
 # As shares of all curvature: from as good as no penalty, to one that leaves nothing.
@@ -91,7 +94,7 @@ class Penalties:
             usual = _usual(squares[alike], freedom[alike], trust, _EXPECTED[aspect])
             for index in alike:
                 # A few rows without events fit ever better as their variance grows. Only many slots can vouch for that.
-                most = FIXED_VARIANCE * max(freedom[index], 1) if aspect in ("levels", "codes") else np.inf
+                most = _MOST_VARIANCE_A_SLOT * max(freedom[index], 1) if aspect in ("levels", "codes") else np.inf
                 learned[index].variance = min((squares[index] + trust * usual) / (freedom[index] + trust), most)
         before = np.array([each.weight for each in learned])
         self._weigh(dispersions)
@@ -141,7 +144,11 @@ def _spline_penalties(shape: int, basis: Basis, shares: Floats) -> Iterator[Pena
     """Both are scaled so that τ² is the variance, over the rows, of that aspect of the shape."""
     if np.count_nonzero(shares) < 2:
         return
-    shares, values = shares / shares.sum(), basis.matrix[: len(shares)]
+    is_spike = np.zeros(basis.matrix.shape[1])
+    is_spike[basis.spikes] = 1
+    if is_spike.any():
+        yield Penalty(shape, "spikes", np.diag(is_spike), int(is_spike.sum()), _EXPECTED["spikes"])
+    shares, values = shares / shares.sum(), basis.matrix[: len(shares)] * (1 - is_spike)
     values = values - shares @ values
     # The slope is taken against the ranks, so that one far value does not set its scale.
     ranks = np.cumsum(shares) - shares / 2 - 0.5
@@ -154,4 +161,4 @@ def _spline_penalties(shape: int, basis: Basis, shares: Floats) -> Iterator[Pena
         sloping = shares * ranks @ values @ waves[:, ~bends]
         waves = waves[:, bends] - np.outer(waves[:, ~bends] @ sloping / (sloping @ sloping), slope @ waves[:, bends])
         scale = float(shares @ (values @ waves) ** 2 @ (1 / stiffness[bends]))
-        yield Penalty(shape, "bends", basis.roughness, int(bends.sum()), _EXPECTED["bends"], scale)
+        yield Penalty(shape, "bends", basis.roughness, int(bends.sum()), _FIRST_BENDS, scale)

@@ -50,6 +50,10 @@ def refuse_misfits(spec: Spec, kinds: Mapping[str, Form], findings: Findings) ->
             _refuse_curves(spec, statement, kinds, findings)
         if isinstance(statement, Sign | Monotone):
             _refuse_directions(spec, statement, kinds, findings)
+    for feature in (feature for feature, kind in kinds.items() if kind.name == "number"):
+        if spec.points_from:
+            message = f"`{feature}` has points for each unit, and so no lowest line"
+            findings.error("wrong-feature-kind", message, spec.points_from.span, "give it cuts, or remove this line")
     for name in spec.specials:
         if name.value in kinds and kinds[name.value].name not in _NUMERIC:
             message = f"`special` is for amounts, and `{name.value}` is `{kinds[name.value].name}`"
@@ -128,5 +132,6 @@ def _refuse_directions(spec: Spec, statement: Sign | Monotone, kinds: Mapping[st
         if kind and isinstance(statement, Sign) and zero_line(kind):
             message = f"`sign` would read backwards on the `{kind.options['test'][0]}` thresholds of `{name.value}`"
             findings.error("wrong-feature-kind", message, name.span, "use `monotone`")
-        if kind and kind.name == "categories" and (isinstance(statement, Monotone) or not spec.kind.is_card):
+        needs_an_order = not spec.kind.is_card or (isinstance(statement, Monotone) and not statement.may_turn)
+        if kind and kind.name == "categories" and needs_an_order:
             _refuse_unordered(name, findings)

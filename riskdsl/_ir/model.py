@@ -19,11 +19,13 @@ SCORE_TOLERANCE = 1e-9
 # A `base` is on for every value, under the steps of automatic bins. A feature's neutral points are a `rare` term
 # where the solver finds them, and an `unseen` one, which no limit on size counts, where they follow from the others.
 # A `shared` term is the one line of a code that several columns have on the same rows.
-Role = Literal["base", "value", "special", "missing", "rare", "unseen", "shared"]
+# A `lift` is on for everyone, and brings a variable's lowest line to where `points from` wants it.
+Role = Literal["base", "value", "special", "missing", "rare", "unseen", "shared", "lift"]
 # How a feature's terms add up to the points of a bin or level. They are `each` one's own; or `steps` from the lowest
 # bin or the commonest level; or steps `on a base` term, so that bins whose cuts are yet to be chosen have a range.
 Layout = Literal["each", "steps", "on a base"]
 Status = Literal["optimal", "feasible", "infeasible", "unknown", "fitted", "published", "recalibrated", "edited"]
+_OPPOSITES = {">=": "<", ">": "<=", "<": ">=", "<=": ">", "==": "!=", "in": "not in"}
 
 
 class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -147,6 +149,14 @@ class Term(_Record, frozen=True):
     expr: Expr
     role: Role = "value"
     points: int | float = 0  # only the neutral points of a `number` can have a fraction
+
+    @property
+    def opposite(self) -> "Term":
+        """The yes/no term that is on where this is off, with its points turned."""
+        test, _, value = self.name.removeprefix(self.feature).strip().partition(" ")
+        is_plain = test in _OPPOSITES and self.expr.op != "and"
+        name = f"{self.feature} {_OPPOSITES[test]} {value}" if is_plain else f"not ({self.name})"
+        return Term(name, f"not {self.label}", self.feature, Expr("not", (self.expr,)), self.role, -self.points)
 
 
 class Axis(_Record, frozen=True):
@@ -295,6 +305,7 @@ class Result(_Record, frozen=True):
     errors: float | None = None
     goal: Verdict | None = None  # a rule's `minimize` or `maximize`, and the value reached
     searched: float | None = None  # the share of a proof's work that an unfinished search did
+    rival_choices: int | None = None  # of variables, which such a search did not rule out
     penalty: float = 0.0
     domain_sizes: tuple[tuple[int, int], ...] = ()  # of each candidate term: its non-zero values, and the largest
     constraints: tuple[Verdict, ...] = ()
@@ -365,7 +376,7 @@ class Model(_Record, frozen=True, kw_only=True):
 
     @property
     def chosen_terms(self) -> list[Term]:
-        return [term for term in self.terms if term.role != "unseen"]
+        return [term for term in self.terms if term.role not in ("unseen", "lift")]
 
     @property
     def unscored(self) -> Expr | None:
@@ -375,9 +386,20 @@ class Model(_Record, frozen=True, kw_only=True):
 
     @property
     def shown_terms(self) -> list[Term]:
-        """The chosen ones, with their points as the card shows them."""
-        shown = self.card_scale.shown_points
-        return [msgspec.structs.replace(term, points=shown(term.points)) for term in self.chosen_terms]
+        """The chosen ones, with their points as the card shows them. A lift turns steps down into their opposites."""
+        terms = self.chosen_terms
+        for lift in self.lifts:
+            own = (term for term in terms if term.feature == lift.feature and term.role == "value")
+            falling = [term for term in own if term.points < 0]
+            if (left := lift.points + sum(term.points for term in falling)) < 0:
+                falling, left = [], lift.points
+            terms = [term.opposite if term in falling else term for term in terms]
+            terms += [msgspec.structs.replace(lift, points=left)] if left else []
+        return [msgspec.structs.replace(term, points=self.card_scale.shown_points(term.points)) for term in terms]
+
+    @property
+    def lifts(self) -> list[Term]:
+        return [term for term in self.terms if term.role == "lift"]
 
     def is_amount(self, term: Term) -> bool:
         return term.role == "value" and self.feature(term.feature).kind == "number"

@@ -20,6 +20,8 @@ from riskdsl._ir.spec import FamilyPlan, Statement
 # With `scale auto`, the slope is 1 / scale.
 SLOPE_RANGE = (1e-9, 10.0)
 RELATIVE_PROOF = 1e-6
+# Beyond this many terms, the sets of them are too many to go through.
+SMALL_CARD = 12
 # With `scale auto`, how far in log odds a score is kept from a risk that a statement names.
 LOGIT_CLEARANCE = 1e-7
 _MOST_DECIMALS = 4
@@ -174,7 +176,8 @@ class Effort:
     seed: int = 0
     cards: int = 1
     any_card: bool = False
-    may_end_early: bool = False  # nobody set the time limit, so it need not be used up
+    # Where nobody set the time limit, it need not be used up: the search for a card of many lines ends after these.
+    patience: float | None = None
     known: Known = field(default_factory=Known)
 
 
@@ -309,6 +312,12 @@ class Problem:
             inside = most if unit == "term" else np.sort(room[blocks])[::-1][: max(most, 0)].sum()
             sizes.append(int(room.sum() - room[blocks].sum() + inside))
         return min(sizes)
+
+    @property
+    def has_many_lines(self) -> bool:
+        """It is a scorecard or is limited by its variables, so that many cards are all but as good as the best."""
+        is_by_variables = any(limit.unit == "feature" for limit in self.each(SizeLimit))
+        return (is_by_variables or self.is_scorecard) and self.most_terms > SMALL_CARD and not self.is_rule
 
     def intercept_range(self) -> tuple[float, float]:
         """Finite ends of its whole part: past them every decision is alike and the loss only grows."""

@@ -126,6 +126,13 @@ class PointsAcross(Statement):
 
 
 @dataclass(frozen=True)
+class PointsFrom(Statement):
+    """The points of each variable's lowest line. The card is moved there once it is fitted."""
+
+    lowest: int
+
+
+@dataclass(frozen=True)
 class LinePoints(Statement):
     """The points of single lines: for each feature, a condition in which its name stands for its value."""
 
@@ -172,20 +179,25 @@ class Sign(Statement):
     direction: int
     features: tuple[Name, ...]
 
-    def direction_of(self, feature: str) -> int:
-        return self.direction
+    def directions_of(self, feature: str) -> tuple[int, ...]:
+        return (self.direction,)
 
 
 @dataclass(frozen=True)
 class Monotone(Statement):
-    """Binding lists the features of `all`, and puts in `found` the directions of `auto`, whose own is 0."""
+    """Binding lists the features of `all`, and puts in `found` the directions of `auto`, whose own is 0.
+
+    Under `shape auto`, a feature may instead be among the `turns`, or be flat, which is to go both ways.
+    """
 
     direction: int
     features: tuple[Name, ...]
-    found: dict[str, int] = field(default_factory=dict, hash=False)
+    may_turn: bool = False
+    found: dict[str, tuple[int, ...]] = field(default_factory=dict, hash=False)
+    turns: tuple["Shaped", ...] = ()
 
-    def direction_of(self, feature: str) -> int:
-        return self.direction or self.found[feature]
+    def directions_of(self, feature: str) -> tuple[int, ...]:
+        return (self.direction,) if self.direction else self.found.get(feature, ())
 
 
 @dataclass(frozen=True)
@@ -373,6 +385,7 @@ class Spec:
     features: list[DeclaredFeature] = field(default_factory=list)
     all_features: AllFeatures | None = None
     constraints: list[Constraint] = field(default_factory=list)
+    points_from: PointsFrom | None = None
     penalty: float = 0.0
     reference: StatedReference | None = None
     scale: float | None = 1.0  # None is `scale auto`
@@ -470,6 +483,13 @@ class Spec:
         """The statements of this kind that name the feature."""
         found = (each for each in self.constraints if isinstance(each, kind))
         return [each for each in found if any(name.value == feature for name in each.features)]
+
+    def takes_its_shape_from_rows(self, feature: str) -> bool:
+        """Whether `shape auto` names it, or is for `all` and nothing else gives it a direction."""
+        directed = [part for part in self.constraints if isinstance(part, Sign | Monotone | Shaped)]
+        naming = [part for part in directed if feature in [name.value for name in part.features]]
+        ruling = naming or [part for part in directed if not part.features]
+        return any(isinstance(part, Monotone) and part.may_turn for part in ruling)
 
     @property
     def stated_family(self) -> FamilyPlan | None:

@@ -66,6 +66,7 @@ def needs_no_data(spec: Spec) -> bool:
         and not any(isinstance(each, RateLimit | Fair) for each in spec.constraints)
         and not scoring_lines(spec)
         and (spec.risks is not None or not _has_lines_from_rows(spec))
-        and not (spec.all_features or spec.goal or spec.solve or spec.penalty or None in spec.fills.values())
+        and not (spec.all_features or spec.goal or spec.solve or spec.penalty or spec.points_from)
+        and None not in spec.fills.values()
         and not (spec.decide and spec.decide.is_free)
     )

@@ -81,7 +81,7 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
     if feature.groups and not model.kind.is_card:
         pooled = "; ".join(levels_bin(feature, group).label for group in feature.groups)
         yield Note(f"{label} has these groups of levels: {pooled}.", feature)
-    if feature.kind == "ordered":
+    if feature.kind == "ordered" and not feature.groups:
         levels = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
         yield Note(f"{label} runs {' < '.join(levels)}.", feature, f"In rising order: {', '.join(levels)}.")
     if model.terms and variable(model, feature).is_count:

@@ -240,3 +240,16 @@ def drift(model: Model, shifts: Drift | None) -> Iterator[Block]:
     note = f"{glossary.explained('PSI')} Unseen values are in a level, code or bin that no training row had."
     caption = f"How far {shifts['rows']:,} rows of {shifts['data']} lie from the training rows"
     yield Table(caption, by_heading([judged("the score", shifts["psi"]), *lines]), (0, 2), note)
+    moves = [
+        {
+            "variable": model.feature(name).label,
+            "line": line["label"],
+            "points": f"{line['points']:g}",
+            "in training": share(line["training_share"]),
+            "now": share(line["share"]),
+            "mean score moves by": f"{line['moved']:+.2f}",
+        }
+        for name, found in shifts["features"].items()
+        for line in found.get("lines", ())
+    ]
+    yield Table("Each line's share of the rows", by_heading(moves), (0, 1), is_grouped=True)

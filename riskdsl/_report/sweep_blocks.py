@@ -8,6 +8,7 @@ from riskdsl._constraints.tally import show
 from riskdsl._diagnostics import listing
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model_kind import Kind
+from riskdsl._ir.outcomes import Metrics
 from riskdsl._report.blocks import Block, Heading, Table, Text, by_heading
 from riskdsl._report.figures import number
 from riskdsl._report.refit_blocks import brief, card_in_a_line, cells, one_answer
@@ -16,6 +17,8 @@ from riskdsl.results._refits import Side
 
 _MOST_NAMED = 3
 _DIGITS = 6
+# Every fit of such a sweep has the same reference.
+_SIZES = ("terms", "features")
 
 
 def _by_value(
@@ -35,8 +38,17 @@ def sweep(result: Sweep) -> Iterator[Block]:
         row = {"status": fit["status"], "size": size, "objective": number(fit.get("objective"), _DIGITS)}
         return row | cells(names, fit["metrics"]) | (cells(tested, fit["cv"]["metrics"], "cv ") if "cv" in fit else {})
 
+    def of_reference(fit: StudiedFit) -> dict[str, str]:
+        row = {"value": "reference", **dict.fromkeys(figures(fit), "")}
+        for lead, found in (("", fit["reference"]), ("cv ", fit["cv"].get("reference", {}) if "cv" in fit else {})):
+            metrics: Metrics = {**found, "log_loss": found.get("loss")}
+            known = cells([name for name in names if metrics.get(name) is not None], metrics, lead)
+            row |= {heading: cell for heading, cell in known.items() if heading in row}
+        return row
+
     caption = "Figures are on the training rows" + (", and under `cv` on test folds" if "cv" in fits[0] else "")
-    yield _by_value(result, caption, [(fit, figures(fit)) for fit in fits], (1,))
+    ceiling = [(fit, of_reference(fit)) for fit in fits if "reference" in fit and result["parameter"] in _SIZES]
+    yield _by_value(result, caption, [*((fit, figures(fit)) for fit in fits), *ceiling[-1:]], (1,))
     listed = (fit for fit in fits if Kind(result["kind"]).is_card or not fit["metrics"])
     yield _by_value(
         result, "", [(fit, {"card": fit.get("error") or card_in_a_line(fit["terms"])}) for fit in listed], (1,)

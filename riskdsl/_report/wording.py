@@ -145,10 +145,7 @@ def _scope_of_proof(model: Model) -> str:
     result, said = model.result, []
     if result.reference:
         source = "a GAM on the same features" if result.reference == "auto" else result.reference
-        said.append(
-            f"The card was fitted to the risks of this reference, {source}, and not to the outcomes. "
-            f"Against those, its {family_of(model).loss_name} is {figures.number(result.loss, 7)}."
-        )
+        said.append(f"The best card is the one whose risks are nearest to those of the reference, {source}.")
     if result.tested_rows:
         said.append(
             f"The training rows are the {model.training.rows:,} that chose the card, under tightened limits; "
@@ -162,13 +159,34 @@ def _scope_of_proof(model: Model) -> str:
     return " ".join(said)
 
 
+def _rivals(model: Model) -> str:
+    if (count := model.result.rival_choices) is None:
+        return ""
+    if not count:
+        return " No other choice of variables could do better."
+    return f" {counted(count, 'other choice')} of variables {'is' if count == 1 else 'are'} not ruled out."
+
+
+def _reach_in_plain_words(model: Model, gap: float) -> str:
+    """The objective under a reference says nothing to a reader, so it is left to the JSON."""
+    if model.result.status == "optimal":
+        return "Optimal (gap 0%): it is proved that this card is the best within the statements, on any variables."
+    near = f"{100 * gap:.3g}%"
+    return (
+        f"Feasible (gap {near}): it meets every statement, and it is proved that no card is more than {near} "
+        f"better.{_rivals(model)}"
+    )
+
+
 def _reach(model: Model, name: str) -> str:
     result = model.result
     reached = f"{name} {figures.number(result.objective, 7)}"
+    if result.reference and result.gap is not None:
+        return _reach_in_plain_words(model, result.gap)
     if result.status == "optimal":
         return (
             f"Optimal (gap 0%): {reached}. It is proved that no card within "
-            f"the statements {'is nearer to its risks' if result.reference else 'does better'} on the training rows."
+            "the statements does better on the training rows."
         )
     if result.bound is None or result.gap is None:
         return (
@@ -188,7 +206,7 @@ def _reach(model: Model, name: str) -> str:
     return (
         f"Feasible (gap {100 * result.gap:.3g}%): {reached}. It meets every statement, "
         "but is not proved to be the best: "
-        f"a better card, if there is one, has at least {figures.number(result.bound, 7)}."
+        f"a better card, if there is one, has at least {figures.number(result.bound, 7)}.{_rivals(model)}"
     )
 
 
@@ -196,6 +214,8 @@ def way_to_a_proof(model: Model, seconds: float | None) -> str:
     share = model.result.searched
     if share is None or model.result.status != "feasible":
         return ""
+    if model.result.rival_choices is not None:
+        return "A longer `--time-limit` narrows the gap."
     advice = "Fewer terms on the card, fewer features or `thresholds(max = ...)` shorten the search the most."
     if any(feature.kind == "bins" for feature in model.features):
         advice = "Fewer terms shorten the search the most, as with `use at most 8 terms`."

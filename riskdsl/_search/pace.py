@@ -2,7 +2,7 @@
 
 import time
 
-from riskdsl._ir.problem import Effort
+from riskdsl._ir.problem import SMALL_CARD, Effort
 from riskdsl._ir.watch import Watch
 from riskdsl._search import large
 from riskdsl._search.crew import Proof
@@ -66,10 +66,12 @@ class Pace:
         stood, worked = now - self._improved_at, time.process_time() - self._work_when_improved
         # On a busy machine, seconds pass in which the search has hardly run.
         is_stale = pool.best is not None and min(stood, worked) > SECONDS_WITHOUT_GAIN and stood > self.spent / 2
-        if not is_stale or not self._effort.may_end_early:
+        if (patience := self._effort.patience) is not None and pool.problem.has_many_lines and pool.best:
+            return now > patience
+        if not is_stale or patience is None:
             return False
         # The walk's pace says little of a small card, since it drops most of its work in a few leaps.
         is_telling = not isinstance(proof, Walk) or large.has_wide_ranges(pool)
-        is_telling |= pool.chosen_count > large.SMALL_CARD and not is_open(pool)
+        is_telling |= pool.chosen_count > SMALL_CARD and not is_open(pool)
         searched = proof.searched + 1 / max(pool.set_count, 1)  # the set in hand may be all but done
         return is_telling and searched * self._watch.limit * _FAR_OUT_OF_REACH < self.spent

@@ -144,7 +144,7 @@ class _Run:
             pool.demand(self._demanded)
             if self._meets_the_gap:
                 return False
-        if self.effort.may_end_early and pool.chosen_count > BEYOND_A_PROOF:
+        if self.effort.patience is not None and pool.chosen_count > BEYOND_A_PROOF:
             self.relaxation.wait(SECONDS_WITHOUT_GAIN)
             self.stop()
         self.watch.stage = "searching"

@@ -88,7 +88,8 @@ def summarise(refits: Sequence[Refit], folds: Folds) -> CrossValidation:
     ):
         summary["horizons"] = [{"time": time, "pooled": held_out.metrics(place)} for place, time in enumerate(times)]
     if all("reference" in fold for fold in results):
-        losses = {name: [fold["reference"][name] for fold in results] for name in results[0]["reference"]}
+        in_all = (name for name in results[0]["reference"] if all(name in fold["reference"] for fold in results))
+        losses = {name: [fold["reference"][name] for fold in results] for name in in_all}
         summary["reference"] = {name: float(np.average(loss, weights=folds.weights)) for name, loss in losses.items()}
     if fitted and "baselines" in fitted[0]:
         summary["baselines"] = {

@@ -32,10 +32,12 @@ from riskdsl.results._refits import Chosen, StudiedFit
 
 
 def _beside_the_card(linear: Floats, trial: Trial) -> dict[str, float]:
-    """The loss of the reference's linear predictors, and the card's, on the same rows."""
-    family, outcomes = family_of(trial.model), trial.evidence.outcomes
-    of_card = predict.linear_predictor(trial.model, trial.score)
-    return {"loss": family.loss(outcomes, linear), "card_loss": family.loss(outcomes, of_card)}
+    """The loss of the reference's linear predictors and the card's, and how well the first rank the same rows."""
+    model, outcomes = trial.model, trial.evidence.outcomes
+    family, of_card = family_of(model), predict.linear_predictor(model, trial.score)
+    ranking = measure(Scored.of(model, linear * model.scale - model.intercept, outcomes))[model.outcome.leading[0]]
+    losses = {"loss": family.loss(outcomes, linear), "card_loss": family.loss(outcomes, of_card)}
+    return losses if ranking is None else losses | {model.outcome.leading[0]: ranking}
 
 
 def objective_of(fit: StudiedFit) -> float:
@@ -108,7 +110,7 @@ class Job:
             if self.curve_at is not None and (apparent := Curve.of(own)) and (tested := Curve.of(trial.scored())):
                 optimism = apparent.at(self.curve_at) - tested.at(self.curve_at)
             return Refit(summary, None, measure(own), trial.predicted.astype(np.float32), trial.yes, optimism)
-        if fitted.reference and self.test is not None:
+        if fitted.reference:
             rows = TableRows(self.table.take(test[trial.picked]), prepared.columns)
             summary["reference"] = _beside_the_card(fitted.reference(rows), trial)
         if self.baselines:

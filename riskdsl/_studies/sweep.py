@@ -24,15 +24,15 @@ def _checked(source: str, overrides: dict[str, str]) -> Spec:
     return spec
 
 
-def with_size(spec: Spec, terms: int) -> Spec:
-    """The model with its limit on the whole card's terms replaced. Other statements keep their lines."""
-    if not spec.kind.is_card:
-        raise mistake("wrong-kind", "a gam has no number of terms to sweep", spec.header, "vary a `let` constant")
+def with_size(spec: Spec, size: int, unit: str) -> Spec:
+    """The model with its limit on all terms, or all features, replaced. Other statements keep their lines."""
+    if unit == "term" and not spec.kind.is_card:
+        raise mistake("wrong-kind", "a gam has no number of terms to sweep", spec.header, "sweep its features")
     lines = LINE_BREAK.split(spec.source)
     for each in spec.constraints:
-        if isinstance(each, Size) and each.unit == "term" and each.op != ">=" and not each.features:
+        if isinstance(each, Size) and each.unit == unit and each.op != ">=" and not each.features:
             lines[each.span.line - 1 : each.span.end_line] = [""] * (each.span.end_line - each.span.line + 1)
-    return _checked("\n".join([*lines, f"use at most {terms} terms"]), spec.overrides)
+    return _checked("\n".join([*lines, f"use at most {size} {unit}s"]), spec.overrides)
 
 
 def with_value(spec: Spec, name: str, value: str) -> Spec:

@@ -20,10 +20,10 @@ from riskdsl.results import Spread, Validation
 
 # Whole weights that add up to more than this are not written out as rows.
 _MOST_COUNTED_ROWS = 2_000_000
-# The best of this many sets of terms is proved in a fraction of a second: by the kernels, and for other losses.
-_FEW_SETS, _FEW_SETS_WITHOUT_KERNELS = 2_000_000, 100_000
-# A share of the objective that is far less than resamples differ by.
-_AS_GOOD = 1e-3
+# The best of this many sets of terms is proved in a fraction of a second: by the walk, and for other losses.
+_FEW_SETS, _FEW_SETS_BY_THE_TREE = 2_000_000, 100_000
+# A share of the objective that is far less than resamples differ by, which is several hundredths.
+_AS_GOOD = 5e-3
 _SPREAD_PARTS = 20
 _PERCENTILES = (2.5, 25, 50, 75, 97.5)
 
@@ -78,7 +78,7 @@ def without_proofs(prepared: Prepared, model: Model, request: Request) -> Prepar
     spec, result = prepared.spec, model.result
     if not model.kind.is_card or spec.solve or request.solver or request.time_limit is not None or not spec.header:
         return None
-    few = _FEW_SETS if model.family is None or model.family.name == "binomial" else _FEW_SETS_WITHOUT_KERNELS
+    few = _FEW_SETS if model.family is None or model.family.name == "binomial" else _FEW_SETS_BY_THE_TREE
     if math.comb(len(result.domain_sizes), len(model.chosen_terms)) <= few and result.status == "optimal":
         return None
     quick = replace(spec, solve=Form("search", spec.header, options={"gap": 1.0}))

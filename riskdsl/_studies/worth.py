@@ -27,6 +27,8 @@ from riskdsl.results._refits import FeatureWorth, Side, Worth
 
 # A card is as good as the best if it gives up no more than this share of what the best gains over an empty card.
 _AS_GOOD = 0.02
+# There are two fits or more for each feature, so those of a card of many lines get these seconds, for the usual five.
+_PATIENCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ class _Fits:
         start, is_first = self.best_found(among, self.floor).card, not self._fits
         starts = ({term.name: int(term.points) for term in start.chosen_terms},) if start else ()
         request = replace(self._request, known=Known(starts, self.floor), progress=self._report)
+        request = request if is_first else replace(request, patience=_PATIENCE)
         try:
             card = refit(Compiled(prepared, lowered), request, Findings(), explains=is_first).model
             bound = card.result.bound

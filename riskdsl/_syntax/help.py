@@ -36,7 +36,7 @@ STATEMENTS = {
     "features": Help("features all except id", "Offers every other column to the model."),
     "points": Help(
         "points -5..5",
-        "The points that a term or bin may have. `3, 0, 2 across x` fixes each bin's, and `0 for x < 75` one line's.",
+        "The points that a term or bin may have. `3, 0, 2 across x` fixes each bin's, and `from 0` each lowest line's.",
     ),
     "intercept": Help("intercept -20..20", "The whole numbers that the intercept may be, or its one value."),
     "use": Help("use at most 5 terms", "Limits the size, or forces features in."),
@@ -45,7 +45,9 @@ STATEMENTS = {
     "monotone": Help(
         "monotone increasing age", "The prediction never moves against this feature. `auto` finds which way."
     ),
-    "shape": Help("shape valley age", "Falls then rises (`valley`), the reverse (`peak`), `convex` or `concave`."),
+    "shape": Help(
+        "shape valley age", "Falls then rises (`valley`), the reverse (`peak`), `convex`, `concave` or `auto`."
+    ),
     "reference": Help(
         "reference auto", "Fits the card to the risks of a GAM, or of a column, and not to the outcomes."
     ),

@@ -158,6 +158,16 @@ class Evaluation(Measured):
     diagnostics: list[DiagnosticResult]
 
 
+class LineDrift(TypedDict):
+    """`moved` is what the change in a line's share of the rows adds to the mean score."""
+
+    label: str
+    points: float
+    training_share: float
+    share: float
+    moved: float
+
+
 class FeatureDrift(TypedDict):
     """`unseen` is the share of rows with a level, code or bin that no training row had."""
 
@@ -165,6 +175,7 @@ class FeatureDrift(TypedDict):
     missing: float
     training_missing: float
     unseen: float
+    lines: NotRequired[list[LineDrift]]  # of a card
 
 
 class Drift(TypedDict):

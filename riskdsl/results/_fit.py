@@ -119,6 +119,7 @@ class FitResult(OutcomeKeys):
     neutral: NotRequired[dict[str, float]]  # by feature, the points of its neutral line
     risks: NotRequired[list[dict[str, float]]]
     tested_rows: NotRequired[int]
+    rival_choices: NotRequired[int]  # of variables, which an unfinished proof has not ruled out
     shrinkage: NotRequired[float]
     reference: NotRequired[str]  # `auto`, or the expression whose risks `objective`, `bound` and `gap` speak of
     recalibrated_from: NotRequired[dict[str, str | int | bool]]

@@ -72,7 +72,7 @@ class CrossValidation(Means):
     constraints: list[_ConstraintCount]
     folds: list[StudiedFit]
     baselines: NotRequired[dict[str, Means]]
-    reference: NotRequired[dict[str, float]]  # its `loss` on the test rows, and the `card_loss`
+    reference: NotRequired[dict[str, float]]  # its `loss` and AUC or C-index, and the `card_loss`
     warnings: NotRequired[list[DiagnosticResult]]
 
 

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 
 import msgspec
 import numpy as np
@@ -299,5 +300,5 @@ def test_the_terminal_names_a_stated_shape_and_cuts_no_level(cli, tmp_path):
     levels = [f"Community acquired pneumonia, type {each}" for each in "ABC"]
     pd.DataFrame({"age": range(60), "cause": levels * 20, "y": [0, 1] * 30}).to_csv(tmp_path / "d.csv", index=False)
     (tmp_path / "g.risk").write_text('gam g\ndata "d.csv"\npredict y\nfeature age, cause\nshape valley age')
-    assert "slots  valley" in cli("compile", "g.risk").stdout
+    assert re.search(r"age .* valley", cli("compile", "g.risk").stdout)
     assert "3 levels" in cli("fit", "g.risk").stdout

@@ -94,7 +94,7 @@ def test_the_first_card_of_a_fair_score_is_near_the_proved_one(monkeypatch):
     source = "risk score s\npredict y\nfeatures all except g: thresholds(max = 4)\nscale auto\nuse at most 4 terms\n"
     program = riskdsl.compile(source + "decide top 30%\nfair positive_rate across g ratio 90%", applicants())
     proved = program.fit().to_dict()
-    monkeypatch.setattr("riskdsl._search.run._SHORT_WALK", 0.0)
+    monkeypatch.setattr("riskdsl._search.heuristics.SHORT_WALK", 0.0)
     guess(pool := Pool(program._compiled.lowered.problem), Watch(600))
     assert proved["status"] == "optimal"
     assert pool.best.objective == pytest.approx(proved["objective"], rel=1e-3)

@@ -1,12 +1,15 @@
 """A table's columns as a first model would read them."""
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
+from riskdsl._bind.grade_order import in_order, in_possible_order
 from riskdsl._bind.identifiers import IDENTIFIER, is_named_as_a_code, unfit_reason
 from riskdsl._bind.leaks import gives_away
 from riskdsl._bind.resolve import Resolver
@@ -19,6 +22,7 @@ from riskdsl._ir.values import Values
 
 _MISSING_MARKS = ("?", ".", "-", "--", "#N/A", "None", "unknown", "Unknown", "missing")
 _MOST_LEVELS = 60
+_NAMED_AS_A_GRADE = re.compile("grade|rating|stage", re.IGNORECASE)
 # Fewer are too few to deal into folds, or to resample.
 _FEWEST_CLUSTERS = 10
 NOWHERE = Span(1, 1, 1, 1)
@@ -84,6 +88,20 @@ class Draft:
         if would_fill and self.resolver.column(name).type == "number" and values.missing.mean() > _MOST_FILLED:
             return f"it is missing in {percent(values.missing.mean())} of {rows}"
         return None
+
+    def grades(self, name: str, y: Floats) -> list[Scalar] | None:
+        """The order of a text column's levels. Letters and amounts give one only if the event rates bear it out."""
+        values = self.read(name)
+        if values.levels is None or len(levels := values.distinct()) <= 2:
+            return None
+        if (order := in_order(levels)) or not (order := in_possible_order(levels)):
+            return order
+        place = np.where(values.missing | np.isnan(y), -1, values.position(tuple(order))).astype(np.int64)
+        rows, events = (np.bincount(place + 1, counted, len(order) + 1)[1:] for counted in (None, np.nan_to_num(y)))
+        rates, rows = events[rows > 0] / rows[rows > 0], rows[rows > 0]
+        trends = (isotonic_regression(rates, weights=rows, increasing=rises).x for rises in (True, False))
+        misfit = min(rows @ (rates - trend) ** 2 for trend in trends) / np.nanvar(y)
+        return order if misfit <= 2 * len(rows) or _NAMED_AS_A_GRADE.search(name) else None
 
     def repeated_identifier(self, names: Iterable[str], is_fitted: Mask) -> str | None:
         """Of those that several fitted rows share, the one with the most values."""

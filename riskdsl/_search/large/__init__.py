@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Mask
-from riskdsl._ir.problem import Card, GroupLimit, ScoreBound, YesBound
+from riskdsl._ir.problem import SMALL_CARD, Card, GroupLimit, ScoreBound, YesBound
 from riskdsl._search.large.expansion import NO_GAIN, Loss, ProfiledLoss, Quadratic, StoppedError
 from riskdsl._search.large.rates import PenalisedLoss, Penalty
 from riskdsl._search.large.repair import Repair
@@ -18,8 +18,7 @@ from riskdsl._search.large.rounding import whole_points
 from riskdsl._search.large.selection import Selection
 from riskdsl._search.pool import Pool
 
-# Beyond this many terms, or this many values for one, the beam search is slow to reach a good card.
-SMALL_CARD = 12
+# Beyond this many values for one term, the beam search is slow to reach a good card.
 WIDE_RANGE = 50
 # The Hessian of all terms is dense. Of more than the second number, only the most promising enter it.
 _MOST_TERMS, _MOST_EXPANDED = 6_000, 1_000
