@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -132,7 +132,16 @@ class ScoreBound:
     subgroups: Mask
 
 
-Primitive = Domain | InterceptRange | LinearRow | Turn | YesBound | GroupLimit | ScoreBound
+@dataclass(frozen=True, eq=False)
+class ToolRows:
+    """A constraint of a tool's that is none of the above: the component `name` of a small Pyomo model."""
+
+    origin: Statement
+    model: Any
+    name: str
+
+
+Primitive = Domain | InterceptRange | LinearRow | Turn | YesBound | GroupLimit | ScoreBound | ToolRows
 _P = TypeVar("_P", bound=Primitive)
 
 
@@ -145,6 +154,11 @@ class Card:
     scale: float
     cut: float
     objective: float
+
+    @property
+    def coefficients(self) -> Floats:
+        """In log odds: the terms', and then the intercept's."""
+        return np.array([*self.points, self.intercept], dtype=np.float64) / self.scale
 
 
 @dataclass(frozen=True)
@@ -294,6 +308,10 @@ class Problem:
                 domains[term] = tuple(v for v in domains[term] if slope * v + step * (v != 0) <= row.limit + 1e-9)
         return domains
 
+    def allows(self, points: Iterable[float]) -> bool:
+        """Whether each is in its term's domain."""
+        return all(value in domain for value, domain in zip(points, self.domains, strict=True))
+
     @property
     def joint_rows(self) -> list[LinearRow]:
         """The rows that `domains` does not already hold."""
@@ -360,6 +378,14 @@ class Problem:
         factors = np.array([float(each) for each in bound.factors])
         span = float(np.abs(factors) @ self.subgroup_weight) or 1.0
         return factors / span, float(bound.limit) / span + (-1e-10 if bound.strict else 1e-13)
+
+    def within(self, allowed: Collection[int], forced: Iterable[int]) -> "Problem":
+        """The problem among the cards on these terms. The others lose their values, so that more rows are alike."""
+        is_allowed = np.isin(np.arange(len(self.terms)), list(allowed))
+        rows = [LinearRow(None, 0, used={term: 1.0}) for term in np.flatnonzero(~is_allowed).tolist()]
+        rows += [LinearRow(None, -1, used={term: -1.0}) for term in forced]
+        flags, amounts = self.flags * is_allowed[:, None], self.amounts * is_allowed[self.slot >= 0, None]
+        return replace(self, primitives=(*self.primitives, *rows), flags=flags, amounts=amounts)
 
     def keeping(self, statements: Collection[Statement]) -> "Problem":
         """The problem under these statements alone."""

@@ -13,7 +13,6 @@ from riskdsl._convex.cells import Cells
 from riskdsl._ir.problem import Card, Problem, YesBound
 from riskdsl._lower import likelihood, loss
 from riskdsl._lower.decisions import add_decisions, add_rule_objective
-from riskdsl._lower.neighbours import coefficients_of
 from riskdsl._lower.planes import Planes
 from riskdsl._lower.structure import Structure
 
@@ -64,9 +63,7 @@ def as_minlp(structure: Structure) -> Lowered:
 
 
 def by_profile_planes(structure: Structure, known: Card | None) -> Lowered:
-    planes = likelihood.ProfilePlanes(
-        structure, coefficients_of(known) if known else np.zeros(len(structure.points) + 1)
-    )
+    planes = likelihood.ProfilePlanes(structure, known.coefficients if known else np.zeros(len(structure.points) + 1))
     _finish_score(structure, planes.loss)
     return Lowered(structure, planes, "MILP with cutting planes")
 

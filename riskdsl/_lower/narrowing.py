@@ -30,7 +30,7 @@ def narrowed(design: Design, known: Card, relaxation: Relaxation, steps: int) ->
 
 class _Narrowing:
     def __init__(self, design: Design, known: Card, relaxation: Relaxation, steps: int) -> None:
-        self.design, self.known, self.steps_left = design, known, steps
+        self.design, self.steps_left = design, steps
         self.problem = problem = design.problem
         self.start: Floats = relaxation.coefficients
         self.ceiling = known.objective + _TIE * (1 + abs(known.objective))
@@ -40,11 +40,12 @@ class _Narrowing:
             self.ranges = replace(self.ranges, most_terms=min(self.ranges.most_terms, affordable))
 
     def go_round(self) -> None:
-        for term, points in enumerate(self.known.points):
+        *fitted, intercept = self.start * (self.problem.scale or 1)
+        for term, points in enumerate(fitted):
             self._narrow(term, sorted(self.ranges.domains[term]), points)
         low, high = self.ranges.intercept
-        if self.problem.scale and low < high and low <= (known := self.problem.whole_intercept(self.known)) <= high:
-            self._narrow(None, range(int(low), int(high) + 1), known)
+        if self.problem.scale and low < high:
+            self._narrow(None, range(int(low), int(high) + 1), intercept)
         if self.ranges.fewest_terms >= self.ranges.most_terms:
             domains = tuple((0,) if 0 in domain else domain for domain in self.ranges.domains)
             self.ranges = replace(self.ranges, domains=domains)
@@ -56,8 +57,9 @@ class _Narrowing:
         domains = self.ranges.domains
         return replace(self.ranges, domains=(*domains[:term], tuple(values), *domains[term + 1 :]))
 
-    def _narrow(self, term: int | None, values: Sequence[int], kept: int) -> None:
-        """Bisects for the longest run at each end that can be ruled out. The known card's value is `kept`."""
+    def _narrow(self, term: int | None, values: Sequence[int], fitted: float) -> None:
+        """Bisects for the longest run at each end that can be ruled out. The value nearest to the fitted one stays."""
+        kept = min(values, key=lambda value: abs(value - fitted))
         for _ in ("the low end", "the high end"):
             dropped, most = 0, values.index(kept)
             while dropped < most and self.steps_left > 0:

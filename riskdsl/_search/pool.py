@@ -155,7 +155,7 @@ class Pool:
     def offer(self, points: Iterable[int], polish: bool = False) -> Card | None:
         """Keeps the best card with these points, if there is one. `polish` also seeks a better one near it."""
         values = np.array(list(points), dtype=np.float64)
-        if any(value not in domain for value, domain in zip(values.tolist(), self.problem.domains, strict=True)):
+        if not self.problem.allows(values.tolist()):
             return None
         support = np.flatnonzero(values)
         draft, (rows, choices, goal, stop) = no_card(len(support)), self.task

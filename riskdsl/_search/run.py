@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from riskdsl._search.crew import Crew, Proof
 from riskdsl._search.heuristics import ANNEALING, RIVALS, SWAPS, Heuristics
 from riskdsl._search.pace import BEYOND_A_PROOF, SECONDS_WITHOUT_GAIN, Pace
 from riskdsl._search.pool import Pool
+from riskdsl._search.shortlist import Shortlist
 from riskdsl._search.tree.columns import Columns
 from riskdsl._search.tree.fits import Fitter
 from riskdsl._search.tree.stages import Tree
@@ -45,6 +47,13 @@ def search(problem: Problem, effort: Effort, watch: Watch, rescue: Rescue = lamb
     if not all(problem.domains):
         return Answer((), math.inf)
     return _Run(Pool(problem, effort.cards), effort, watch, rescue).answer()
+
+
+def shortlist(pool: Shortlist, effort: Effort, watch: Watch) -> float | None:
+    """Fills the pool, and gives a bound on the cards whose sets it does not list."""
+    bound = _Run(pool, replace(effort, gap=0.0), watch, lambda: True).answer().bound
+    pool.task.stop[0] = 0
+    return bound
 
 
 class _Run:

@@ -5,19 +5,24 @@ import threading
 
 import numpy as np
 
-from riskdsl._convex.relaxation import Relaxation
 from riskdsl._convex.root import RootRelaxation
 from riskdsl._diagnostics import Findings, mistake
-from riskdsl._ir.problem import Answer, Effort, Problem
+from riskdsl._ir.problem import Answer, Effort, Problem, ToolRows, is_proved
 from riskdsl._ir.watch import Watch, wait_briefly
 from riskdsl._jit import compile_time_excused
 from riskdsl._search import guess
 from riskdsl._search.pool import Pool
-from riskdsl._solvers.job import Job
+from riskdsl._search.run import shortlist
+from riskdsl._search.shortlist import Shortlist
+from riskdsl._search.walk import is_open
+from riskdsl._solvers.job import Job, Part
 from riskdsl._solvers.process import Worker, worker_for
 
 # The work, in nodes, for the best points on the terms that a solver chose.
 _TIE_BUDGET = 200_000
+_MOST_LISTING_SECONDS = 60
+# More sets than this are solved sooner as one model, on all their terms.
+_MOST_PARTS = 100
 
 
 class _Conversation:
@@ -42,13 +47,13 @@ class _Conversation:
         self.watch.best = self.pool.best.objective if self.pool.best else None
         self.watch.bound = bound if (bound := self.bound) != math.inf else None
 
-    def hold(self, name: str, effort: Effort, relaxation: Relaxation | None) -> None:
+    def hold(self, name: str, effort: Effort, parts: list[Part]) -> None:
         pool, watch = self.pool, self.watch
         try:
             with watch.paused(f"loading {name}"):
                 failure = self.worker.wait_until_loaded()
             if not failure:
-                self.worker.tell(Job(pool.problem, effort, pool.best, relaxation, watch.limit, watch.left))
+                self.worker.tell(Job(pool.problem, parts, effort, pool.best, watch.limit, watch.left))
                 failure = self._listen()
             self.failure = None if self._killed else failure
         finally:
@@ -59,7 +64,8 @@ class _Conversation:
         while True:
             match self.worker.hear():
                 case ("points", points, polish):
-                    self.worker.tell(self.pool.offer(points, polish), self.pool.best)
+                    may_polish = polish and not self.pool.problem.each(ToolRows)
+                    self.worker.tell(self.pool.offer(points, may_polish), self.pool.best)
                 case ("bound", bound):
                     self._claimed_bound = bound
                 case ("doubt",):
@@ -79,27 +85,48 @@ class _Conversation:
         self.worker.kill()
 
 
+def _shortlisted(pool: Shortlist, effort: Effort, watch: Watch) -> tuple[list[Part], float]:
+    """The parts that are left for the solver, and a bound on every card."""
+    with watch.inner(min(watch.left / 2, _MOST_LISTING_SECONDS)) as listing:
+        unlisted = shortlist(pool, effort, listing)
+    unlisted, sets = -math.inf if unlisted is None else unlisted, pool.sets
+    floor = min([unlisted, *(listed.bound for listed in sets)])
+    if not (pool.best and is_proved(pool.best.objective, unlisted)):
+        return [Part(tuple(range(len(pool.problem.terms))))], floor
+    if len(sets) > _MOST_PARTS:
+        return [Part(tuple({term for listed in sets for term in listed.terms}), (), floor)], floor
+    return [Part(listed.terms, listed.terms, listed.bound) for listed in sets], floor
+
+
+def _guessed(pool: Pool, watch: Watch) -> tuple[list[Part], float]:
+    """Where no set of terms can be ruled out first. The heuristics know nothing of a tool's rows."""
+    (relaxing := RootRelaxation(pool.problem)).start()
+    if not pool.problem.each(ToolRows):
+        guess(pool, watch)
+    relaxing.finish(watch)
+    return [Part(tuple(range(len(pool.problem.terms))))], -math.inf if relaxing.bound is None else relaxing.bound
+
+
 def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, findings: Findings) -> Answer:
     if not all(problem.domains):
         return Answer((), math.inf)
     with worker_for(name) as worker, compile_time_excused(watch):
-        pool, relaxing = Pool(problem), RootRelaxation(problem)
-        relaxing.start()
+        pool = Shortlist(problem)
         for known in effort.known.points(problem.terms):
             pool.offer(known)
-        guess(pool, watch)
-        relaxing.finish(watch)
-        bound = max(effort.known.floor, -math.inf if relaxing.bound is None else relaxing.bound)
-        conversation = _Conversation(worker, pool, watch, bound if bound > -math.inf else None)
+        is_listed = not (problem.is_rule or is_open(pool) or problem.each(ToolRows))
+        parts, floor = _shortlisted(pool, effort, watch) if is_listed else _guessed(pool, watch)
+        floor = max(floor, effort.known.floor)
+        conversation = _Conversation(worker, pool, watch, floor if floor > -math.inf else None)
         watch.stage = f"solving with {name}"
-        if watch.left:
-            watch.attend([lambda: conversation.hold(name, effort, relaxing.latest)], conversation.end)
+        if watch.left and parts:
+            watch.attend([lambda: conversation.hold(name, effort, parts)], conversation.end)
     if conversation.failure and not pool.best:
         raise mistake("solver-failed", f"{name} failed: {conversation.failure}", hint="try `--solver search`")
     if conversation.failure:
         message = f"{name} failed, so this is the best card before it did: {conversation.failure}"
         findings.warn("solver-failed", message, hint="try `--solver search`")
-    if pool.best and problem.is_rule and watch.left:
+    if pool.best and problem.is_rule and watch.left and not problem.each(ToolRows):
         with compile_time_excused(watch):
             support = np.flatnonzero(pool.best.points)
             watch.attend([lambda: pool.solve(support, True, _TIE_BUDGET)], pool.stop)

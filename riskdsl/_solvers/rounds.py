@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from riskdsl._ir.problem import Card, is_proved
+from riskdsl._ir.problem import Card, Effort, is_proved
 from riskdsl._ir.watch import relative_gap
+from riskdsl._lower.card import Lowered
 from riskdsl._lower.informed import Form, lower_informed
-from riskdsl._lower.neighbours import coefficients_of
 from riskdsl._solvers.job import Job
 from riskdsl._solvers.runs import Driver, Run
 
@@ -36,18 +36,40 @@ def _slack(objective: float) -> float:
     return _RELATIVE_SLACK * abs(objective) + _ABSOLUTE_SLACK
 
 
+def solve_parts(job: Job, form: Form, driver: Driver, tell: Callable[..., None], ask: Callable[..., Any]) -> None:
+    deadline, best, of_earlier = time.monotonic() + job.seconds_left, job.known, math.inf
+    for part, following in zip(job.parts, [*(part.bound for part in job.parts[1:]), math.inf], strict=True):
+        if time.monotonic() >= deadline or (best and job.effort.any_card):
+            return
+        of_others, bound = min(of_earlier, following), part.bound
+        if not best or bound < best.objective:
+            problem = job.problem.within(part.allowed, part.forced)
+            lowered = lower_informed(problem, form, best, job.time_limit / len(job.parts))
+            rounds = Rounds(lowered, job.effort, best, bound, of_others, tell, ask)
+            rounds.solve(driver, deadline)
+            best, bound = rounds.best, rounds.bound
+        of_earlier = min(of_earlier, bound)
+        tell("bound", min(of_earlier, following))
+
+
 class Rounds:
+    """On one part. `of_others` is a bound on the cards of all other parts."""
+
     def __init__(
-        self, job: Job, form: Form, driver: Driver, tell: Callable[..., None], ask: Callable[..., Any]
-    ) -> None:
-        self.deadline = time.monotonic() + job.seconds_left
-        self.effort, self.best, self.driver, self.tell, self.ask = job.effort, job.known, driver, tell, ask
-        self.lowered = lower_informed(job.problem, form, job.known, job.relaxation, job.time_limit)
-        self.structure = self.lowered.structure
+        self, lowered: Lowered, effort: Effort, best: Card | None, bound: float, of_others: float,
+        tell: Callable[..., None], ask: Callable[..., Any],
+    ) -> None:  # fmt: skip
+        self.lowered, self.structure, self.effort, self.tell, self.ask = lowered, lowered.structure, effort, tell, ask
+        self.best, self.bound, self.of_others, self.cutoff = best, bound, of_others, math.inf
         self.excluded: set[tuple[int, ...]] = set()
         self.passed: deque[Card] = deque(maxlen=_LAST_CARDS)
-        self.bound = -math.inf
-        self.cutoff = math.inf
+
+    @property
+    def start(self) -> Card | None:
+        """The best card, if the model holds it."""
+        best = self.best
+        is_held = best and best.points not in self.excluded and self.structure.problem.allows(best.points)
+        return best if is_held else None
 
     def offer(self, values: Sequence[float], polish: bool = False) -> Card | None:
         """Returns the best card known after these points have been tried."""
@@ -62,12 +84,11 @@ class Rounds:
         bound, step = value / self.structure.objective_unit, self.structure.objective_step
         if step and math.isfinite(bound):
             bound = math.floor(bound / step + 1e-4 / self.structure.objective_unit / step + 1e-9) * step
-        best = self.best
-        if best and best.points not in self.excluded and bound > best.objective + _slack(best.objective):
+        if (start := self.start) and bound > start.objective + _slack(start.objective):
             self.tell("doubt")
         elif bound > max(self.bound, _NO_BOUND):
             self.bound = bound
-            self.tell("bound", bound)
+            self.tell("bound", min(bound, self.of_others))
 
     def is_settled(self) -> bool:
         if self.best is None or self.bound == -math.inf:
@@ -79,13 +100,13 @@ class Rounds:
             or relative_gap(objective, self.bound) <= self.effort.gap
         )
 
-    def solve(self) -> None:
+    def solve(self, driver: Driver, deadline: float) -> None:
         structure = self.structure
-        while time.monotonic() < self.deadline:
+        while time.monotonic() < deadline:
             self._cut_off()
-            start = self.best if self.best and self.best.points not in self.excluded else None
-            run = Run(structure, self.deadline, self.effort, start, self.lowered.planes, self.offer, self.claim)
-            ending = self.driver(run)
+            ending = driver(
+                Run(structure, deadline, self.effort, self.start, self.lowered.planes, self.offer, self.claim)
+            )
             values = [each.value for each in structure.points] if ending.solved else []
             if values:
                 self.offer(values)
@@ -100,7 +121,12 @@ class Rounds:
     def _cut_off(self) -> None:
         """A row that lets a solver prune by the best card even where it cannot start from it."""
         structure, best = self.structure, self.best
-        if best and self.lowered.planes and best.objective < self.cutoff:
+        if (
+            best
+            and (self.lowered.planes or not self.start)
+            and not structure.problem.is_rule
+            and best.objective < self.cutoff
+        ):
             self.cutoff = best.objective
             highest = best.objective + _CUTOFF_SLACKS * _slack(best.objective)
             structure.require(structure.model.objective.expr <= highest * structure.objective_unit)
@@ -110,6 +136,6 @@ class Rounds:
         if planes := self.lowered.planes:
             planes.touch(np.array([pyo.value(each) for each in (*structure.coefficients, structure.offset)]))
             for card in self.passed:
-                planes.touch(coefficients_of(card))
+                planes.touch(card.coefficients)
         structure.exclude(points)
         self.excluded.add(points)

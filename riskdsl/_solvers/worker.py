@@ -57,13 +57,13 @@ def _explained(error: Exception, solver: Solver) -> str:
 def main(name: str) -> None:
     parent, solver = Parent(), solver_named(name)
     try:
-        from riskdsl._solvers.rounds import Rounds
+        from riskdsl._solvers.rounds import solve_parts
 
         assert solver.route is not None
         driver = import_module(f"riskdsl._solvers.drivers.{solver.route.driver}").load(name)
         parent.listen()
         (job,) = parent.ask("loaded")
-        Rounds(job, solver.route.form, driver, parent.tell, parent.ask).solve()
+        solve_parts(job, solver.route.form, driver, parent.tell, parent.ask)
         parent.tell("done")
     except Exception as error:
         parent.tell("failed", _explained(error, solver))
