@@ -1,7 +1,7 @@
 """Embeds the compiler in a tool that plans a clinic's screening form, on simulated data.
 
-Each question takes staff time, and the form has a budget. The language has no such statement, so the
-tool adds it to the Pyomo model, solves that itself, and has riskdsl verify the result.
+Each question takes staff time, and the form has a budget. The language has no such statement, so the tool adds it to
+the Pyomo model of the card that `init` writes.
 """
 
 from pathlib import Path
@@ -10,26 +10,18 @@ import pyomo.environ as pyo
 
 import riskdsl
 
-SOURCE = """
-risk score apnea
-predict osa
-feature older = age >= 55
-feature obese = bmi >= 30
-feature male = sex == "M"
-feature hypertension, snores
-points 0..3
-use at most 4 terms
-"""
-MINUTES = {"older": 0.5, "male": 0.5, "snores": 1, "obese": 3, "hypertension": 5}
+DATA = Path(__file__).parent / "data" / "simulated_sleep.csv"
+MINUTES = {"age": 0.5, "sex": 0.5, "snores": 1, "bmi": 3, "hypertension": 5}
+USUAL_MINUTES = 2
 
 
 def best_card_within(minutes: float) -> riskdsl.Fit:
-    program = riskdsl.compile(SOURCE, data=Path(__file__).parent / "data" / "simulated_sleep.csv")
+    program = riskdsl.compile(riskdsl.init(DATA, "osa"), data=DATA)
     model = program.to_pyomo()
-    model.budget = pyo.Constraint(expr=sum(MINUTES[term] * model.used[term] for term in program.terms) <= minutes)
-    pyo.assert_optimal_termination(pyo.SolverFactory("highs").solve(model))
-    return program.from_pyomo(model)
+    spent = sum(MINUTES.get(name, USUAL_MINUTES) * is_used for name, is_used in model.feature_used.items())
+    model.budget = pyo.Constraint(expr=spent <= minutes)
+    return program.fit(model=model)
 
 
 if __name__ == "__main__":
-    print(best_card_within(minutes=3))
+    print(best_card_within(minutes=4))

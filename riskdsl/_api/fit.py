@@ -2,17 +2,19 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, Protocol, TypeVar, Unpack, overload
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from riskdsl._analysis import comparison, evaluation, predictions, reasons
 from riskdsl._api import readout
 from riskdsl._api.given import Given
+from riskdsl._api.one_row import OneRow, only_row
 from riskdsl._api.sources import PathLike, Source, stated_options
 from riskdsl._api.storage import load_model, save_model
 from riskdsl._data.read import file_sha256, read_table, stream_table
@@ -22,7 +24,29 @@ from riskdsl._ir.model import Model
 from riskdsl._ir.spec import ReadOptions
 from riskdsl._report import model_blocks, terminal
 from riskdsl._scoring.evaluate import TableRows
-from riskdsl.results import BinRow, Drift, Evaluation, Explanation, FitResult, ShapeResult, TermResult
+from riskdsl.results import (
+    BinRow,
+    DataOptions,
+    Drift,
+    Evaluation,
+    Explanation,
+    Export,
+    FitResult,
+    ShapeResult,
+    TermResult,
+)
+
+
+class _DataFrame(Protocol):
+    """What pandas, Polars and Arrow tables have, and no path, list or dict."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+
+_Frame = TypeVar("_Frame", bound=_DataFrame)
+_Plain = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+_OnWarning = Callable[[Diagnostic], object] | None
 
 
 class Fit:
@@ -40,6 +64,7 @@ class Fit:
         diagnostics: Sequence[Diagnostic] = (),
     ) -> None:
         self._model, self._seconds = model, seconds
+        self._one_row: dict[int, OneRow] = {}
         self.alternatives: list[Fit] = list(map(Fit, alternatives))
         """The next best cards, if the fit asked for them."""
         self.diagnostics: list[Diagnostic] = list(diagnostics)
@@ -111,20 +136,32 @@ class Fit:
         """Writes the model as JSON. If that fails, an earlier file stays as it was."""
         save_model(self._model, path)
 
+    @overload
     def predict(
-        self,
-        data: Any,
-        *,
-        keep: Sequence[str] = (),
-        reasons: int = 0,
-        on_warning: Callable[[Diagnostic], object] | None = None,
-        **options: Any,
-    ) -> Any:
+        self, data: _Frame, *, keep: Sequence[str] = (), reasons: int = 0, on_warning: _OnWarning = None,
+        **options: Unpack[DataOptions],
+    ) -> _Frame: ...  # fmt: skip
+
+    @overload
+    def predict(
+        self, data: _Plain, *, keep: Sequence[str] = (), reasons: int = 0, on_warning: _OnWarning = None,
+        **options: Unpack[DataOptions],
+    ) -> dict[str, NDArray[Any]]: ...  # fmt: skip
+
+    def predict(
+        self, data: Any, *, keep: Sequence[str] = (), reasons: int = 0, on_warning: _OnWarning = None,
+        **options: Unpack[DataOptions],
+    ) -> Any:  # fmt: skip
         """A row for each of the data's: `score`, `prediction`, `risk`, `decision`, `band` as they apply, and `notes`.
 
         A pandas, Polars or Arrow table gives one of its own kind; anything else gives a dict of arrays.
         `on_warning` hears what is to be said of the table as a whole, such as a column in another unit.
         """
+        if self._model.kind.is_card and not (keep or on_warning or options) and (row := only_row(data)):
+            if reasons not in self._one_row:
+                self._one_row[reasons] = OneRow(self._model, reasons)
+            if found := self._one_row[reasons](row):
+                return _like(data, found)
         findings = Findings()
         pieces = list(map(predictions.decoded, self._predictions(data, keep, reasons, options, findings)))
         if on_warning:
@@ -140,14 +177,14 @@ class Fit:
         as_json: bool = False,
         keep: Sequence[str] = (),
         reasons: int = 0,
-        **options: Any,
+        **options: Unpack[DataOptions],
     ) -> list[Diagnostic]:
         """Writes `predict`'s rows as CSV or JSON, a piece at a time, and returns the warnings."""
         findings, write = Findings(), predictions.as_json if as_json else predictions.as_csv
         file.writelines(write(self._predictions(data, keep, reasons, options, findings)))
         return findings.sorted()
 
-    def explain(self, data: Any, row: int = 1, **options: Any) -> Explanation:
+    def explain(self, data: Any, row: int = 1, **options: Unpack[DataOptions]) -> Explanation:
         """One case, the first being 1, with its terms from the most risk-raising to the most risk-lowering."""
         table = self._table(data, options)
         if not 1 <= row <= table.size:
@@ -168,7 +205,7 @@ class Fit:
         against: "str | Fit | None" = None,
         thresholds: Sequence[float] = (),
         outcome: Any = None,
-        **options: Any,
+        **options: Unpack[DataOptions],
     ) -> Evaluation:
         """Metrics with 95% intervals, and whether each constraint holds on this data.
 
@@ -191,7 +228,7 @@ class Fit:
         return {**result, "diagnostics": findings.as_dicts()}
 
     def recalibrate(
-        self, data: Any, *, intercept_only: bool = False, where: str | None = None, **options: Any
+        self, data: Any, *, intercept_only: bool = False, where: str | None = None, **options: Unpack[DataOptions]
     ) -> "Fit":
         """The same points or shapes, with risks for these rows. What was proved of the old risks is dropped."""
         from riskdsl._fitting.recalibration import recalibrated
@@ -201,7 +238,7 @@ class Fit:
             trial = evaluation.Trial.of(self._model, self._table(data, options), findings, where)
             return Fit(recalibrated(trial, intercept_only), diagnostics=findings.sorted())
 
-    def drift(self, data: Any, *, where: str | None = None, **options: Any) -> Drift:
+    def drift(self, data: Any, *, where: str | None = None, **options: Unpack[DataOptions]) -> Drift:
         """How far the score and each feature lie from the training rows. `where` picks some of the rows."""
         from riskdsl._analysis.drift import drift
 
@@ -209,7 +246,9 @@ class Fit:
         with located_in(self._model.source, self._model.name):
             return drift(self._model, table, where)
 
-    def report(self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Any) -> str:
+    def report(
+        self, data: Any = None, *, where: str | None = None, by: str | None = None, **options: Unpack[DataOptions]
+    ) -> str:
         """One self-contained HTML page. Without data, its figures are those of the training rows."""
         from riskdsl._report.page import page
 
@@ -219,16 +258,20 @@ class Fit:
             return page(self._model, None if data is None else self._table(data, options), where, by)
 
     def export(
-        self, to: str, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = (), reasons: int = 0
-    ) -> str:
+        self, to: Export, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = (),
+        reasons: int = 0, plain: bool = False,
+    ) -> str:  # fmt: skip
         """The model as `sql`, `python`, `pmml`, `markdown`, a `form` in HTML, or a `risk` file that states its points.
 
         A card's `scorecard` and a GAM's `tariff` are tables in CSV.
-        `dialect`, `table` and `keep` are for SQL, and `reasons` for SQL, Python and PMML.
+        `dialect`, `table`, `keep` and `plain` are for SQL, and `reasons` for SQL, Python and PMML.
         """
         from riskdsl._export import export
 
-        return export(self._model, to, dialect, table, keep, reasons)
+        return export(self._model, to, dialect, table, keep, reasons, plain)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_one_row": {}}
 
     def __str__(self) -> str:
         return terminal.render(
@@ -247,7 +290,7 @@ class Fit:
     def _line(self) -> tuple[float, float]:
         return self._model.card_scale.line(self._model.intercept, self._model.scale) or (math.nan, math.nan)
 
-    def _options(self, data: Any, given: dict[str, Any]) -> ReadOptions:
+    def _options(self, data: Any, given: DataOptions) -> ReadOptions:
         """The training file itself is read as it was then."""
         stated = stated_options(given)
         training = self._model.training
@@ -255,11 +298,11 @@ class Fit:
         is_same = training.read_options != ReadOptions() and is_file and file_sha256(Path(data)) == training.sha256
         return replace(training.read_options if is_same else ReadOptions(), **stated)
 
-    def _table(self, data: Any, options: dict[str, Any]) -> Table:
+    def _table(self, data: Any, options: DataOptions) -> Table:
         return read_table(data, self._options(data, options), list(self._model.columns))
 
     def _predictions(
-        self, data: Any, keep: Sequence[str], reasons: int, options: dict[str, Any], findings: Findings
+        self, data: Any, keep: Sequence[str], reasons: int, options: DataOptions, findings: Findings
     ) -> Iterator[predictions.Columns]:
         kept = [keep] if isinstance(keep, str) else keep
         pieces = stream_table(data, self._options(data, options), [*self._model.columns, *kept])

@@ -1,9 +1,10 @@
 """A model compiled against its data."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, Unpack
 
 import msgspec
 
@@ -22,7 +23,7 @@ from riskdsl._ir.plan import Plan
 from riskdsl._ir.spec import Spec
 from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
-from riskdsl.results import CrossValidation, Lowering, Study, Sweep, Validation, Worth
+from riskdsl.results import CrossValidation, DataOptions, Lowering, Study, Sweep, Validation, Worth
 
 _FORMS = {".lp": "milp", ".mps": "milp", ".nl": "minlp"}
 _OfTestRows = TypeVar("_OfTestRows", CrossValidation, Validation)
@@ -69,23 +70,33 @@ class Program:
 
     def fit(
         self, solver: str | None = None, time_limit: float | None = None, *, threads: int | None = None,
-        seed: int | None = None, alternatives: int = 0, progress: ProgressCallback | None = None,
+        seed: int | None = None, alternatives: int = 0, progress: ProgressCallback | None = None, model: Any = None,
     ) -> Fit:  # fmt: skip
         """Solves and verifies. Raises `NoModelError` if there is no card, or none was found in time.
 
+        `model` is one from `to_pyomo`. The card then meets what was added to it, and is left in its variables.
         Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` that carries the best model so far.
         """
         findings, request = Findings(), Request(solver, time_limit, threads, seed, alternatives, progress)
-        watch = watch_for(self._compiled, request)
+        compiled, additions = self._compiled, None
+        if model is not None:
+            from riskdsl._fitting.additions import Additions
+
+            card = self._card
+            additions = Additions(model, card.problem, compiled.prepared.spec)
+            compiled = replace(compiled, lowered=replace(card, problem=card.problem.adding(additions.primitives)))
+        watch = watch_for(compiled, request)
         try:
             with self._source.located():
-                fitted = fit(self._compiled, request, watch, findings)
+                fitted = fit(compiled, request, watch, findings)
         except RiskError as error:
             if watch.interrupted:
                 raise Interrupted from error
             raise
-        model = self._given.restored(fitted.model) if self._given else fitted.model
-        result = Fit(model, fitted.seconds, fitted.alternatives, findings.sorted())
+        *others, best = (
+            additions.verified(found) if additions else found for found in (*fitted.alternatives, fitted.model)
+        )
+        result = Fit(self._given.restored(best) if self._given else best, fitted.seconds, others, findings.sorted())
         if watch.interrupted:
             raise Interrupted(result)
         return result
@@ -108,15 +119,15 @@ class Program:
             pyomo.write_with_map(lowered, Path(to))
         return pyomo.summary(prepared, lowered, name, reason)
 
-    def to_pyomo(self, form: str | None = None) -> Any:
-        """A new `ConcreteModel` to extend, with `points[term]` and `used[term]`.
+    def to_pyomo(self, form: Literal["milp", "minlp"] | None = None) -> Any:
+        """A new `ConcreteModel` to extend, with `points[term]`, `used[term]` and `feature_used[name]`.
 
-        It is the exact MILP where there is one, and else the MINLP; `form` asks for `milp` or `minlp`.
+        It is the exact MILP where that is small, and else the MINLP; `form` asks for one of them.
         A model that is only a relaxation is named `relaxation_of_card`.
         """
-        from riskdsl._fitting.pyomo import lowered_for
+        from riskdsl._fitting.pyomo import handed_out
 
-        return lowered_for(self._card.problem, form).structure.model
+        return handed_out(self._card.problem, form)
 
     def from_pyomo(self, model: Any) -> Fit:
         """The card in a solved model from `to_pyomo`, verified against the data. Its status is `feasible`."""
@@ -180,7 +191,8 @@ class Program:
         self, test: Any = None, *, where: str | None = None, by: str | None = None, group: str | None = None,
         bootstrap: int = 200, folds: int | None = None, to: PathLike | None = None, save: PathLike | None = None,
         scheduler: str | None = None, solver: str | None = None, time_limit: float | None = None,
-        threads: int | None = None, seed: int | None = None, progress: ProgressCallback | None = None, **options: Any,
+        threads: int | None = None, seed: int | None = None, progress: ProgressCallback | None = None,
+        **options: Unpack[DataOptions],
     ) -> Study:  # fmt: skip
         """Fits, validates and describes the model, as `riskdsl study --json`.
 

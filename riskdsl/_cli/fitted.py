@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, get_args
 
 import click
 
@@ -14,8 +14,8 @@ from riskdsl._cli import options
 from riskdsl._cli.console import deliver, print_json, refuse_overwriting, show, tell
 from riskdsl._diagnostics import diagnose
 from riskdsl._files import replacing
+from riskdsl.results import Export
 
-_EXPORTS = ("sql", "python", "markdown", "scorecard", "form", "risk", "tariff", "pmml")
 _reasons = click.option(
     "--reasons",
     type=click.IntRange(0, 100),
@@ -165,14 +165,15 @@ def report(fit_path: Path, data: Path | None, output: Path, where: str | None, b
 
 @click.command()
 @options.fit_file
-@click.option("--to", type=click.Choice(_EXPORTS), required=True)
+@click.option("--to", type=click.Choice(get_args(Export)), required=True)
 @click.option("--dialect", metavar="NAME", help="Default: postgres, which also runs on SQLite and DuckDB.")
 @click.option("--table", default="data", metavar="NAME", help="The table to select from. Default: data.")
+@click.option("--plain", is_flag=True, help="Short SQL for typed, clean columns.")
 @options.keep
 @_reasons
 @options.output("Write here in place of standard output.")
 @options.as_json
-def export(fit_path: Path, to: str, output: Path | None, as_json: bool, **settings: Any) -> None:
+def export(fit_path: Path, to: Export, output: Path | None, as_json: bool, **settings: Any) -> None:
     """Write a fitted model so that it runs without riskdsl."""
     refuse_overwriting(output, fit_path)
     text = _load(fit_path).export(to, **settings)

@@ -33,17 +33,19 @@ _DOCUMENTS = {
 }
 
 
-def export(model: Model, to: str, dialect: str | None, table: str, keep: Sequence[str], reasons: int) -> str:
+def export(
+    model: Model, to: str, dialect: str | None, table: str, keep: Sequence[str], reasons: int, is_plain: bool
+) -> str:
     if not 0 <= reasons <= limits.REASONS:
         raise mistake("bad-value", f"`reasons` must lie between 0 and {limits.REASONS}, and is {reasons}")
     if to == "sql":
         from riskdsl._export.sql import to_sql
 
-        return to_sql(model, dialect or "postgres", table, keep, reasons)
+        return to_sql(model, dialect or "postgres", table, keep, reasons, is_plain)
     if to not in (others := [*_WITH_REASONS, *_DOCUMENTS]):
         raise mistake("bad-value", f"there is no export `{to}`", hint=did_you_mean(to, ["sql", *others]))
-    if dialect or keep or table != "data":
-        raise mistake("bad-value", "a dialect, a table and kept columns apply to SQL only")
+    if dialect or keep or is_plain or table != "data":
+        raise mistake("bad-value", "a dialect, a table, kept columns and `plain` apply to SQL only")
     if to in _WITH_REASONS:
         return _WITH_REASONS[to](model, reasons)
     if reasons:

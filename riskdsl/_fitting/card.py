@@ -16,7 +16,7 @@ from riskdsl._fitting.card_model import card_model
 from riskdsl._fitting.reference import aimed_at_reference
 from riskdsl._fitting.request import Fitted, Request
 from riskdsl._ir.model import Verdict
-from riskdsl._ir.problem import Attempt, Effort, Problem
+from riskdsl._ir.problem import Attempt, Effort, Problem, ToolConstraint
 from riskdsl._ir.spec import CALIBRATION, Decide, Fair, RateLimit
 from riskdsl._ir.watch import LOADING, Watch, all_cores
 from riskdsl._solvers import choice
@@ -28,11 +28,11 @@ def solver_for(prepared: Prepared, lowered: LoweredCard, request: Request) -> tu
     """The solver's name, and why it is the one."""
     stated = prepared.spec.solve
     name = request.solver or (stated.name if stated else "auto")
+    span, reason = stated.span if stated and not request.solver else None, "it was asked for"
     if name == "auto":
-        return choice.choose(lowered.problem, request.alternatives + 1)
-    span = stated.span if stated and not request.solver else None
-    require_solver(name, lowered.problem.is_rule, span, request.alternatives)
-    return name, "it was asked for"
+        name, reason = choice.choose(lowered.problem, request.alternatives + 1)
+    require_solver(name, lowered.problem, span, request.alternatives)
+    return name, reason
 
 
 def fit_card(
@@ -110,7 +110,9 @@ def _diagnose(conflict: Conflict) -> Sequence[Diagnostic]:
     count = len(conflict.statements)
     which = "this statement" if count == 1 else f"these {count} statements together"
     extent = "no smaller set clashes" if conflict.is_smallest else "time ran out, so a smaller set may clash too"
-    found = [diagnose("error", "infeasible", f"no card meets {which}" + f" ({extent})" * (count > 1))]
+    found = [
+        diagnose("error", "infeasible", f"no card meets {which} ({extent})" if count > 1 else f"no card meets {which}")
+    ]
     for statement in conflict.statements:
         hint = None
         if isinstance(statement, Decide) and statement.is_implied:
@@ -121,13 +123,11 @@ def _diagnose(conflict: Conflict) -> Sequence[Diagnostic]:
                 "with the other statements as they are, "
                 f"{'the nearest' if nearest.proved else 'a'} limit that works is {value}"
             )
-        found.append(
-            diagnose(
-                "note",
-                "conflict",
-                "this is part of the clash" if count > 1 else "this cannot hold",
-                statement.span,
-                hint,
-            )
+        subject, span = (
+            (f"the added `{statement.text}`", None)
+            if isinstance(statement, ToolConstraint)
+            else ("this", statement.span)
         )
+        verdict = "is part of the clash" if count > 1 else "cannot hold"
+        found.append(diagnose("note", "conflict", f"{subject} {verdict}", span, hint))
     return found

@@ -12,22 +12,31 @@ from riskdsl._bind.card import LoweredCard
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import mistake
 from riskdsl._files import replacing
+from riskdsl._fitting.additions import Original
 from riskdsl._fitting.card_model import card_model
 from riskdsl._ir.model import Model
 from riskdsl._ir.problem import ONLY_A_RELAXATION, Card, InterceptRange, Problem
 from riskdsl._ir.spec import Statement
-from riskdsl._lower.card import Lowered, has_exact_milp, lower, write
+from riskdsl._lower.card import Lowered, has_small_milp, lower, write
 from riskdsl.results import Lowering
 
 
 def lowered_for(problem: Problem, form: str | None) -> Lowered:
     if form not in (None, "milp", "minlp"):
         raise mistake("bad-value", f"there is no form `{form}`", hint="choose `milp` or `minlp`")
-    lowered = lower(problem, "milp" if form == "milp" or (form is None and has_exact_milp(problem)) else "minlp")
+    lowered = lower(problem, "milp" if form == "milp" or (form is None and has_small_milp(problem)) else "minlp")
     lowered.structure.model.name = "card" if lowered.structure.is_exact else "relaxation_of_card"
     if problem.is_scorecard:
         _display_points(lowered)
     return lowered
+
+
+def handed_out(problem: Problem, form: str | None) -> Any:
+    structure = lowered_for(problem, form).structure
+    for feature in range(len(problem.blocks)):
+        structure.feature_used(feature)
+    structure.model.original = Original.of(structure.model)
+    return structure.model
 
 
 def _display_points(lowered: Lowered) -> None:

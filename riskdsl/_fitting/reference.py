@@ -42,7 +42,7 @@ def _linear(source: Model | Expr, family: FamilyPlan, rows: Rows) -> Floats:
 
 def aimed_at_reference(prepared: Prepared, lowered: LoweredCard, watch: Watch) -> tuple[LoweredCard, Reference | None]:
     """The problem with the reference's risks as its target. A model without `reference` is left as it is."""
-    if not (stated := prepared.spec.reference):
+    if not (stated := prepared.spec.reference) or lowered.target is not None:
         return lowered, None
     with watch.paused("fitting the reference"):
         reference = partial(_linear, prepared.stated_reference or _fitted_gam(prepared, watch), prepared.family)

@@ -29,7 +29,9 @@ _TRUST: dict[Aspect, float] = {"bends": 1.0, "slope": 2.0, "spikes": 0.2, "level
 _TRUST_IN_EXPECTED = 1.0
 # A curve starts loose, since a stiff one cannot see the narrow bends that would loosen it.
 _FIRST_BENDS = 10.0
-_MOST_VARIANCE_A_SLOT = 5.0
+# A few rows without events fit ever better as their variance grows. So it stays under `FIXED_VARIANCE` for each slot,
+# unless the smallest slot has more than a dozen rows, and never passes ten times that.
+_DOZEN, _MOST_LOOSENING = 12, 10
 # A pair's first weight is this share of all curvature.
 _FIRST_PAIR_WEIGHT = 1e-3
 # As shares of all curvature: from as good as no penalty, to one that leaves nothing.
@@ -48,6 +50,7 @@ class Penalty:
     variance: float
     scale: float = 1.0
     weight: float = 0.0
+    most_a_slot: float = np.inf
 
 
 class Penalties:
@@ -63,7 +66,7 @@ class Penalties:
             # The intercept can stand in for a shape's mean, so holding that at 0 costs no fit.
             fixed = basis.ridge * np.eye(len(means)) + self._curvature * np.outer(means, means)
             self._fixed.append(fixed + (part.method.penalty or 0.0) * basis.roughness)
-            self._chosen += _penalties_of(shape, part, basis, shares, rarity(part, sample))
+            self._chosen += _penalties_of(shape, part, basis, shares, sample)
         self._weigh(np.full(len(parts), sample.flat_dispersion))
         for each in self._chosen:
             if each.aspect == "pair":
@@ -93,8 +96,7 @@ class Penalties:
             alike = np.flatnonzero([each.aspect == aspect for each in learned])
             usual = _usual(squares[alike], freedom[alike], trust, _EXPECTED[aspect])
             for index in alike:
-                # A few rows without events fit ever better as their variance grows. Only many slots can vouch for that.
-                most = _MOST_VARIANCE_A_SLOT * max(freedom[index], 1) if aspect in ("levels", "codes") else np.inf
+                most = learned[index].most_a_slot * max(freedom[index], 1)
                 learned[index].variance = min((squares[index] + trust * usual) / (freedom[index] + trust), most)
         before = np.array([each.weight for each in learned])
         self._weigh(dispersions)
@@ -125,15 +127,17 @@ def _usual(squares: Floats, freedom: Floats, trust: float, expected: float) -> f
     return float(usual)
 
 
-def _penalties_of(shape: int, part: Part, basis: Basis, shares: Floats, rare: Floats) -> Iterator[Penalty]:
+def _penalties_of(shape: int, part: Part, basis: Basis, shares: Floats, sample: Sample) -> Iterator[Penalty]:
     """`shares` are those of the rows in each cell of the table."""
     centred = basis.matrix - shares @ basis.matrix
-    is_pair = len(part.sides) == 2
+    is_pair, rare = len(part.sides) == 2, rarity(part, sample)
     if (cells := np.flatnonzero(rare)).size:
         matrix = centred[cells].T * rare[cells] @ centred[cells]
         aspect: Aspect = "levels" if part.method.kind == "levels" else "codes"
         rank = 0 if is_pair else min(len(cells), int(np.count_nonzero(shares)) - 1)
-        yield Penalty(shape, aspect, matrix, rank, FIXED_VARIANCE if is_pair else _EXPECTED[aspect])
+        loosening = float(np.clip((shares[cells].min() * sample.weight.sum() / _DOZEN) ** 2, 1, _MOST_LOOSENING))
+        variance = FIXED_VARIANCE if is_pair else _EXPECTED[aspect]
+        yield Penalty(shape, aspect, matrix, rank, variance, most_a_slot=FIXED_VARIANCE * loosening)
     if part.learns_its_bends:
         yield from _spline_penalties(shape, basis, shares[: part.regular[0]])
     elif part.method.kind == "spline" and part.method.penalty is None:

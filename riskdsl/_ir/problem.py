@@ -4,7 +4,7 @@ Statements expand to a few primitives. A solver knows only these, never the stat
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -132,16 +132,33 @@ class ScoreBound:
     subgroups: Mask
 
 
+CardPart = Literal["points", "used", "features"]
+
+
+class ToolConstraint(Statement):
+    """What a tool added to the Pyomo model. Its text is its name there, and it stands on line 0."""
+
+
 @dataclass(frozen=True, eq=False)
-class ToolRows:
-    """A constraint of a tool's that is none of the above: the component `name` of a small Pyomo model."""
+class ToolRow:
+    """A tool's constraint that is none of the above: `low <= body <= high`, in Pyomo's algebra.
+
+    Its variables belong to no model. Each stands for a part of the card, by term or block, or is the tool's `own`.
+    """
 
     origin: Statement
-    model: Any
-    name: str
+    low: float | None
+    body: Any
+    high: float | None
+    stand_ins: tuple[tuple[Any, CardPart, int], ...]
+    own: tuple[Any, ...]
+
+    @property
+    def reads_points(self) -> bool:
+        return any(part == "points" for _, part, _ in self.stand_ins)
 
 
-Primitive = Domain | InterceptRange | LinearRow | Turn | YesBound | GroupLimit | ScoreBound | ToolRows
+Primitive = Domain | InterceptRange | LinearRow | Turn | YesBound | GroupLimit | ScoreBound | ToolRow
 _P = TypeVar("_P", bound=Primitive)
 
 
@@ -257,6 +274,12 @@ class Problem:
         return any(isinstance(each, YesBound | GroupLimit | ScoreBound) for each in self.primitives)
 
     @property
+    def tool_degree(self) -> float:
+        """The highest of a tool's rows, as polynomials."""
+        degrees = [row.body.polynomial_degree() for row in self.each(ToolRow)]
+        return math.inf if None in degrees else float(max(degrees, default=0))
+
+    @property
     def top_share(self) -> float | None:
         """It is the first of the bounds on predicted positives, if there is one."""
         return next((-float(each.limit) for each in self.each(TopShare)), None)
@@ -350,9 +373,10 @@ class Problem:
         logits += [_CERTAIN_LOGIT for each in self.each(GroupLimit) if each.measure == "calibration"]
         score = np.sort(reach * largest)[::-1][: self.most_terms].sum()
         end = float(math.ceil(score + (self.scale or 1) * max(map(abs, logits))) + 2)
-        for stated in self.each(InterceptRange):
-            return min(max(stated.low, -end), stated.high), max(min(stated.high, end), stated.low)
-        return -end, end
+        if not (stated := self.each(InterceptRange)):
+            return -end, end
+        low, high = max(each.low for each in stated), min(each.high for each in stated)
+        return (low, high) if low > high else (min(max(low, -end), high), max(min(high, end), low))
 
     def whole_intercept(self, card: Card) -> int:
         return round(card.intercept - self.intercept_shift)
@@ -379,13 +403,22 @@ class Problem:
         span = float(np.abs(factors) @ self.subgroup_weight) or 1.0
         return factors / span, float(bound.limit) / span + (-1e-10 if bound.strict else 1e-13)
 
+    def value_of(self, part: CardPart, index: int, points: Sequence[float]) -> int:
+        """What a card with these points gives to a variable of the Pyomo model."""
+        if part == "points":
+            return round(points[index])
+        return int(any(points[term] for term in (self.blocks[index].terms if part == "features" else [index])))
+
+    def adding(self, primitives: Iterable[Primitive]) -> "Problem":
+        return replace(self, primitives=(*self.primitives, *primitives))
+
     def within(self, allowed: Collection[int], forced: Iterable[int]) -> "Problem":
         """The problem among the cards on these terms. The others lose their values, so that more rows are alike."""
         is_allowed = np.isin(np.arange(len(self.terms)), list(allowed))
         rows = [LinearRow(None, 0, used={term: 1.0}) for term in np.flatnonzero(~is_allowed).tolist()]
         rows += [LinearRow(None, -1, used={term: -1.0}) for term in forced]
         flags, amounts = self.flags * is_allowed[:, None], self.amounts * is_allowed[self.slot >= 0, None]
-        return replace(self, primitives=(*self.primitives, *rows), flags=flags, amounts=amounts)
+        return replace(self.adding(rows), flags=flags, amounts=amounts)
 
     def keeping(self, statements: Collection[Statement]) -> "Problem":
         """The problem under these statements alone."""

@@ -10,6 +10,7 @@ import pyomo.core as pyo
 import pyomo.repn.plugins
 
 from riskdsl._convex.cells import Cells
+from riskdsl._convex.ranges import Ranges
 from riskdsl._ir.problem import Card, Problem, YesBound
 from riskdsl._lower import likelihood, loss
 from riskdsl._lower.decisions import add_decisions, add_rule_objective
@@ -21,6 +22,8 @@ pyomo.repn.plugins.load()
 
 _PLANE_GROUPS = 48
 _MOST_SECANTS = 2_000_000
+# Pyomo builds about this many in half a second.
+_FEW_ROWS = 18_000
 # The first planes touch the cards without terms that have these log odds.
 _FLAT_OFFSETS = (-4, -2, -1, 0, 1, 2, 4)
 
@@ -35,6 +38,13 @@ class Lowered:
 def has_exact_milp(problem: Problem) -> bool:
     small = len(problem.weight) * 37 * (problem.scale or 1) <= _MOST_SECANTS
     return problem.is_rule or (problem.scale is not None and problem.whole_scores and small and problem.has_intercept)
+
+
+def has_small_milp(problem: Problem) -> bool:
+    if problem.is_rule or not has_exact_milp(problem):
+        return problem.is_rule
+    first, last = loss.secant_ranges(Cells.of(problem), Ranges.of(problem))
+    return float((last - first + 2).sum()) <= _FEW_ROWS
 
 
 def lower(problem: Problem, form: Literal["milp", "minlp"], known: Card | None = None) -> Lowered:

@@ -41,7 +41,7 @@ class _Narrowing:
 
     def go_round(self) -> None:
         *fitted, intercept = self.start * (self.problem.scale or 1)
-        for term, points in enumerate(fitted):
+        for term, points in enumerate(fitted[: len(self.problem.terms)]):
             self._narrow(term, sorted(self.ranges.domains[term]), points)
         low, high = self.ranges.intercept
         if self.problem.scale and low < high:

@@ -11,8 +11,20 @@ import pyomo.core as pyo
 
 from riskdsl._convex.ranges import Ranges
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.problem import LOGIT_CLEARANCE, SLOPE_RANGE, Card, GroupLimit, LinearRow, Problem, ScoreBound, Turn
+from riskdsl._ir.problem import (
+    LOGIT_CLEARANCE,
+    SLOPE_RANGE,
+    Card,
+    CardPart,
+    GroupLimit,
+    LinearRow,
+    Problem,
+    ScoreBound,
+    ToolRow,
+    Turn,
+)
 from riskdsl._ir.spec import Statement
+from riskdsl._lower.tool_rows import grafted
 
 
 def weighted(factors: Iterable[float], variables: Iterable[Any]) -> Any:
@@ -35,10 +47,10 @@ class Structure:
         model.terms = pyo.Set(initialize=names)
         model.points = pyo.Var(model.terms, domain=pyo.Integers)
         model.used = pyo.Var(model.terms, domain=pyo.Binary)
+        model.feature_used = pyo.Var([block.feature for block in problem.blocks], domain=pyo.Binary, dense=False)
         model.flag, model.real = pyo.VarList(domain=pyo.Binary), pyo.VarList()
         model.rows = pyo.ConstraintList()
         self.points, self.used = [model.points[name] for name in names], [model.used[name] for name in names]
-        self._features: dict[int, Any] = {}
         self._add_scale()
         self.coefficients = [self._add_term(term, domain) for term, domain in enumerate(ranges.domains)]
         if ranges.most_terms < problem.most_terms:
@@ -52,6 +64,9 @@ class Structure:
                 self._add_score_bound(bound)
             else:  # the baseline moves with the points, in no convex way
                 self.is_exact = False
+        if rows := problem.each(ToolRow):
+            for added, body in zip(rows, grafted(rows, model, self.part)[0], strict=True):
+                self.require((added.low, body, added.high), added.origin)
 
     def require(self, relation: Any, origin: Statement | None = None) -> None:
         if isinstance(relation, bool | np.bool_):  # no variable is left in it
@@ -145,19 +160,25 @@ class Structure:
         self.require(coefficient == weighted([stretch[0] for stretch in stretches], shares[:-1]))
         return coefficient
 
-    def _feature_used(self, feature: int) -> Any:
-        if feature not in self._features:
-            terms = np.flatnonzero(self.problem.feature_of == feature).tolist()
-            self._features[feature] = flag = self.flag(lambda card: any(card.points[term] for term in terms))
+    def feature_used(self, feature: int) -> Any:
+        """The flag is made when it is first asked for."""
+        name, terms = self.problem.blocks[feature].feature, self.problem.blocks[feature].terms
+        if name not in self.model.feature_used:
+            flag = self.starting(self.model.feature_used[name], lambda card: any(card.points[term] for term in terms))
             self.require(flag <= pyo.quicksum(self.used[term] for term in terms))
             for term in terms:
                 self.require(flag >= self.used[term])
-        return self._features[feature]
+        return self.model.feature_used[name]
+
+    def part(self, part: CardPart, index: int) -> Any:
+        return (
+            self.feature_used(index) if part == "features" else (self.points if part == "points" else self.used)[index]
+        )
 
     def _add_row(self, row: LinearRow) -> None:
         total = weighted(row.points.values(), (self.points[term] for term in row.points))
         total += weighted(row.used.values(), (self.used[term] for term in row.used))
-        total += weighted(row.features.values(), map(self._feature_used, row.features))
+        total += weighted(row.features.values(), map(self.feature_used, row.features))
         self.require(total <= row.limit, row.origin)
 
     def _add_turn(self, turn: Turn) -> None:

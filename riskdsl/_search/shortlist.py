@@ -14,9 +14,12 @@ import numpy as np
 
 from riskdsl._ir.arrays import Ints
 from riskdsl._ir.problem import Problem
+from riskdsl._search import decisions
 from riskdsl._search.pool import Pool
+from riskdsl._search.prices import table_bound
 from riskdsl._search.ranking import Draft, no_card
 from riskdsl._search.structure import Chosen, may_hold
+from riskdsl._search.table import tabulate
 from riskdsl._search.tree.fits import Fitter
 
 # A solver takes some hundredths of a second for a set, so a longer list would not be gone through.
@@ -32,7 +35,7 @@ class ListedSet:
 class Shortlist(Pool):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._bounds: dict[tuple[int, ...], float] = {}
+        self._seen: set[tuple[int, ...]] = set()
         self._listed: list[ListedSet] = []
 
     @property
@@ -45,16 +48,29 @@ class Shortlist(Pool):
     def _fitter(self) -> Fitter:
         return Fitter(self)
 
+    def _bound(self, support: Ints) -> float:
+        """A rule's is the cost if each cell of its table could be answered freely."""
+        ceiling, goal = self.ceiling(len(support)), self.task.goal
+        if decisions.suits(self.problem, support[None]) and not decisions.sift_by_decisions(
+            self.task, support[None].copy(), ceiling
+        ):
+            return math.inf
+        if self.problem.is_rule:
+            return table_bound(
+                goal, tabulate(self.task.rows, support).sums, np.zeros(len(goal.positives_limits)), ceiling
+            )
+        columns = np.append(-1, support)
+        return self._fitter.fit(columns, columns, np.zeros(len(columns)), ceiling)[0]
+
     def solve(self, support: Ints, with_zeros: bool = False, *effort: Any, **given: Any) -> Draft:
         """A heuristic, which asks `with_zeros`, is still served."""
         if with_zeros:
             return super().solve(support, with_zeros, *effort, **given)
         terms, size = tuple(support.tolist()), len(support)
-        if terms not in self._bounds and may_hold(self.task.choices, Chosen(support, np.full(size, np.nan), False)):
-            columns = np.append(-1, support)
-            self._bounds[terms], _ = self._fitter.fit(columns, columns, np.zeros(size + 1), self.ceiling(size))
-            if self._bounds[terms] < self.ceiling(size):
-                self._listed.append(ListedSet(self._bounds[terms] + self.problem.penalty * size, terms))
+        if terms not in self._seen and may_hold(self.task.choices, Chosen(support, np.full(size, np.nan), False)):
+            self._seen.add(terms)
+            if (bound := self._bound(support)) < self.ceiling(size):
+                self._listed.append(ListedSet(bound + self.problem.penalty * size, terms))
             if len(self._listed) > _MOST_SETS:
                 self.stop()
         return no_card(size)

@@ -1,12 +1,14 @@
 """One record for each solver: what it accepts, which form of the model it gets, and how it is run."""
 
 import importlib.util
+import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from riskdsl._diagnostics import Span, did_you_mean, mistake
+from riskdsl._diagnostics import Span, did_you_mean, listing, mistake
+from riskdsl._ir.problem import Problem, ToolRow
 
 if TYPE_CHECKING:
     from riskdsl._lower.informed import Form
@@ -31,6 +33,7 @@ class Solver:
     route: Route | None = Route("through_pyomo")
     fits_rules: bool = True
     lists_alternatives: bool = False
+    degree: float = 1  # of the polynomials in a tool's rows that it proves its answers under, convex or not
     # What its library says, in lower case, when a model is too large for the free edition, and what that takes.
     too_large: tuple[str, ...] = ()
     free_edition: str = ""
@@ -52,7 +55,7 @@ CATALOGUE = {
     "search": Solver("every card", module="numba", route=None, lists_alternatives=True),
     "lcpa": Solver("risk scores", _SCIP, module="pyscipopt", route=Route("lcpa", "lattice"), fits_rules=False),
     "highs": Solver("MILP", "pip install highspy", module="highspy", route=Route("highs")),
-    "scip": Solver("MILP", _SCIP, module="pyscipopt", route=Route("scip")),
+    "scip": Solver("MILP", _SCIP, module="pyscipopt", route=Route("scip"), degree=2),
     "cbc": Solver(
         "MILP",
         "apt install coinor-cbc",
@@ -109,11 +112,14 @@ CATALOGUE = {
         bound_at_limit=True,
         options={"time": "timelimit", "gap": "miprelstop", "threads": "threads", "seed": "randomseed"},
     ),
-    "couenne": Solver("MINLP", "from COIN-OR", program="couenne", route=Route("through_pyomo", "minlp")),
+    "couenne": Solver(
+        "MINLP", "from COIN-OR", program="couenne", route=Route("through_pyomo", "minlp"), degree=math.inf
+    ),
     "baron": Solver(
         "MINLP",
         _LICENSED,
         program="baron",
+        degree=math.inf,
         route=Route("through_pyomo", "minlp"),
         options={"time": "MaxTime", "gap": "EpsR", "threads": "threads"},
     ),
@@ -136,19 +142,32 @@ def is_installed(name: str) -> bool:
     return solver.has_module or bool(solver.program and shutil.which(solver.program))
 
 
-def require_solver(name: str, is_rule: bool, span: Span | None, alternatives: int = 0) -> None:
+def require_solver(name: str, problem: Problem, span: Span | None, alternatives: int = 0) -> None:
     """Not installed and unable are different mistakes."""
     from riskdsl._solvers.process import can_load
 
     solver = solver_named(name)
     if name in _CONTINUOUS_ONLY:
         raise mistake("unfit-solver", f"`{name}` cannot keep points whole", span, "use `auto`, `highs` or `bonmin`")
-    if is_rule and not solver.fits_rules:
+    if problem.is_rule and not solver.fits_rules:
         hint = "a decision rule takes `search` or `highs`"
         raise mistake("unfit-solver", f"`{name}` fits risk scores only", span, hint)
     if name in CATALOGUE and not is_installed(name):
         raise mistake("no-solver", f"`{name}` is not installed", span, f"get it: {solver.install}")
     if name not in CATALOGUE and not (name.isidentifier() and can_load(name)):
         raise mistake("no-solver", f"Pyomo finds no solver `{name}`", span, did_you_mean(name, ["auto", *CATALOGUE]))
+    if solver.route is None and any(row.reads_points for row in problem.each(ToolRow)):
+        message = "`search` holds a tool's own variables and products only where they do not involve `points`"
+        raise mistake("unfit-solver", message, span, "leave the solver to `auto`")
+    if solver.route and problem.tool_degree > solver.degree:
+        able = listing(f"`{other}`" for other, record in CATALOGUE.items() if record.degree >= problem.tool_degree)
+        raise mistake(
+            "unfit-solver",
+            f"`{name}` cannot hold the nonlinear constraints that were added",
+            span,
+            f"these can: {able}",
+        )
+    if problem.tool_degree > 1 and solver.degree == 1 and not is_installed("scip"):
+        raise mistake("no-solver", "the added constraints are not linear, which takes SCIP", span, f"get it: {_SCIP}")
     if alternatives and not solver.lists_alternatives:
         raise mistake("unfit-solver", f"`{name}` cannot list alternatives", span, "`search` can")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.problem import Answer, Effort, GroupLimit, Problem, ScoreBound, Turn
+from riskdsl._ir.problem import Answer, Effort, GroupLimit, Known, Problem, ScoreBound, ToolRow, Turn
 from riskdsl._ir.watch import GRACE, LOADING, Watch
 from riskdsl._solvers.catalogue import solver_named
 
@@ -18,6 +18,8 @@ _MOST_RESCUE_SECONDS = 5
 
 def choose(problem: Problem, cards: int = 1) -> tuple[str, str]:
     """The solver that `auto` stands for, and why. `docs/benchmarks.md` has the measurements."""
+    if any(row.reads_points for row in problem.each(ToolRow)):
+        return "highs" if problem.tool_degree <= 1 else "scip", "the search cannot hold what the tool has added"
     sizes = sorted((len(domain) for domain in problem.domains), reverse=True)[: max(problem.most_terms, 0)]
     many_choices = sum(math.log(max(size, 1)) for size in sizes) > math.log(_MOST_POINT_CHOICES)
     is_small_milp = len(problem.weight) <= _SMALL_MILP_ROWS and not problem.each(GroupLimit)
@@ -38,9 +40,25 @@ def solve(name: str, problem: Problem, effort: Effort, watch: Watch, findings: F
         from riskdsl._search import search
         from riskdsl._solvers.outside import solve_outside
 
-    if solver_named(name).route is not None:
-        return solve_outside(name, problem, effort, watch, findings)
-    return search(problem, effort, watch, partial(_meeting_structure, problem, effort, watch))
+    def searched(problem: Problem, effort: Effort, watch: Watch = watch) -> Answer:
+        return search(problem, effort, watch, partial(_meeting_structure, problem, effort, watch))
+
+    low, high = problem.intercept_range()
+    if low > high or not all(problem.domains):
+        return Answer((), math.inf)
+    is_outside = solver_named(name).route is not None
+    if not problem.each(ToolRow):
+        return solve_outside(name, problem, effort, watch, findings) if is_outside else searched(problem, effort)
+    from riskdsl._solvers.tool_rows import may_have, search_with_cuts, without_tool_rows
+
+    if not is_outside:
+        return search_with_cuts(problem, effort, watch, searched)
+    with watch.inner(watch.left / 4) as first:  # the best card without the tool's rows is a bound, and may meet them
+        relaxed = searched(without_tool_rows(problem), effort, first)
+    if relaxed.infeasible or (relaxed.cards and may_have(problem, relaxed.cards[0].points)):
+        return relaxed
+    effort = replace(effort, known=Known(floor=-math.inf if relaxed.bound is None else relaxed.bound))
+    return solve_outside(name, problem, effort, watch, findings, partial(may_have, problem))
 
 
 def _meeting_structure(problem: Problem, effort: Effort, watch: Watch) -> list[int] | bool:

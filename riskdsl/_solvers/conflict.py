@@ -7,10 +7,10 @@ from fractions import Fraction
 from itertools import combinations
 
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.problem import Effort, Known, Primitive, Problem
+from riskdsl._ir.problem import Effort, Known, Primitive, Problem, ToolRow
 from riskdsl._ir.spec import COUNTS, Constraint, Fair, PointsRelation, RateLimit, RiskLimit, Size, Statement
 from riskdsl._ir.watch import Watch
-from riskdsl._solvers.choice import solve
+from riskdsl._solvers.choice import choose, solve
 
 Limited = Size | RateLimit | Fair | RiskLimit | PointsRelation
 _RATE_STEP = Fraction(1, 1000)
@@ -62,7 +62,9 @@ class Explainer:
         if not self.watch.left:
             return None
         inner = Watch(max(self.watch.left / 8, min(self.watch.left, 1)), lambda _: self.watch.goes_on())
-        answer = solve("search", problem, self.effort, inner, Findings())
+        answer = solve(
+            choose(problem)[0] if problem.each(ToolRow) else "search", problem, self.effort, inner, Findings()
+        )
         self.watch.cancelled |= inner.cancelled
         self.watch.interrupted |= inner.interrupted
         return True if answer.cards else False if answer.infeasible else None

@@ -2,12 +2,13 @@
 
 import math
 import threading
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from riskdsl._convex.root import RootRelaxation
 from riskdsl._diagnostics import Findings, mistake
-from riskdsl._ir.problem import Answer, Effort, Problem, ToolRows, is_proved
+from riskdsl._ir.problem import Answer, Effort, Problem, ToolRow, is_proved
 from riskdsl._ir.watch import Watch, wait_briefly
 from riskdsl._jit import compile_time_excused
 from riskdsl._search import guess
@@ -24,10 +25,12 @@ _MOST_LISTING_SECONDS = 60
 # More sets than this are solved sooner as one model, on all their terms.
 _MOST_PARTS = 100
 
+Admits = Callable[[Sequence[float]], bool]
+
 
 class _Conversation:
-    def __init__(self, worker: Worker, pool: Pool, watch: Watch, relaxed_bound: float | None) -> None:
-        self.worker, self.pool, self.watch = worker, pool, watch
+    def __init__(self, worker: Worker, pool: Pool, watch: Watch, relaxed_bound: float | None, admits: Admits) -> None:
+        self.worker, self.pool, self.watch, self._admits = worker, pool, watch, admits
         self.doubted = False
         self.failure: str | None = None
         self._relaxed_bound = relaxed_bound
@@ -64,8 +67,10 @@ class _Conversation:
         while True:
             match self.worker.hear():
                 case ("points", points, polish):
-                    may_polish = polish and not self.pool.problem.each(ToolRows)
-                    self.worker.tell(self.pool.offer(points, may_polish), self.pool.best)
+                    may_polish = polish and not self.pool.problem.each(ToolRow)
+                    self.worker.tell(
+                        self.pool.offer(points, may_polish) if self._admits(points) else None, self.pool.best
+                    )
                 case ("bound", bound):
                     self._claimed_bound = bound
                 case ("doubt",):
@@ -101,23 +106,24 @@ def _shortlisted(pool: Shortlist, effort: Effort, watch: Watch) -> tuple[list[Pa
 def _guessed(pool: Pool, watch: Watch) -> tuple[list[Part], float]:
     """Where no set of terms can be ruled out first. The heuristics know nothing of a tool's rows."""
     (relaxing := RootRelaxation(pool.problem)).start()
-    if not pool.problem.each(ToolRows):
+    if not pool.problem.each(ToolRow):
         guess(pool, watch)
     relaxing.finish(watch)
     return [Part(tuple(range(len(pool.problem.terms))))], -math.inf if relaxing.bound is None else relaxing.bound
 
 
-def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, findings: Findings) -> Answer:
-    if not all(problem.domains):
-        return Answer((), math.inf)
+def solve_outside(
+    name: str, problem: Problem, effort: Effort, watch: Watch, findings: Findings, admits: Admits = lambda points: True
+) -> Answer:
+    """`admits` says whether points meet a tool's rows."""
     with worker_for(name) as worker, compile_time_excused(watch):
         pool = Shortlist(problem)
         for known in effort.known.points(problem.terms):
             pool.offer(known)
-        is_listed = not (problem.is_rule or is_open(pool) or problem.each(ToolRows))
+        is_listed = not (is_open(pool) or problem.each(ToolRow))
         parts, floor = _shortlisted(pool, effort, watch) if is_listed else _guessed(pool, watch)
         floor = max(floor, effort.known.floor)
-        conversation = _Conversation(worker, pool, watch, floor if floor > -math.inf else None)
+        conversation = _Conversation(worker, pool, watch, floor if floor > -math.inf else None, admits)
         watch.stage = f"solving with {name}"
         if watch.left and parts:
             watch.attend([lambda: conversation.hold(name, effort, parts)], conversation.end)
@@ -126,7 +132,7 @@ def solve_outside(name: str, problem: Problem, effort: Effort, watch: Watch, fin
     if conversation.failure:
         message = f"{name} failed, so this is the best card before it did: {conversation.failure}"
         findings.warn("solver-failed", message, hint="try `--solver search`")
-    if pool.best and problem.is_rule and watch.left and not problem.each(ToolRows):
+    if pool.best and problem.is_rule and watch.left and not problem.each(ToolRow):
         with compile_time_excused(watch):
             support = np.flatnonzero(pool.best.points)
             watch.attend([lambda: pool.solve(support, True, _TIE_BUDGET)], pool.stop)

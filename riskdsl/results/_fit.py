@@ -1,9 +1,24 @@
 """A fitted model, and what it was lowered to."""
 
+from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
 # An undefined metric is `None`.
 Metrics = dict[str, float | None]
+Export = Literal["sql", "python", "markdown", "scorecard", "form", "risk", "tariff", "pmml"]
+
+
+class DataOptions(TypedDict, total=False):
+    """The options of the `data` statement, as keywords."""
+
+    separator: str | None
+    decimal: str | None
+    thousands: str | None
+    dates: str | None
+    encoding: str | None
+    skip: int | None
+    sheet: str | None
+    columns: Sequence[str] | None
 
 
 class TermResult(TypedDict):

@@ -33,12 +33,14 @@ SIZED = (
 
 def test_the_embedding_example_equals_the_best_affordable_subset():
     example = runpy.run_path(str(EXAMPLES / "budget.py"))
-    # Three minutes buy either the one question on weight, or all the cheap ones.
-    left_out = ("hypertension, obese", "hypertension, snores, male, older")
-    affordable = [riskdsl.compile(f"{example['SOURCE']}points 0 for {each}", SLEEP).fit() for each in left_out]
-    found = example["best_card_within"](3)
-    assert points(found) == points(min(affordable, key=lambda fit: fit.to_dict()["loss"]))
-    assert found.status == "feasible"
+    found, source = example["best_card_within"](1), riskdsl.init(SLEEP, "osa")
+    # A minute buys either the two cheapest questions, or the one on snoring.
+    features = set(riskdsl.compile(source, SLEEP).to_pyomo().feature_used)
+    affordable = [
+        f"{source}use at most 0 features of {', '.join(features - kept)}" for kept in ({"age", "sex"}, {"snores"})
+    ]
+    best = min((riskdsl.compile(text, SLEEP).fit() for text in affordable), key=lambda fit: fit.to_dict()["objective"])
+    assert (found.status, points(found)) == ("optimal", points(best))
 
 
 @pytest.mark.parametrize("extra", ["", "decide auto\nrequire tpr >= 70%"])

@@ -181,7 +181,7 @@ def test_the_event_goes_by_its_name_and_not_by_being_rare(init, event, other):
 def test_grades_are_put_in_order(init, grades):
     text = init(FRAME.assign(y=np.resize(grades[::-1], 200)), "y")
     assert "looks like a graded outcome" in text
-    assert [each.level for each in riskdsl.compile(text).fit()._model.outcome.grades] == list(grades[1:])
+    assert riskdsl.compile(text).fit()._model.outcome.levels == grades
 
 
 def test_grades_that_init_cannot_order_may_be_stated_and_numbers_may_be_amounts(init):

@@ -18,14 +18,14 @@ def stored(text, table=TABLE):
 @pytest.mark.parametrize("header", ["risk score s\npenalty 0.001", "gam s\nlearn least_squares"])
 def test_labels_name_the_model_and_its_unit_of_time(header, features):
     model = stored(f"{header}\npredict y\ntime time\nhorizon 100\n{features}", TABLE.rename(columns={"days": "time"}))
-    assert (model.title, model.outcome.time_unit) == ("A title", "days")
+    assert (model.title, model.outcome.unit) == ("A title", "days")
 
 
 @pytest.mark.parametrize("features", ["feature model, time", "features all"])
 def test_features_of_those_names_keep_their_labels(features):
     table = TABLE.rename(columns={"x0": "model", "x1": "time"})
     model = stored(f"risk score s\npredict y\ntime days\nhorizon 100\n{features}\nuse model, time", table)
-    assert (model.title, model.outcome.time_unit) == (None, None)
+    assert (model.title, model.outcome.unit) == (None, None)
     assert {each.label for each in model.features} == {"A title", "days"}
 
 
@@ -33,7 +33,7 @@ def test_a_column_that_is_read_and_an_outcome_keep_their_labels():
     model = stored(
         "risk score s\npredict model\nfeature late = time > 100", TABLE.assign(model=TABLE.y, time=TABLE.days)
     )
-    assert (model.title, model.outcome.text) == (None, "A title")
+    assert (model.title, model.outcome.name) == (None, "A title")
 
 
 @pytest.mark.parametrize("features", ["feature x0", "features all except days"])

@@ -11,7 +11,7 @@ from support import EXAMPLES, SLEEP, need_solver, yes_no_table
 
 import riskdsl
 from riskdsl._solvers import outside
-from riskdsl._solvers.catalogue import CATALOGUE, require_solver, solver_named
+from riskdsl._solvers.catalogue import CATALOGUE, solver_named
 
 SCORE = "risk score s\npredict y\nfeatures all\nuse at most 5 terms\n"
 APNEA = "predict osa\nfeature snores\nfeature hypertension\nfeature old = age >= 60\nuse at most 2 terms\n"
@@ -31,7 +31,9 @@ def on_import(monkeypatch, folder, module, code):
 
 @pytest.mark.parametrize("scale", ["1", "auto"])
 @pytest.mark.parametrize("ending", ["cancelled", "broken"])
-def test_a_solver_without_a_bound_reports_the_convex_relaxation(monkeypatch, tmp_path, ending, scale):
+def test_a_solver_that_gives_no_bound_leaves_one_between_the_relaxation_and_the_optimum(
+    monkeypatch, tmp_path, ending, scale
+):
     frame = yes_no_table(3, 600, 12)
     least = -sm.Logit(frame.y, sm.add_constant(frame.drop(columns="y"))).fit(disp=False).llf / len(frame)
     # A term and its opposite are collinear with the intercept.
@@ -39,7 +41,7 @@ def test_a_solver_without_a_bound_reports_the_convex_relaxation(monkeypatch, tmp
     on_import(monkeypatch, tmp_path, "pyomo", "os._exit(1)")
     found = program.fit("highs", progress=lambda progress: ending == "broken" or progress.best is None)
     assert found.status == "feasible"
-    assert found.to_dict()["bound"] == pytest.approx(least, abs=1e-7)
+    assert least - 1e-7 <= found.to_dict()["bound"] < program.fit().to_dict()["objective"]
     assert ending == "cancelled" or "solver-failed" in [each.code for each in found.diagnostics]
 
 
@@ -123,6 +125,7 @@ def test_pyomos_other_spellings_keep_the_solvers_limits():
 
 
 def test_only_the_search_lists_alternatives():
-    require_solver("search", False, None, alternatives=2)
+    program = riskdsl.compile("risk score s\npredict y\nfeatures all", yes_no_table(0, 200, 3))
+    assert len(program.fit("search", alternatives=2).alternatives) == 2
     with pytest.raises(riskdsl.RiskError, match="cannot list alternatives"):
-        require_solver("highs", False, None, alternatives=2)
+        program.fit("highs", alternatives=2)

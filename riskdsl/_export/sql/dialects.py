@@ -64,9 +64,13 @@ class Dialect:
     def string(self, text: str) -> Sql:
         return literal(text)
 
+    def with_own_strings(self, query: Sql) -> Sql:
+        for text in [node for node in query.find_all(exp.Literal) if node.is_string]:
+            text.replace(self.string(text.this))
+        return query
+
     def spelled(self, query: Sql, pretty: bool) -> str:
-        for each in [each for each in query.find_all(exp.Literal) if each.is_string]:
-            each.replace(self.string(each.this))
+        query = self.with_own_strings(query)
         try:
             return str(query.sql(self.name, pretty=pretty, copy=False, unsupported_level=sqlglot.ErrorLevel.RAISE))
         except sqlglot.errors.SqlglotError as error:

@@ -12,10 +12,11 @@ from riskdsl._export.sql.cells import CellReader
 from riskdsl._export.sql.dialects import dialect_named
 from riskdsl._export.sql.expressions import Translator
 from riskdsl._export.sql.head import head
+from riskdsl._export.sql.plain import TypedReader, laid_out, lines_of, prediction
 from riskdsl._export.sql.reasons import reason_outputs
 from riskdsl._export.sql.shapes import effect
 from riskdsl._export.sql.steps import Steps
-from riskdsl._export.sql.syntax import Sql, case, double, held, literal, sql
+from riskdsl._export.sql.syntax import Sql, case, double, held, literal, role_for, sql
 from riskdsl._ir import limits
 from riskdsl._ir.card_scale import SCORE
 from riskdsl._ir.expr import column
@@ -24,9 +25,10 @@ from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import predictions_of
 
 _LONGEST_NOTES = 1_000_000
+_FOR_CLEAN_COLUMNS = "-- For typed columns, with NULL where a value is missing, and levels spelled as on the card.\n"
 
 
-def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], reasons: int) -> str:
+def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], reasons: int, is_plain: bool) -> str:
     dialect = dialect_named(dialect_name)
     for clashing in ({*model.needed_columns, *keep}, [*keep, *model.outputs, *reason_columns(reasons), "notes"]):
         if len({name.lower() for name in clashing}) < len(clashing):
@@ -34,20 +36,22 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
                 "inexpressible",
                 "two columns have the same name but for letter case, which SQL may not tell apart",
             )
-    steps = Steps(dialect, table)
+    steps = Steps(dialect, table, is_plain)
     selected = {name: steps.named(steps.source(name), "kept") for name in keep}
-    reader = CellReader(steps, dialect)
+    reader = (TypedReader if is_plain else CellReader)(steps, dialect)
     cells = {column(name): reader.read(name, model.columns[name]) for name in model.needed_columns}
     translator = Translator(steps, cells)
 
-    parts = [_points(model, term, translator) for term in model.terms]
-    parts += [effect(model, shape, translator, steps) for shape in model.shapes]
-    if reasons and model.shapes:  # a shape is long, and would be written twice
-        parts = [steps.named(part, "effect") for part in parts]
+    if model.shapes:  # a shape is long, and would be written twice under reasons
+        effects = (effect(model, shape, translator, steps) for shape in model.shapes)
+        parts = dict(enumerate(steps.named(part, "effect") if reasons else part for part in effects))
+    else:
+        parts = _card_parts(model, translator, steps, is_plain)
     given = reason_outputs(model, parts, reasons, translator, steps) if reasons else {}
-    score = steps.added(parts, "score")
-    outputs = _outputs(model, score, steps) | given
-    notes = _listed(steps, [(translator.condition(note.when), note.text) for note in model.notes], "notes")
+    score = steps.added(list(parts.values()), "score")
+    outputs = _outputs(model, score, steps, is_plain) | given
+    noted = [] if is_plain else [(translator.condition(note.when), note.text) for note in model.notes]
+    notes = _listed(steps, noted, "notes")
     kinds = {name: "date" if each.type == "date" else "number" for name, each in model.columns.items()}
     refusals = [(test, f"{name} is not a {kinds[name]}") for name, test in reader.refusals.items()]
     if model.outcome.exposure:
@@ -68,8 +72,24 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
         refused = _listed(steps, refusals, "refused")
         outputs = {name: sql("CASE WHEN refused = '' THEN x END", refused=refused, x=x) for name, x in outputs.items()}
         notes = sql("CASE WHEN refused = '' THEN notes ELSE refused END", refused=refused, notes=notes)
+    if is_plain:
+        return (
+            f"{_FOR_CLEAN_COLUMNS}{laid_out(dialect.with_own_strings(steps.query(selected | outputs)), dialect.name)}\n"
+        )
     selected |= outputs | {"notes": dialect.substring(notes, len("; ") + 1, literal(_LONGEST_NOTES))}
     return f"{head(model, dialect)}{dialect.spelled(steps.query(selected), pretty=not model.shapes)}\n"
+
+
+def _card_parts(model: Model, translator: Translator, steps: Steps, is_plain: bool) -> dict[int, Sql]:
+    """What each term adds, by its place. In a plain query, a variable's first term stands for all."""
+    parts = {}
+    for place, term in enumerate(model.terms):
+        feature = model.feature(term.feature)
+        if not is_plain or feature.kind == "number":
+            parts[place] = _points(model, term, translator)
+        elif all(earlier.feature != feature.name for earlier in model.terms[:place]):
+            parts[place] = steps.named(lines_of(model, feature, translator), role_for(feature.name, "points"))
+    return parts
 
 
 def _points(model: Model, term: Term, translator: Translator) -> Sql:
@@ -93,7 +113,7 @@ def _concatenated(parts: Sequence[Sql]) -> Sql:
     return exp.Paren(this=exp.DPipe(this=_concatenated(parts[:middle]), expression=_concatenated(parts[middle:])))
 
 
-def _outputs(model: Model, score: Sql, steps: Steps) -> dict[str, Sql]:
+def _outputs(model: Model, score: Sql, steps: Steps, is_plain: bool) -> dict[str, Sql]:
     decision = sql("CASE WHEN score >= cut THEN 1 ELSE 0 END", score=score, cut=model.cut or 0)
     known = {"score": score, "decision": decision}
     if model.card_scale.base_points is not None:
@@ -103,7 +123,9 @@ def _outputs(model: Model, score: Sql, steps: Steps) -> dict[str, Sql]:
             (sql("score >= cut", score=score, cut=band.cut or 0), literal(band.name)) for band in model.bands[:0:-1]
         )
         known["band"] = case(higher, literal(model.bands[0].name))
-    if model.family:
+    if is_plain:
+        known |= {name: prediction(model, expr, score) for name, expr in predictions_of(model).items()}
+    elif model.family:
         translator = Translator(steps, {SCORE: steps.named(double(score))})
         known |= {name: translator.value(expr) for name, expr in predictions_of(model).items()}
     return {name: known[name] for name in model.outputs}

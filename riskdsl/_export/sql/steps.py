@@ -20,7 +20,8 @@ _LONGEST_CHAIN = 100
 
 
 class Steps:
-    def __init__(self, dialect: Dialect, table: str) -> None:
+    def __init__(self, dialect: Dialect, table: str, is_plain: bool) -> None:
+        self._is_plain = is_plain
         self._dialect = dialect
         self._table = table
         self._values: dict[int, dict[str, Sql]] = defaultdict(dict)
@@ -37,7 +38,8 @@ class Steps:
         if is_plain_constant or (isinstance(value, exp.Column) and not value.table):
             return value.copy()
         step = 1 + max((self._step_of[name] for name in _names_in(value)), default=0)
-        name = f"{role}_{len(self._step_of) + 1}"
+        is_distinct = "_" in role and role not in self._step_of
+        name = role if is_distinct else f"{role}_{len(self._step_of) + 1}"
         self._values[step][name] = value.copy()
         self._step_of[name] = step
         self._note_uses(value, step)
@@ -62,7 +64,8 @@ class Steps:
             needed = [name for name in present if self._last_use.get(name, 0) > step]
             # Listing the needed columns in every step would make the text quadratic, and never listing them
             # would pass an engine's limit on columns. So they are listed when half are spent, or near the limit.
-            if 2 * len(needed) > len(present) and len(present) + len(self._values[step]) <= _SAFE_WIDTH:
+            is_mostly_needed = 2 * len(needed) > len(present) or (self._is_plain and step > 1)
+            if is_mostly_needed and len(present) + len(self._values[step]) <= _SAFE_WIDTH:
                 items: list[Sql] = [exp.Star()]
             else:
                 items = list(map(exp.column, needed))

@@ -1,5 +1,6 @@
 """Pieces of SQL as trees, so that users' text is never spliced into a query."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -11,6 +12,8 @@ from riskdsl._diagnostics import mistake
 from riskdsl._ir.expr import Scalar
 
 Sql = Any
+# With a suffix and a number, it is within PostgreSQL's 63 characters.
+_LONGEST_NAME = 40
 _parsed = cache(lambda template: sqlglot.parse_one(template, read="postgres"))
 
 
@@ -49,6 +52,11 @@ def checked(text: str) -> str:
 
 def quoted(name: str) -> Sql:
     return exp.to_identifier(checked(name), quoted=True)
+
+
+def role_for(name: str, suffix: str) -> str:
+    """What to call a value so that it needs no quotes."""
+    return "_".join([*re.findall(r"[a-z][a-z0-9]*", name.lower()[:_LONGEST_NAME]), suffix])
 
 
 def call(function: str, *arguments: Sql) -> Sql:

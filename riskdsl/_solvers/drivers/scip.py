@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pyscipopt
@@ -18,7 +19,13 @@ def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | No
     """`prepare` takes the place of the start. It gets SCIP's model, and the way from a Pyomo variable to SCIP's."""
     scip = pyscipopt.Model()
     scip.hideOutput()
-    file = ModelFile(run.structure, scip.readProblem)
+
+    def read(name: str) -> None:
+        """SCIP takes no spaces in a square."""
+        Path(name).write_bytes(Path(name).read_bytes().replace(b" ^ 2", b"^2"))
+        scip.readProblem(name)
+
+    file = ModelFile(run.structure, read)
     variables = {each.name: each for each in scip.getVars()}
     scip.setParams({"limits/time": run.seconds, "limits/gap": run.effort.gap, "numerics/feastol": FEASIBILITY})
     scip.setParam("randomization/randomseedshift", run.seed)
