@@ -99,6 +99,7 @@ def test_every_limit_and_link_is_there():
         "THRESHOLDS": "levels of a feature, or thresholds", "TERMS": "candidate terms", "GROUPS": "groups in",
         "CASES": "cases of features", "FIT_BYTES": "bytes of a fitted model", "BINS": "automatic bins",
         "DOUBLING": "points that double", "REASONS": "reasons", "HORIZONS": "horizons", "GRADES": "grades",
+        "COPIES": "imputed copies",
     }  # fmt: skip
     assert set(rows) == {name for name in vars(limits) if name.isupper()} - {"MAGNITUDE", "SOURCE_BYTES"}
     for name, row in rows.items():

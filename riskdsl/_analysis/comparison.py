@@ -1,7 +1,7 @@
 """A model beside an existing score or another model, on the same rows, with paired intervals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -13,7 +13,7 @@ from riskdsl._analysis.evaluation import Trial, plain
 from riskdsl._analysis.metrics import NAMES, Scored
 from riskdsl._diagnostics import mistake
 from riskdsl._families.concordance import concordance
-from riskdsl._ir.arrays import Array, Floats
+from riskdsl._ir.arrays import Array, Floats, Mask
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Metrics, Outcomes
 from riskdsl._scoring import predict
@@ -23,6 +23,9 @@ from riskdsl.results._evaluation import Against, Intervals
 # Under a metric's own name, an interval would be held to that metric's range.
 _OF = "difference of "
 _CHANCE = 0.5
+
+# Takes some rows, and gives a model's figures on them as a function of their weights.
+Judge = Callable[[Array], Callable[[Floats], Metrics]]
 
 
 def against_score(trial: Trial, text: str, own_intervals: Intervals) -> Against:
@@ -79,7 +82,7 @@ def against_score(trial: Trial, text: str, own_intervals: Intervals) -> Against:
     return result
 
 
-def against_model(trial: Trial, other: Model) -> Against:
+def against_model(trial: Trial, other: Model, thresholds: Sequence[float]) -> Against:
     """Each difference is this model's figure less the other's. Both are judged by this model's outcome."""
     model = trial.model
     if (own := model.outcome.subject) != other.outcome.subject:
@@ -92,28 +95,24 @@ def against_model(trial: Trial, other: Model) -> Against:
     trial = trial.without(np.isnan(theirs), other.name)
     scores, outcomes = (trial.score, theirs[~np.isnan(theirs)]), trial.evidence.outcomes.weighted(trial.evidence.counts)
 
-    def judge(fitted: Model, score: Floats, some: Array) -> Callable[[Floats], Metrics]:
-        scored, order = (
-            Scored.of(fitted, score[some], outcomes.take(some), merges=False),
-            np.argsort(score[some], kind="stable"),
-        )
-        return lambda weight: metrics.measure(replace(scored, rows=scored.rows.weighted(weight[order])))
+    def judge(fitted: Model, score: Floats) -> Judge:
+        def on_rows(some: Array) -> Callable[[Floats], Metrics]:
+            scored = Scored.of(fitted, score[some], outcomes.take(some), merges=False)
+            return by_weight(scored, np.argsort(score[some], kind="stable"), thresholds)
 
-    def statistic(some: Array) -> Callable[[Floats], Metrics]:
-        ours, theirs = (judge(fitted, score, some) for fitted, score in zip((model, other), scores, strict=True))
-        return lambda weight: _differences(ours(weight), theirs(weight))
+        return on_rows
 
-    everything = np.arange(len(outcomes))
-    found = judge(other, scores[1], everything)(outcomes.weight)
+    thresholds = thresholds if other.gives_risk else ()
+    judges = judge(model, scores[0]), judge(other, scores[1])
+    ours, found = (of_model(np.arange(len(outcomes)))(outcomes.weight) for of_model in judges)
     if model.outcome.is_event and (ranking := found[model.outcome.leading[0]]) is not None and ranking < _CHANCE:
         message = f"`{other.name}` runs the other way: its higher risks go with fewer events here"
         hint = f"it predicts `{other.outcome.name}`, and is judged by `{model.outcome.name}`"
         trial.resolver.findings.warn("reversed-score", message, hint=hint)
-    differences = {name.removeprefix(_OF): value for name, value in statistic(everything)(outcomes.weight).items()}
-    intervals: Intervals = dict.fromkeys(differences)
-    if not any(_is_flattered(trial, *pair) for pair in zip((model, other), scores, strict=True)):
-        intervals = {name.removeprefix(_OF): ends for name, ends in metrics.resampled(statistic, outcomes).items()}
-    result = Against(name=other.name, rows=len(outcomes), metrics=found, differences=differences, intervals=intervals)
+    is_flattered = any(_is_flattered(trial, *pair) for pair in zip((model, other), scores, strict=True))
+    result = compared(
+        other.name, len(outcomes), ours, found, {} if is_flattered else paired_intervals(judges, outcomes)
+    )
     if other.reported_cut is not None and model.has_decision:
         result["swaps"] = swap_sets(model, trial.score, trial.evidence.outcomes, scores[1] >= other.reported_cut)
     return result
@@ -127,8 +126,52 @@ def _is_flattered(trial: Trial, model: Model, score: Floats) -> bool:
     return bool(seen)
 
 
-def _differences(ours: Metrics, theirs: Metrics) -> Metrics:
+def differences(ours: Metrics, theirs: Metrics) -> Metrics:
+    return {name: None if own is None or (other := theirs[name]) is None else own - other for name, own in ours.items()}
+
+
+def with_benefits(scored: Scored, thresholds: Sequence[float], yes: Mask | None = None) -> Metrics:
+    """The metrics, and the net benefit under each threshold's own spelling."""
+    benefits = metrics.net_benefits(scored, thresholds) if thresholds else []
+    return metrics.measure(scored, yes) | {repr(benefit["threshold"]): benefit["model"] for benefit in benefits}
+
+
+def by_weight(
+    scored: Scored, order: Array, thresholds: Sequence[float], yes: Mask | None = None
+) -> Callable[[Floats], Metrics]:
+    """`order` ranks the rows whose weights are given."""
+    return lambda weight: with_benefits(replace(scored, rows=scored.rows.weighted(weight[order])), thresholds, yes)
+
+
+def paired_intervals(judges: tuple[Judge, Judge], outcomes: Outcomes) -> Intervals:
+    """Of the differences, with both models judged on each resample of the rows."""
+
+    def statistic(some: Array) -> Callable[[Floats], Metrics]:
+        ours, theirs = (judge(some) for judge in judges)
+        return lambda weight: {_OF + name: gap for name, gap in differences(ours(weight), theirs(weight)).items()}
+
+    return {name.removeprefix(_OF): ends for name, ends in metrics.resampled(statistic, outcomes).items()}
+
+
+def compared(name: str, rows: int, ours: Metrics, theirs: Metrics, intervals: Intervals) -> Against:
+    """From two results of `with_benefits`."""
+    gaps = differences(ours, theirs)
     return {
-        _OF + name: None if own is None or (other := theirs[name]) is None else own - other
-        for name, own in ours.items()
+        "name": name,
+        "rows": rows,
+        "model_metrics": {key: ours[key] for key in NAMES},
+        "metrics": {key: theirs[key] for key in NAMES},
+        "differences": {key: gaps[key] for key in NAMES},
+        "intervals": {key: intervals.get(key) for key in NAMES},
+        "net_benefit": [
+            {
+                "threshold": float(key),
+                "model": ours[key],
+                "other": theirs[key],
+                "difference": gaps[key],
+                "interval": intervals.get(key),
+            }
+            for key in ours
+            if key not in NAMES
+        ],
     }

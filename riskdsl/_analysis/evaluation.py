@@ -22,7 +22,7 @@ from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.expr import Expr, column
 from riskdsl._ir.model import Model, Verdict
 from riskdsl._ir.outcomes import Metrics, Outcomes
-from riskdsl._ir.spec import CALIBRATION, COUNTS, Fair, FamilyPlan, Located, RateLimit
+from riskdsl._ir.spec import CALIBRATION, COUNTS, Fair, FamilyPlan, Located, RateLimit, Spec
 from riskdsl._scoring import predict
 from riskdsl._scoring.amounts import RangeCheck
 from riskdsl._scoring.evaluate import Rows
@@ -174,11 +174,11 @@ def _by_band(model: Model, score: Floats, outcomes: Outcomes) -> list[BandRate]:
     ]
 
 
-def _thresholds(trial: Trial, asked: Sequence[float]) -> Sequence[float]:
-    model = trial.model
+def thresholds_for(model: Model, spec: Spec, asked: Sequence[float] = ()) -> Sequence[float]:
+    """The risks at which a net benefit is given."""
     if not all(0 < risk < 1 for risk in asked) or (asked and not model.gives_risk):
         raise mistake("bad-value", "thresholds lie strictly between 0% and 100%, and need a model that gives risks")
-    own = [float(cut.risk) for cut in (trial.resolver.spec.decide, *model.bands) if cut and cut.risk]
+    own = [float(cut.risk) for cut in (spec.decide, *model.bands) if cut and cut.risk]
     return asked or sorted({*_USUAL_THRESHOLDS, *own} if model.gives_risk else ())
 
 
@@ -240,7 +240,10 @@ def _measured(trial: Trial, rows: Mask, figures: Callable[[Model, Floats, Outcom
 
 def evaluate(trial: Trial, by: str | None = None, thresholds: Sequence[float] = ()) -> Evaluation:
     """Its `diagnostics` are those of the trial so far."""
-    members, thresholds = {} if by is None else trial.groups(by), _thresholds(trial, thresholds)
+    members, thresholds = (
+        {} if by is None else trial.groups(by),
+        thresholds_for(trial.model, trial.resolver.spec, thresholds),
+    )
     compared = {name: rows for name, rows in members.items() if name != _NO_GROUP}
 
     def with_tables(model: Model, score: Floats, outcomes: Outcomes) -> OfOneRisk:

@@ -222,7 +222,9 @@ class Fit:
             trial = evaluation.Trial.of(model, table, findings, where)
             result = evaluation.evaluate(trial, by, thresholds)
             if isinstance(against, Fit):
-                result["against"] = comparison.against_model(trial, against._model)
+                result["against"] = comparison.against_model(
+                    trial, against._model, [benefit["threshold"] for benefit in result["net_benefit"]]
+                )
             elif against is not None:
                 result["against"] = comparison.against_score(trial, against, result["intervals"])
         return {**result, "diagnostics": findings.as_dicts()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack
 
 import msgspec
 
@@ -16,6 +16,7 @@ from riskdsl._api.text import source_text
 from riskdsl._bind.card import LoweredCard
 from riskdsl._diagnostics import Diagnostic, Findings, RiskError, mistake, needing_extra
 from riskdsl._files import replacing, write_text
+from riskdsl._fitting.compiled import Compiled
 from riskdsl._fitting.fit import fit, watch_for
 from riskdsl._fitting.request import Request
 from riskdsl._ir.outcome_kind import Outcome
@@ -25,6 +26,10 @@ from riskdsl._ir.watch import ProgressCallback, Watch
 from riskdsl._syntax.tree import Node
 from riskdsl.results import CrossValidation, DataOptions, Lowering, Study, Sweep, Validation, Worth
 
+if TYPE_CHECKING:
+    from riskdsl._studies.added_value import Base
+
+_Other: TypeAlias = "Program | PathLike | None"
 _FORMS = {".lp": "milp", ".mps": "milp", ".nl": "minlp"}
 _OfTestRows = TypeVar("_OfTestRows", CrossValidation, Validation)
 
@@ -79,6 +84,10 @@ class Program:
         """
         findings, request = Findings(), Request(solver, time_limit, threads, seed, alternatives, progress)
         compiled, additions = self._compiled, None
+        if compiled.prepared.copies and seed is not None and model is None:  # the draws are made anew
+            compiled = Compiled.again(
+                replace(compiled.prepared.spec, seed=seed), compiled.prepared.table, compiled.prepared.columns, None
+            )
         if model is not None:
             from riskdsl._fitting.additions import Additions
 
@@ -140,15 +149,17 @@ class Program:
         self, folds: int = 5, *, group: str | None = None, baselines: bool = False, scheduler: str | None = None,
         solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
         progress: ProgressCallback | None = None, to: PathLike | None = None,
-        keep: Sequence[str] = (),
+        keep: Sequence[str] = (), against: _Other = None,
     ) -> CrossValidation:  # fmt: skip
         """Cross-validates, as `riskdsl cv --json`.
 
         `to` is a CSV file to write with each row's out-of-fold prediction, and the columns in `keep`.
+        `against` is another model, or its file, to fit on the same folds of this table and to compare with.
         """
         from riskdsl._bind.folds import Folds
         from riskdsl._studies.folds import by_group, centres, fold_jobs, out_of_fold_csv, summarise
         from riskdsl._studies.jobs import run_all
+        from riskdsl._studies.random_effects import random_effects
 
         if baselines and (length := self._compiled.prepared.spec.time or self._compiled.prepared.spec.exposure):
             with self._source.located():
@@ -163,36 +174,46 @@ class Program:
             raise mistake("bad-value", "columns are kept only in a file of predictions", hint="name one with `-o`")
         for name in kept:  # a wrong name is told before the fits
             prepared.table.cells(name)
+        base = self._base(against, request, scheduler)
         results = run_all(fold_jobs(prepared.spec, prepared, dealt, baselines), request, scheduler)
         if to is not None and any(refit.held_out for refit in results):
             with replacing(to) as scratch:
                 scratch.write_bytes(b"".join(out_of_fold_csv(prepared, results, kept)))
-        summary = self._with_warnings(summarise(results, dealt))
+        summary = self._with_warnings(summarise(results, dealt), Findings())
         if group is not None and (groups := by_group(prepared, results, centres(prepared, group), request)):
-            summary["groups"] = groups
+            summary["groups"], summary["random_effects"] = groups, random_effects(groups)
+        if base and (added := base.by_folds(results, dealt)):
+            summary["against"] = added
+        elif base:
+            raise mistake("no-rows", "a fold of one of the two models could not be fitted", hint="run `cv` on each")
         return summary
 
     def validate(
         self, bootstrap: int = 200, *, scheduler: str | None = None, solver: str | None = None,
         time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None,
+        progress: ProgressCallback | None = None, against: _Other = None,
     ) -> Validation:  # fmt: skip
         """Repeats the whole fit on resamples, as `riskdsl validate --json`."""
-        from riskdsl._studies.validation import refits, validation
+        from riskdsl._studies.validation import refits, validation, without_proofs
 
         if bootstrap < 1:
             raise mistake("bad-value", "`bootstrap` must be at least 1")
         request = self._request(solver, time_limit, threads, seed, progress)
+        base, prepared = self._base(against, request, scheduler), self._compiled.prepared
         trial = self._on_training_rows(self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress))
-        result = validation(trial, bootstrap, refits(self._compiled.prepared, bootstrap, request, scheduler))
-        return self._with_warnings(result)
+        quick = without_proofs(prepared, trial.model, request, findings := Findings())
+        thresholds = base.thresholds(trial.model) if base else ()
+        result = validation(trial, fitted := refits(quick, bootstrap, request, scheduler, thresholds=thresholds))
+        if base:
+            result["against"] = base.by_resamples(trial, fitted, base.fitted())
+        return self._with_warnings(result, findings)
 
     def study(
         self, test: Any = None, *, where: str | None = None, by: str | None = None, group: str | None = None,
         bootstrap: int = 200, folds: int | None = None, to: PathLike | None = None, save: PathLike | None = None,
         scheduler: str | None = None, solver: str | None = None, time_limit: float | None = None,
         threads: int | None = None, seed: int | None = None, progress: ProgressCallback | None = None,
-        **options: Unpack[DataOptions],
+        against: _Other = None, **options: Unpack[DataOptions],
     ) -> Study:  # fmt: skip
         """Fits, validates and describes the model, as `riskdsl study --json`.
 
@@ -208,6 +229,7 @@ class Program:
             raise mistake("bad-value", f"`{next(iter(options), 'where')}` is for the test table, and there is none")
         prepared, request = self._compiled.prepared, self._request(solver, time_limit, threads, seed, progress)
         design = Design.of(prepared, bootstrap, folds, by, group, request, scheduler)
+        design = replace(design, base=self._base(against, request, scheduler))
         fitted = self.fit(solver, time_limit, threads=threads, seed=seed, progress=progress)
         findings = Findings([*self.diagnostics, *fitted.diagnostics])
         with self._source.located():
@@ -298,6 +320,17 @@ class Program:
                 solver_for(self._compiled.prepared, lowered, request)
         return request
 
+    def _base(self, against: _Other, request: Request, scheduler: str | None) -> "Base | None":
+        from riskdsl._studies.added_value import Base
+
+        if against is None:
+            return None
+        prepared = self._compiled.prepared
+        source = against._source if isinstance(against, Program) else Source.read(against)
+        constants = against._compiled.prepared.spec.overrides if isinstance(against, Program) else None
+        compiled = source.compile(prepared.table, constants, Findings())
+        return Base(prepared, compiled, replace(request, seed=request.seed_for(prepared.spec)), scheduler)
+
     def _on_training_rows(self, fitted: Fit) -> Trial:
         """Outcomes and weights that were passed as arrays are columns here, which only the compiled text names."""
         prepared = self._compiled.prepared
@@ -323,10 +356,10 @@ class Program:
         with self._source.located():
             return aimed_at_reference(self._compiled.prepared, self._compiled.lowered, Watch())[0]
 
-    def _with_warnings(self, result: _OfTestRows) -> _OfTestRows:
+    def _with_warnings(self, result: _OfTestRows, findings: Findings) -> _OfTestRows:
         from riskdsl._fitting.reference import warn_of_seen_rows
 
-        warn_of_seen_rows(self._compiled.prepared, findings := Findings())
+        warn_of_seen_rows(self._compiled.prepared, findings)
         if found := findings.as_dicts():
             result["warnings"] = found
         return result

@@ -96,7 +96,7 @@ def _require_term(term: Term, feature: Feature) -> None:
     is_cut = term.role == "value" and feature.kind in ("thresholds", "bins") and not feature.cuts
     require(
         abs(term.points) <= (LARGEST_AMOUNT if term.role == "unseen" else limits.INTERCEPT)
-        and feature.raw in term.expr.walk()
+        and (feature.raw in term.expr.walk() or term.role == "lift")
         and (not is_cut or (term.expr.op in COMPARISONS and term.expr.args[1].op == "number")),
         f"the term `{term.name}`",
     )

@@ -79,7 +79,7 @@ class _Merger:
 
 
 def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
-    spec, evidence = prepared.spec, prepared.evidence
+    spec, evidence = prepared.spec, prepared.fitted
     merger = _Merger(evidence.rows.size)
     conditions = _split_by_conditions(prepared, merger, findings)
     subgroup, subgroups = _subgroups(evidence, conditions, merger)
@@ -104,7 +104,9 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
         else:
             slot[index] = len(amounts)
             amounts.append(values[examples])
-    outcomes = replace(evidence.outcomes, cluster=None).take(examples).weighted(_sums(merged, evidence.weight))
+    outcomes = (
+        replace(evidence.outcomes, cluster=None, share=None).take(examples).weighted(_sums(merged, evidence.weight))
+    )
     decision = Decision.of(spec)
     yes_cost, base_cost = _objective(prepared, subgroups)
     problem = Problem(
@@ -135,7 +137,7 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
 
 
 def offer_of(prepared: Prepared, terms: list[Term], conditions: list[Expr]) -> Offer:
-    evidence = prepared.evidence
+    evidence = prepared.fitted
     features = {
         each.feature.name: each.feature for each in sorted(prepared.learned, key=lambda each: each.feature.name)
     }
@@ -148,7 +150,7 @@ def offer_of(prepared: Prepared, terms: list[Term], conditions: list[Expr]) -> O
 
 def _observed(exprs: list[Expr], prepared: Prepared) -> dict[Expr, Observed]:
     """A missing value whose points are stated is a possible case, even if training had none."""
-    seen = observe(exprs, prepared.evidence.rows, prepared.columns)
+    seen = observe(exprs, prepared.fitted.rows, prepared.columns)
     for feature in (each.feature for each in prepared.learned):
         if feature.is_missing in stated_lines(prepared.constraints, feature):
             seen |= {part: replace(seen[part], had_missing=True) for part, _ in quantities(feature.raw)}
@@ -158,16 +160,16 @@ def _observed(exprs: list[Expr], prepared: Prepared) -> dict[Expr, Observed]:
 def _subgroups(evidence: Evidence, conditions: dict[Expr, Values], merger: _Merger) -> tuple[Ints, Evidence]:
     subgroup, examples = merger.classes()
     given = {expr: values.take(examples) for expr, values in conditions.items()}
-    outcomes = evidence.outcomes.take(examples).weighted(_sums(subgroup, evidence.weight))
+    outcomes = replace(evidence.outcomes, share=None).take(examples).weighted(_sums(subgroup, evidence.weight))
     return subgroup, Evidence(Rows(len(examples), given), outcomes)
 
 
 def limits_on_rows(prepared: Prepared, findings: Findings) -> tuple[Ints, list[Primitive]]:
     """For a model without terms: each row's subgroup, and what the limits on rates and counts ask of them."""
-    merger = _Merger(prepared.evidence.rows.size)
-    subgroup, subgroups = _subgroups(prepared.evidence, _split_by_conditions(prepared, merger, findings), merger)
+    merger = _Merger(prepared.fitted.rows.size)
+    subgroup, subgroups = _subgroups(prepared.fitted, _split_by_conditions(prepared, merger, findings), merger)
     expansion = Expansion(
-        Offer((), {}, prepared.constraints, dict), subgroups, float(prepared.evidence.weight.min()), findings
+        Offer((), {}, prepared.constraints, dict), subgroups, float(prepared.fitted.weight.min()), findings
     )
     found = list[Primitive](top_bounds(prepared.spec, subgroups)[1:])  # a GAM's cut is put at the share itself
     for statement in (each for each in prepared.constraints if isinstance(each, RateLimit | Fair)):
@@ -192,7 +194,7 @@ def _sums(classes: Ints, weight: Floats) -> Floats:
 
 
 def _split_by_conditions(prepared: Prepared, merger: _Merger, findings: Findings) -> dict[Expr, Values]:
-    evidence = prepared.evidence
+    evidence = prepared.fitted
     merger.split(evidence.positive)
     conditions = {}
     for statement in prepared.constraints:
@@ -219,7 +221,7 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
     pinned |= {each.feature.name for each in prepared.learned if stated_value_lines(prepared.constraints, each.feature)}
     stated = {each.feature.name: stated_lines(prepared.constraints, each.feature) for each in prepared.learned}
     offered = {
-        each: list(offered_terms(each, prepared.evidence))
+        each: list(offered_terms(each, prepared.fitted))
         for each in sorted(prepared.learned, key=lambda each: each.feature.name)
     }
     if (count := sum(len(terms) + len(each.rare_levels) for each, terms in offered.items())) > limits.TERMS:
@@ -228,7 +230,7 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
     kept: dict[str, tuple[Term, Array]] = {}
     for learned, terms in offered.items():
         feature, dropped = learned.feature, [] if terms or learned.rare_levels else [learned.feature.name]
-        rows = prepared.evidence.rows
+        rows = prepared.fitted.rows
         known = Rows(
             rows.size,
             {expr: rows.values(expr) for expr in {feature.raw, feature.expr, *filter(None, [feature.neutral])}},

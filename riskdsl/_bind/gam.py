@@ -48,7 +48,7 @@ def build_plan(prepared: Prepared, findings: Findings) -> Plan:
     learned = sorted(prepared.learned, key=lambda each: each.feature.name)
     sides = {each.feature.name: _side(each, prepared, findings) for each in learned}
     name = spec.learner.name if spec.learner else "boosting"
-    trees = min(24, 1 + prepared.evidence.rows.size // _ROWS_A_TREE) if name == "boosting" else 1
+    trees = min(24, 1 + prepared.fitted.rows.size // _ROWS_A_TREE) if name == "boosting" else 1
     default_pair = "spline" if name == "least_squares" else "trees"
     shapes = tuple(ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned)
     pairs = []
@@ -102,7 +102,7 @@ def _blend(prepared: Prepared, shapes: tuple[ShapePlan, ...], sides: dict[str, S
     size = sum(
         _coefficients(spline if each.method.kind == "trees" else each.method, sides[each.name]) for each in shapes
     )
-    return spline if size <= _MOST_BLEND_COEFFICIENTS and prepared.evidence.rows.size <= _MOST_BLEND_ROWS else None
+    return spline if size <= _MOST_BLEND_COEFFICIENTS and prepared.fitted.rows.size <= _MOST_BLEND_ROWS else None
 
 
 def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
@@ -122,7 +122,7 @@ def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
                 message = f"`{sharing[0]}` reads the same column as `{feature.name}`, and could undo this"
                 hint = "keep one of the two" + ", or use `sign` for this shape alone" * isinstance(statement, Monotone)
                 findings.error("entangled", message, name.span, hint)
-    axes = axes_of(learned, prepared.evidence)
+    axes = axes_of(learned, prepared.fitted)
     return Side(feature, *axes, may_rise=-1 not in directions, may_fall=1 not in directions, curve=curve)
 
 

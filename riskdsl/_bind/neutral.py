@@ -30,8 +30,9 @@ def with_neutral_lines(feature: Feature, spec: Spec, evidence: Evidence) -> tupl
         return replace(feature, unscored=_any_of([*free, *other_levels])), ()
     is_closed = scores_only_its_values(spec, feature.name, bool(feature.groups)) and not feature.shared
     shared, fewest = [feature.has_code(each.code) for each in feature.shared], rare_below(evidence.counts)
+    barred = [*shared, feature.is_missing] if spec.impute else shared
     termless = [
-        test for test in free if is_closed or test in shared or evidence.counts[evidence.where(test)].sum() < fewest
+        test for test in free if is_closed or test in barred or evidence.counts[evidence.where(test)].sum() < fewest
     ]
     if _takes_mean_points(feature, spec) and not is_closed:
         feature = replace(feature, neutral=_any_of([*termless, *other_levels]))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -15,8 +16,9 @@ from riskdsl._bind.binning import bin_limits
 from riskdsl._bind.bounds import alike_beyond
 from riskdsl._bind.directions import settled
 from riskdsl._bind.features import Learned, learn_features
+from riskdsl._bind.imputation import Copies, imputed
 from riskdsl._bind.notes import empty_bin_notes, prediction_notes
-from riskdsl._bind.outcomes.yes_no import YesNo
+from riskdsl._bind.outcomes import kind_of
 from riskdsl._bind.resolve import Resolver
 from riskdsl._bind.uses import conditions_and_amounts
 from riskdsl._bind.warnings import warn_of_spoilers
@@ -47,6 +49,12 @@ class Prepared:
     constraints: list[Constraint]
     outcome: Outcome
     stated_reference: Expr | None = None
+    copies: Copies | None = None
+
+    @cached_property
+    def fitted(self) -> Evidence:
+        """The rows that the model is fitted to, and its statements held to. `evidence` has each person once."""
+        return self.copies.with_outcomes(self.evidence.outcomes) if self.copies else self.evidence
 
     def model(self, used: set[str], result: Result, **parts: Any) -> Model:
         """A fitted model that reads the features in `used`."""
@@ -71,7 +79,14 @@ class Prepared:
             source=spec.source,
             overrides=spec.overrides,
             training=Training(
-                table.label, table.sha256(), table.options, len(self.picked), weight, ranges=ranges, whole_columns=whole
+                table.label,
+                table.sha256(),
+                table.options,
+                len(self.picked),
+                weight,
+                ranges=ranges,
+                whole_columns=whole,
+                imputed={name: int(rows.sum()) for name, rows in self.copies.gaps.items()} if self.copies else {},
             ),
             columns={name: self._stored(name, features, parts.get("terms", ())) for name in sorted(self.columns)},
             features=tuple(features),
@@ -126,9 +141,12 @@ def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
             "wrong-feature-kind", message, each.span, 'write `ordered("a", "b")`, `bins(10, 20)` or a condition'
         )
     findings.raise_if_failed()
-    picked, family = np.zeros(0, dtype=np.int64), FamilyPlan("binomial")
+    stated = spec.stated_family
+    assert stated, "a card has one"
+    family = FamilyPlan(stated.name, {"horizon": spec.horizons.times[-1]} if spec.horizons else {})
+    outcome = kind_of(family).stated(resolver, evidence, family, [part.feature.name for part in learned])
     return Prepared(
-        spec, table, resolver.columns, evidence, family, picked, learned, constraints, YesNo(spec.outcome_name)
+        spec, table, resolver.columns, evidence, family, np.zeros(0, np.int64), learned, constraints, outcome
     )
 
 
@@ -153,11 +171,23 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
         learned = learn_features(resolver, evidence)
     with findings.catching():
         outcome = kind.stated(resolver, evidence, family, [each.feature.name for each in learned])
+    copies, fitted = None, evidence
+    if not findings.failed and (copies := imputed(resolver, picked, evidence, learned, outcome)):
+        fitted, had_missing = (
+            copies.with_outcomes(evidence.outcomes),
+            {part.feature.name for part in learned if part.feature.had_missing},
+        )
+        learned = [
+            replace(part, feature=msgspec.structs.replace(part.feature, had_missing=part.feature.name in had_missing))
+            for part in learn_features(resolver, fitted)
+        ]
     for statement in spec.constraints:
         with findings.catching(statement.span):
-            constraints.append(_resolved(statement, resolver, learned, evidence))
+            constraints.append(_resolved(statement, resolver, learned, fitted))
     findings.raise_if_failed()
     if spec.kind.is_card:
         constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
     warn_of_spoilers(spec, learned, evidence, findings)
-    return Prepared(spec, table, resolver.columns, evidence, family, picked, learned, constraints, outcome, reference)
+    return Prepared(
+        spec, table, resolver.columns, evidence, family, picked, learned, constraints, outcome, reference, copies
+    )

@@ -20,14 +20,14 @@ _IS_HONOURED_BY: dict[str, Callable[[Kind], bool]] = {
     **dict.fromkeys(("points", "points_across", "points_from"), lambda kind: kind.is_card),
     **dict.fromkeys(("intercept", "penalty", "solve", "chosen"), lambda kind: kind.is_card),
     **dict.fromkeys((*gam_statements.HANDLERS, "exposure"), lambda kind: not kind.is_card),
-    **dict.fromkeys(("scale", "risks", "reference"), lambda kind: kind.has_risk_table),
+    **dict.fromkeys(("scale", "risks", "baseline", "reference"), lambda kind: kind.has_risk_table),
     **dict.fromkeys(("decide", "bands", "time", "competing", "horizon"), lambda kind: not kind.only_decides),
     "goal": lambda kind: kind.only_decides,
 }
 _STATED_ONCE = frozenset(
     {"data", "rows", "predict", "weight", "all_features", "intercept", "penalty", "scale", "risks", "goal"}
     | {"cluster", "time", "horizon", "exposure", "decide", "bands", "solve", "seed", "link", "family", "learn", "pairs"}
-    | {"competing", "reference"}
+    | {"competing", "reference", "baseline", "impute"}
 )
 
 

@@ -10,7 +10,7 @@ from riskdsl._checker.lines import read_line
 from riskdsl._checker.scope import Scope, combine, members, names, word_of
 from riskdsl._diagnostics import closest, did_you_mean, mistake
 from riskdsl._ir import limits, spec
-from riskdsl._ir.expr import MIRRORED, Expr, exact
+from riskdsl._ir.expr import MIRRORED, Expr, exact, whole_if_it_is
 from riskdsl._ir.spec import CALIBRATION, COUNTS, PREDICTIVE_VALUES, RATES, SYNONYMS, Name
 from riskdsl._ir.stated_points import may_name_a_shared_line
 from riskdsl._syntax.tree import Node
@@ -35,7 +35,16 @@ def _points(node: Node, scope: Scope) -> None:
         scope.state_once(("points", name.value), f"`points` for `{name.value}`", name.span)
     if not features:
         scope.state_once("points", "the general range of `points`", node.span)
-    scope.spec.constraints.append(spec.Points(node.span, node.text, _point_values(node[0], scope), features))
+    is_one = node[0].kind not in ("range", "list")
+    values = (_stated_points(node[0], scope),) if is_one and features else _point_values(node[0], scope)
+    scope.spec.constraints.append(spec.Points(node.span, node.text, values, features))
+
+
+def _stated_points(node: Node, scope: Scope) -> int:
+    """A risk score's may be a published coefficient, which no solver then sees."""
+    if not scope.spec.kind.has_risk_table:
+        return scope.whole(node, "points", -limits.POINTS, limits.POINTS)
+    return cast(int, whole_if_it_is(scope.number(node, "points", -limits.POINTS, limits.POINTS)))
 
 
 def _point_values(node: Node, scope: Scope) -> tuple[int, ...]:
@@ -49,7 +58,7 @@ def _points_across(node: Node, scope: Scope) -> None:
     features = scope.features(node[1])
     for name in features:
         scope.state_once(("points", name.value), f"`points` for `{name.value}`", name.span)
-    values = tuple(scope.whole(each, "points", -limits.POINTS, limits.POINTS) for each in node[0].parts)
+    values = tuple(_stated_points(part, scope) for part in node[0].parts)
     scope.spec.constraints.append(spec.PointsAcross(node.span, node.text, values, features))
 
 
@@ -172,6 +181,14 @@ def _risks(node: Node, scope: Scope) -> None:
             raise mistake("stated-twice", f"the score {twice[0]} already has a risk", entry.span)
         by_score |= dict.fromkeys(range(low, high + 1), scope.number(entry[1], "a risk", 0, 1))
     scope.spec.risks = spec.Risks(node.span, node.text, dict(sorted(by_score.items())))
+
+
+def _baseline(node: Node, scope: Scope) -> None:
+    risks = [scope.number(part, "a risk", 0, 1) for part in node[0].parts]
+    if risks != sorted(risks) or not 0 < risks[0] <= risks[-1] < 1:
+        hint = "these are risks: for a baseline survival of 0.975, write `baseline 1 - 0.975`"
+        raise mistake("bad-value", "the risks must lie between 0% and 100%, and rise with time", node[0].span, hint)
+    scope.spec.baseline = spec.Baseline(node.span, node.text, tuple(risks))
 
 
 def _solve(node: Node, scope: Scope) -> None:
@@ -314,6 +331,7 @@ HANDLERS = {
     "reference": _reference,
     "scale": _scale,
     "risks": _risks,
+    "baseline": _baseline,
     "solve": _solve,
     "chosen": _chosen,
     "goal": _goal,

@@ -9,7 +9,7 @@ from riskdsl._checker.scope import Scope, names
 from riskdsl._diagnostics import mistake
 from riskdsl._ir import limits
 from riskdsl._ir.expr import Expr, Scalar, spell
-from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Horizons, Located, Name, ReadOptions, Statement
+from riskdsl._ir.spec import AllFeatures, DeclaredFeature, Form, Horizons, Impute, Located, Name, ReadOptions, Statement
 from riskdsl._syntax.tree import Node
 
 
@@ -98,6 +98,10 @@ def _fill(node: Node, scope: Scope) -> None:
     value = None if median else scope.constant(node[0])
     for name in _prepared(node[1], scope, "fill"):
         scope.spec.fills[name] = value
+
+
+def _impute(node: Node, scope: Scope) -> None:
+    scope.spec.impute = Impute(node.span, node.text, scope.whole(node[0], "the number of copies", 1, limits.COPIES))
 
 
 def _special(node: Node, scope: Scope) -> None:
@@ -196,6 +200,7 @@ HANDLERS = {
     "let": _let,
     "missing": _missing,
     "fill": _fill,
+    "impute": _impute,
     "special": _special,
     "label": check_label,
     "feature": _feature,

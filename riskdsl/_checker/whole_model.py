@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import NamedTuple
 
+from riskdsl._checker import published
 from riskdsl._checker.decision import implied_decision
 from riskdsl._checker.scope import Scope
 from riskdsl._ir.kinds import hint_for_unknown_feature, refuse_misfits
@@ -20,7 +21,7 @@ from riskdsl._ir.spec import (
     RiskLimit,
     Size,
 )
-from riskdsl._ir.stated_points import has_fixed_points, needs_no_data, scoring_lines
+from riskdsl._ir.stated_points import needs_no_data
 from riskdsl._syntax.tree import Node
 
 
@@ -54,7 +55,7 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
         whole
         and needs_outcome
         and "predict" not in kinds
-        and (spec.data or not ("risks" in kinds or needs_no_data(spec)))
+        and (spec.data or not (kinds & {"risks", "baseline"} or needs_no_data(spec)))
     ):
         findings.error("incomplete", "the model has no outcome", spec.header, "add `predict COLUMN`")
     if whole and not kinds & {"feature", "defined_feature", "all_features"}:
@@ -77,11 +78,12 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
             spec.decide = implied_decision(spec)
     _refuse_void_promises(scope)
     _refuse_moved_scores(scope)
-    if spec.risks:
-        _refuse_fitting(scope, statements, whole)
+    if spec.is_published:
+        published.check(scope, statements, whole)
     if whole and "time" not in kinds:
         for what, stated in (
             ("a horizon", spec.horizons),
+            ("a baseline", spec.baseline),
             ("a competing event", spec.competing or spec.nothing_competes),
         ):
             if stated:
@@ -120,36 +122,13 @@ def _refuse_moved_scores(scope: Scope) -> None:
     spec = scope.spec
     holders = (
         (spec.scaling, "a scorecard's scale"),
-        (spec.risks, "a table of `risks`"),
+        (spec.is_published, "a published card"),
         (spec.decide and spec.decide.score is not None and spec.rate_limits, "a limit on rates at a stated score"),
     )
     for holder in (holder for is_stated, holder in holders if is_stated):
         if spec.points_from:
             message = f"this would move every score, and {holder} holds them where they are"
             scope.findings.error("conflicting-settings", message, spec.points_from.span, "remove this line")
-
-
-def _refuse_fitting(scope: Scope, statements: list[Node], is_whole: bool) -> None:
-    """Beside `risks`, which leaves nothing to choose."""
-    spec, findings = scope.spec, scope.findings
-    spans = [node.span for node in statements if node.kind in ("scale", "intercept", "time", "penalty", "solve")]
-    spans += [each.span for each in (spec.reference, spec.grades) if each]
-    spans += [each.span for each in spec.constraints if isinstance(each, RiskLimit) or each in spec.promises]
-    spans += [spec.decide.span] if spec.decide and spec.decide.is_free else []
-    for span in dict.fromkeys(spans):
-        findings.error("conflicting-settings", "beside `risks` nothing is fitted", span, "remove this line, or `risks`")
-    for line in scoring_lines(spec):
-        hint = f"make it a feature, as in `feature NAME = {line.conditions[0]}`, and fix the points of that"
-        findings.error("conflicting-settings", "beside `risks` a code or missing value scores 0", line.span, hint)
-    message, hint = (
-        "`risks` is for a card whose points are all fixed",
-        "write `points 1 for ...` or `points 0, 2 across ...`",
-    )
-    if spec.all_features:
-        findings.error("conflicting-settings", message, spec.all_features.span, "name each feature, and its points")
-    for each in spec.features if is_whole else ():
-        if not has_fixed_points(spec.constraints, each.name.value):
-            findings.error("incomplete", f"{message}, and those of `{each.name.value}` are not", each.name.span, hint)
 
 
 def _refuse_beside_a_baseline(scope: Scope, statements: list[Node]) -> None:
@@ -206,7 +185,7 @@ def _size_is_limited(scope: Scope) -> bool:
     return (
         spec.penalty > 0
         or spec.scaling is not None
-        or spec.risks is not None
+        or spec.is_published
         or needs_no_data(spec)
         or any(isinstance(each, Size) and each.op != ">=" and not each.features for each in spec.constraints)
         or (not spec.all_features and all(each.name.value in pinned for each in spec.features))

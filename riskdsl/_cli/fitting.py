@@ -13,6 +13,10 @@ from riskdsl._cli import options
 from riskdsl._cli.console import model_text, print_json, progress_line, refuse_overwriting, show, tell
 from riskdsl._files import replacing, write_text
 
+_against = click.option(
+    "--against", type=options.PATH, metavar="MODEL", help="Fit this model alike, and show what the first adds to it."
+)
+
 
 def _stated_data(model: Path) -> Path | None:
     with suppress(riskdsl.RiskError):  # compiling reports it, with all else
@@ -137,6 +141,7 @@ def _exit_by(statuses: list[str]) -> None:
 @click.option("--baselines", is_flag=True, help="Also fit scikit-learn's models on the same folds.")
 @options.output("Write each row's out-of-fold prediction as CSV.")
 @options.keep
+@_against
 @options.study
 @options.effort
 @options.as_json
@@ -146,6 +151,7 @@ def cv(
     """Cross-validate a model, refitting everything in each fold."""
     from riskdsl._report import refit_blocks
 
+    refuse_overwriting(output, settings["against"])
     program = _program(model, data, constants, output)
     with progress_line() as progress:
         result = program.cv(**settings, to=output, progress=progress)
@@ -157,6 +163,7 @@ def cv(
 @click.command()
 @options.model
 @options.bootstrap
+@_against
 @options.scheduler
 @options.effort
 @options.as_json
@@ -179,6 +186,7 @@ def validate(model: Path, data: Path | None, constants: dict[str, str], as_json:
 @options.by
 @click.option("--group", metavar="COLUMN", help="Cross-validate by leaving out each of these centres in turn.")
 @options.bootstrap
+@_against
 @click.option("--folds", type=click.IntRange(2), metavar="N", help="Default: 5, or one for each centre, up to 20.")
 @click.option("--save", type=options.PATH, metavar="FILE", help="Save the fitted model as JSON.")
 @options.scheduler
@@ -196,7 +204,7 @@ def study(
     if output and settings["save"] and output.resolve() == settings["save"].resolve():
         raise click.UsageError("the page and the fitted model need a file each")
     for written in (output, settings["save"]):
-        refuse_overwriting(written, model, data, _stated_data(model), settings["test"])
+        refuse_overwriting(written, model, data, _stated_data(model), settings["test"], settings["against"])
     reading = options.read_options({name: settings.pop(name) for name in options.READING})
     program = _program(model, data, constants)
     with _saying_why_none(as_json), progress_line() as progress:

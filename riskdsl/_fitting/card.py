@@ -87,7 +87,7 @@ def fit_card(
 
 def _verdicts_on(attempt: Attempt, prepared: Prepared, problem: Problem) -> list[tuple[Span, Verdict]]:
     """Of the statements about rates and counts."""
-    evidence = prepared.evidence
+    evidence = prepared.fitted
     score = sum(points * evidence.rows.amounts(problem.terms[term].expr) for term, points in attempt.points.items())
     yes = np.asarray(score >= attempt.cut)
     return [

@@ -25,7 +25,7 @@ class Compiled:
     @staticmethod
     def of(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Column] | None = None) -> "Compiled":
         prepared = bind(spec, table, findings, known)
-        if spec.risks:
+        if spec.is_published:
             return Compiled(prepared, as_published(prepared))
         return Compiled(prepared, (build_problem if spec.kind.is_card else build_plan)(prepared, findings))
 

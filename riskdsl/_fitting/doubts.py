@@ -74,7 +74,7 @@ def _t_value(x: Floats, y: Floats, counts: Floats) -> float:
 
 def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) -> None:
     """A direction that the data plainly contradict, and that has left its feature with no effect."""
-    evidence = prepared.evidence
+    evidence = prepared.fitted
     stated = {
         name.value: (name, direction)
         for statement in prepared.constraints

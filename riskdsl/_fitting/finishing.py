@@ -63,8 +63,7 @@ def _cut(model: Model, spec: Spec, stated: Decide | None) -> float:
 
 
 def _on_a_score(cut: float, model: Model) -> float:
-    is_whole = model.kind.is_card and not any(map(model.is_amount, model.terms))
-    return float(math.ceil(cut)) if is_whole else cut
+    return float(math.ceil(cut)) if model.is_always_whole else cut
 
 
 def with_figures(model: Model, score: Floats, evidence: Evidence) -> Model:

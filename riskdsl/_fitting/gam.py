@@ -27,7 +27,7 @@ def fit_gam(prepared: Prepared, plan: Plan, request: Request, watch: Watch, find
     if request.solver not in (None, "auto") or request.alternatives:
         what = "alternatives" if request.alternatives else "solver"
         raise mistake("wrong-kind", f"a gam has no {what}", prepared.spec.header, "`learn` chooses how it is fitted")
-    spec, evidence = prepared.spec, prepared.evidence
+    spec, evidence = prepared.spec, prepared.fitted
     plan = plan if request.seed is None else msgspec.structs.replace(plan, seed=request.seed)
     threads = request.threads or all_cores()
 

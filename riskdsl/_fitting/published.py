@@ -13,6 +13,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints.context import Offer
 from riskdsl._constraints.points import term_points
 from riskdsl._diagnostics import NoModelError, diagnose, listing, mistake
+from riskdsl._families import family_of
 from riskdsl._fitting.card_model import reachable_scores, with_neutral_points
 from riskdsl._fitting.finishing import with_decision
 from riskdsl._fitting.verify import Claim, judged, verified
@@ -22,6 +23,7 @@ from riskdsl._ir.model import Model, Note, Result, Term
 from riskdsl._ir.spec import PointsAcross, RiskLimit
 from riskdsl._ir.stated_points import ruling_range
 from riskdsl._scoring import predict
+from riskdsl._scoring.bins import as_written
 
 NO_SCORE = "there is no score"
 
@@ -43,7 +45,7 @@ def _terms(prepared: Prepared) -> list[Term]:
         points = (
             term_points(across[0], learned.feature, terms) if across else ruling.values * len(terms) if ruling else ()
         )
-        found += [replace(term, points=each) for term, each in zip(terms, points, strict=True)]
+        found += [replace(term, points=as_written(own)) for term, own in zip(terms, points, strict=True)]
     return found
 
 
@@ -73,7 +75,7 @@ def as_published(prepared: Prepared) -> Published:
     )
     model = prepared.model(
         {term.feature for term in used},
-        Result("published", "none", domain_sizes=tuple((1, abs(int(term.points))) for term in terms)),
+        Result("published", "none", domain_sizes=tuple((1, math.ceil(abs(term.points))) for term in terms)),
         terms=tuple(used),
         intercept=spec.fixed_intercept or 0.0,
         scale=spec.scale,
@@ -81,6 +83,9 @@ def as_published(prepared: Prepared) -> Published:
         if spec.risks
         else Plain(),
     )
+    if spec.baseline:
+        intercepts = [model.scale * family_of(model).link.of_mean(risk) for risk in spec.baseline.risks]
+        model = replace(model, outcome=model.outcome.with_intercepts(intercepts), intercept=intercepts[-1])
     model = with_neutral_points(model, prepared, offer)
     if not model.training.rows:
         no_score = [Note(model.unscored, NO_SCORE)] if model.unscored else []

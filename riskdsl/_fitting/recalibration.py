@@ -2,7 +2,6 @@
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import expit
 
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._constraints.context import Evidence
@@ -43,8 +42,9 @@ def rescaled(model: Model, slope: float, spec: Spec, evidence: Evidence) -> Mode
     score = predict.scores(model, evidence.rows)
     intercept = model.scale * family.intercept(outcomes, score / model.scale)
     if model.card_scale.risks:
-        shift, intercept = family.intercept(outcomes, predict.linear_predictor(model, score)), 0.0
-        risks = expit(predict.linear_predictor(model, np.array(model.scores)) + shift)
+        shift, intercept = family.baseline(outcomes, predict.linear_predictor(model, score)), 0.0
+        listed = predict.linear_predictor(model, np.array(model.scores))
+        risks = predict.from_scores(family.link.prediction(shift, 1.0), listed)
         model = replace(model, card_scale=Tabled(tuple(map(ScoreRisk, model.scores, risks.tolist()))))
     if spec.scaling:
         base_points = round(spec.scaling.even_odds - intercept)
@@ -99,6 +99,7 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
         read_options=table.options,
         rows=evidence.rows.size,
         weight=float(evidence.weight.sum()),
+        imputed={},
         ranges=ranges,
         whole_columns=whole_columns(ranges, list(model.features), evidence.rows),
     )

@@ -46,7 +46,7 @@ def aimed_at_reference(prepared: Prepared, lowered: LoweredCard, watch: Watch) -
         return lowered, None
     with watch.paused("fitting the reference"):
         reference = partial(_linear, prepared.stated_reference or _fitted_gam(prepared, watch), prepared.family)
-    family, evidence = family_for(prepared.family), prepared.evidence
+    family, evidence = family_for(prepared.family), prepared.fitted
     linear = reference(evidence.rows)
     if prepared.stated_reference and not np.ptp(linear):
         raise mistake("bad-value", f"`{stated.expr}` is the same risk in every training row", stated.span)
@@ -86,9 +86,7 @@ def _with_points_left_free(prepared: Prepared) -> Iterator[Constraint]:
     unfixed = [each for each in prepared.spec.constraints if not isinstance(each, Points | PointsAcross)]
     spec = replace(prepared.spec, constraints=unfixed)
     features = [each.feature for each in prepared.learned if not each.is_shared_code]
-    return (
-        settled(each, features, spec, prepared.evidence) if isinstance(each, Monotone) else each for each in unfixed
-    )
+    return (settled(each, features, spec, prepared.fitted) if isinstance(each, Monotone) else each for each in unfixed)
 
 
 def _directions(prepared: Prepared) -> Iterator[Constraint]:

@@ -52,7 +52,7 @@ def shrunk(fitted: Fitted, compiled: Compiled, request: Request, refit: Callable
 
     def shrink(model: Model) -> Model:
         """The objective stays the one that the solver reached, which its bound and status speak of."""
-        drawn_in = rescaled(model, slope, prepared.spec, prepared.evidence)
+        drawn_in = rescaled(model, slope, prepared.spec, prepared.fitted)
         found = verified(Claim(drawn_in, math.nan, model.cut), prepared, offer)
         result = msgspec.structs.replace(found.result, objective=model.result.objective, shrinkage=slope)
         return msgspec.structs.replace(found, result=result)

@@ -90,9 +90,9 @@ class _Limits:
 
     def __init__(self, prepared: Prepared) -> None:
         self.subgroup, primitives = limits_on_rows(prepared, Findings())
-        self.outcomes, self.decision = prepared.evidence.outcomes, Decision.of(prepared.spec)
+        self.outcomes, self.decision = prepared.fitted.outcomes, Decision.of(prepared.spec)
         self.family, self.threshold = family_for(prepared.family), float(expit(self.decision.logit))
-        self.evidence, self.top = prepared.evidence, prepared.spec.decide.top if prepared.spec.decide else None
+        self.evidence, self.top = prepared.fitted, prepared.spec.decide.top if prepared.spec.decide else None
         bounds = [each for each in primitives if isinstance(each, YesBound)]
         factors = np.array([each.factors for each in bounds], dtype=np.float64)
         factors = factors.reshape(len(bounds), self.subgroup.max() + 1)
@@ -162,7 +162,7 @@ def steered(first: Model, prepared: Prepared, refit: Callable[[Outcomes], Model]
     limits, model, best = _Limits(prepared), first, None
     prices, steps, last = np.zeros(1), np.full(1, _FIRST_STEP), np.zeros(1)  # each grows to one for each limit
     for count in range(_MOST_FITS):
-        score, own_cut = predict.scores(model, prepared.evidence.rows), limits.decision.cut(model.intercept, 1.0)
+        score, own_cut = predict.scores(model, prepared.fitted.rows), limits.decision.cut(model.intercept, 1.0)
         found = limits.finished(model, score)
         if limits.top or not limits.decision.is_free:
             own_cut = found.cut
@@ -181,6 +181,6 @@ def steered(first: Model, prepared: Prepared, refit: Callable[[Outcomes], Model]
         if (steps[direction != 0] < _SETTLED_STEP).all() or not np.ptp(outcomes.y) or not watch.left:
             break
         model = refit(outcomes)
-        slope = calibration_slope(limits.family, limits.outcomes, predict.scores(model, prepared.evidence.rows))
+        slope = calibration_slope(limits.family, limits.outcomes, predict.scores(model, prepared.fitted.rows))
         model = with_stretched_shapes(model, slope)
     return best

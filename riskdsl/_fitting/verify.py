@@ -42,13 +42,13 @@ class Claim:
 
 def judged(model: Model, score: Floats, prepared: Prepared, offer: Offer) -> tuple[Judgement, tuple[Verdict, ...]]:
     yes = score >= (math.inf if model.cut is None else model.cut)
-    judgement = Judgement(offer, unlifted(model), prepared.evidence, yes, predict.expected(model, score))
+    judgement = Judgement(offer, unlifted(model), prepared.fitted, yes, predict.expected(model, score))
     return judgement, tuple(_constraints.holds(each, judgement) for each in prepared.constraints)
 
 
 def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
     """Raises if the model breaks a statement."""
-    spec, evidence, model, cut = prepared.spec, prepared.evidence, claim.model, claim.cut
+    spec, evidence, model, cut = prepared.spec, prepared.fitted, claim.model, claim.cut
     if spec.points_from:
         model = lifted(unlifted(model), spec.points_from.lowest)
         cut = None if cut is None else cut + total_lift(model) - total_lift(claim.model)
@@ -57,7 +57,7 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         hint = "lower the `rate`, or rescale the outcome"
         raise mistake("not-verified", "the fit did not stay finite", spec.header, hint)
     cut = top_cut(spec.decide.top, score, evidence) if spec.decide and spec.decide.top else cut
-    model = with_decision(with_baseline(model, score, evidence.outcomes), spec, cut)
+    model = with_decision(model if spec.is_published else with_baseline(model, score, evidence.outcomes), spec, cut)
     judgement, verdicts = judged(model, score, prepared, offer)
     tally = Tally.of(evidence, judgement.yes, evidence.where(None))
     aimed = evidence.outcomes if claim.target is None else replace(evidence.outcomes, target=claim.target)
@@ -102,12 +102,16 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
         constraints=verdicts,
         reference=str(spec.reference.expr or "auto") if spec.reference else None,
     )
-    return with_figures(msgspec.structs.replace(model, result=result), score, evidence)
+    if prepared.copies:  # the figures are those of `predict`, to which a missing value is neutral
+        score = predict.scores(model, prepared.evidence.rows)
+    return with_figures(msgspec.structs.replace(model, result=result), score, prepared.evidence)
 
 
 def _has_moved_risks(model: Model, spec: Spec, outcomes: Outcomes, score: Floats) -> bool:
     """Whether a card under limits on rates has an intercept that a point more or less would better."""
-    has_own_say = spec.moves_intercept or spec.risks or any(isinstance(each, RiskLimit) for each in spec.constraints)
+    has_own_say = (
+        spec.moves_intercept or spec.is_published or any(isinstance(each, RiskLimit) for each in spec.constraints)
+    )
     if not (model.kind.is_card and spec.rate_limits) or has_own_say:
         return False
     lower, own, higher = (

@@ -273,6 +273,7 @@ class Training(_Record, frozen=True):
     profiles: tuple[Profile, ...] = ()
     score_profile: Profile | None = None
     survival: Survival | None = None
+    imputed: dict[str, int] = {}  # by column, the rows whose value was drawn
     tariff: tuple[TariffLine, ...] = ()  # all rows and the base rate, then each cell of each shape
 
 
@@ -372,7 +373,13 @@ class Model(_Record, frozen=True, kw_only=True):
     @property
     def has_whole_scores(self) -> bool:
         """On the training rows."""
-        return self.kind.is_card and all(each.whole or each.kind != "number" for each in self.features)
+        has_whole_amounts = all(feature.whole or feature.kind != "number" for feature in self.features)
+        return self.kind.is_card and has_whole_amounts and not any(term.points % 1 for term in self.chosen_terms)
+
+    @property
+    def is_always_whole(self) -> bool:
+        """Of the score of any row."""
+        return self.has_whole_scores and not any(map(self.is_amount, self.terms))
 
     @property
     def chosen_terms(self) -> list[Term]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.arrays import Array, Ints, Mask
+from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.expr import Expr
 from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import FamilyName, FamilyPlan, Spec
@@ -121,6 +121,10 @@ class Outcome(ABC):
     def columns(self, outcomes: Outcomes) -> dict[str, Array]:
         """For a file of predictions."""
         return {"outcome": outcomes.y}
+
+    def as_predictors(self, outcomes: Outcomes) -> list[Floats]:
+        """What helps to impute a feature."""
+        return [outcomes.y]
 
     def without_predictors(self, outcomes: Outcomes) -> tuple[float, float]:
         """For one row, the log likelihood, and the variance of the overall risk that is hardest to tell."""

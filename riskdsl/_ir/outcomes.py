@@ -62,6 +62,7 @@ class Outcomes:
     competing: Mask | None = None
     grade: Ints | None = None
     is_amount: bool = False
+    share: Floats | None = None  # of its person, where a row is one of several imputed copies
 
     def __len__(self) -> int:
         return len(self.y)
@@ -69,7 +70,11 @@ class Outcomes:
     @cached_property
     def counts(self) -> Floats:
         """The weights, in rows."""
-        return self.weight / self.weight.mean() if self.is_amount else as_row_counts(self.weight)
+        if self.share is None:
+            return self.weight / self.weight.mean() if self.is_amount else as_row_counts(self.weight)
+        whole = self.weight / self.share
+        of_people = whole / np.average(whole, weights=self.share) if self.is_amount else as_row_counts(whole)
+        return np.asarray(self.share * of_people)
 
     @property
     def by_row(self) -> dict[str, Array]:

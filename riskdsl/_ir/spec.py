@@ -111,7 +111,7 @@ class AllFeatures:
 
 @dataclass(frozen=True)
 class Points(Statement):
-    """`features` is empty for the general range."""
+    """`features` is empty for the general range. Only a published card's one value may have a fraction."""
 
     values: tuple[int, ...]
     features: tuple[Name, ...]
@@ -296,6 +296,16 @@ class Risks(Statement):
 
 
 @dataclass(frozen=True)
+class Baseline(Statement):
+    risks: tuple[float, ...]  # at a score of 0, by each horizon
+
+
+@dataclass(frozen=True)
+class Impute(Statement):
+    copies: int
+
+
+@dataclass(frozen=True)
 class Horizons(Statement):
     times: tuple[float, ...]
 
@@ -376,6 +386,7 @@ class Spec:
     exposure: Located | None = None
     missing: list[tuple[tuple[Scalar, ...], tuple[Name, ...]]] = field(default_factory=list)
     fills: dict[Name, Expr | None] = field(default_factory=dict)  # None is the median
+    impute: Impute | None = None
     specials: dict[Name, tuple[float, ...]] = field(default_factory=dict)
     general_specials: tuple[float, ...] = ()  # `for all`
     labels: dict[Name, str] = field(default_factory=dict)
@@ -392,6 +403,7 @@ class Spec:
     shrink: Statement | None = None
     scaling: Scaling | None = None
     risks: Risks | None = None
+    baseline: Baseline | None = None
     bands: Bands | None = None
     goal: Goal | None = None
     decide: Decide | None = None
@@ -469,6 +481,17 @@ class Spec:
     def fixed_intercept(self) -> float | None:
         stated = (each for each in self.constraints if isinstance(each, Intercept))
         return next((each.low for each in stated if each.low == each.high), None)
+
+    @property
+    def with_fractions(self) -> list[Points | PointsAcross]:
+        """The statements that give a published equation's coefficients."""
+        stated = (part for part in self.constraints if isinstance(part, Points | PointsAcross))
+        return [part for part in stated if any(points % 1 for points in part.values)]
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it states what no fit could give, so that any data only judge it."""
+        return bool(self.risks or self.baseline or self.with_fractions)
 
     @property
     def intercept_shift(self) -> float:

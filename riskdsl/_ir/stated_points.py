@@ -33,7 +33,7 @@ def scores_only_its_values(spec: Spec, feature: str, is_pooled: bool) -> bool:
     if spec.stated(PointsAcross, feature):
         are_fixed = (has_fixed_points(spec.constraints, each.name.value) for each in spec.features)
         is_fitted = spec.scaling or spec.all_features or is_pooled or not all(are_fixed)
-        return bool(spec.risks) or not is_fitted
+        return spec.is_published or not is_fitted
     ruling = ruling_range(spec.constraints, feature)
     return not (spec.scaling and ruling and any(ruling.values))
 
@@ -61,12 +61,12 @@ def _has_lines_from_rows(spec: Spec) -> bool:
 def needs_no_data(spec: Spec) -> bool:
     """The statements give every number of the card, and none of them speaks of rows or of a search."""
     return (
-        (spec.risks is not None or spec.fixed_intercept is not None)
+        (spec.is_published or spec.fixed_intercept is not None)
         and all(has_fixed_points(spec.constraints, each.name.value) for each in spec.features)
         and not any(isinstance(each, RateLimit | Fair) for each in spec.constraints)
         and not scoring_lines(spec)
-        and (spec.risks is not None or not _has_lines_from_rows(spec))
-        and not (spec.all_features or spec.goal or spec.solve or spec.penalty or spec.points_from)
+        and (spec.is_published or not _has_lines_from_rows(spec))
+        and not (spec.all_features or spec.goal or spec.solve or spec.penalty or spec.points_from or spec.impute)
         and None not in spec.fills.values()
         and not (spec.decide and spec.decide.is_free)
     )

@@ -55,7 +55,7 @@ def _scores(model: Model, start: Edge | None, end: Edge | None) -> str:
 
     more, less = model.card_scale.as_shown(("more", "less"))
     over, under = model.card_scale.as_shown(("over", "under"))
-    is_whole = not any(map(model.is_amount, model.terms))
+    is_whole = model.is_always_whole
     first = start and (shown(start.score) if start.is_inside else f"{over} {shown(start.score)}")
     last = end and (shown(end.score - is_whole) if is_whole or not end.is_inside else f"{under} {shown(end.score)}")
     if start and end and end.score - is_whole < start.score:

@@ -52,7 +52,9 @@ class Table:
     @property
     def parts(self) -> list[tuple[Grid, list[bool]]]:
         """Grids of about equal width that each start with the first column, and which of their columns are text."""
-        columns, most = self.columns, _MOST_COLUMNS
+        if not (columns := self.columns):
+            return []
+        most = _MOST_COLUMNS
         if self.is_sideways:
             columns = [(row, not place) for place, row in enumerate(zip(*(cells for cells, _ in columns), strict=True))]
             widest = max(len(f"  {cell}") for cells, _ in columns[1:] for cell in cells)

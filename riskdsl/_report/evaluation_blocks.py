@@ -12,7 +12,7 @@ from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._report import model_blocks, performance_blocks, wording
 from riskdsl._report.blocks import Block, Heading, Table, Text, sentences
 from riskdsl._report.figures import metric, number, risk, share, span, total
-from riskdsl.results import Against, Evaluation, Explanation, Metrics
+from riskdsl.results import Against, Evaluation, Explanation
 from riskdsl.results._evaluation import Sizes
 
 
@@ -25,21 +25,12 @@ def size(outcome: Outcome, sizes: Sizes, file: str) -> str:
     return f"{rows}, with {counted(sizes['events'], 'event')}{of_risk}{competing}"
 
 
-def _against(model: Model, own: Metrics, other: Against) -> Iterator[Block]:
+def _against(model: Model, other: Against) -> Iterator[Block]:
     name, theirs = model.name, other.get("name") or other["expression"]
     if theirs == name:  # an edited card keeps the name of the one that it is set beside
         name, theirs = "this one", "the other"
     if "differences" in other:
-        figures = (own, other["metrics"], other["differences"])
-        rows = (
-            [
-                wording.metric_name(model.outcome, key),
-                *(metric(key, part[key]) for part in figures),
-                span(key, other["intervals"][key]),
-            ]
-            for key in performance_blocks.shown_metrics(other["differences"])
-        )
-        yield Table(f"Beside {theirs}", [["metric", name, theirs, "difference", "95% interval"], *rows])
+        yield from performance_blocks.added_value(model.outcome, other, name, theirs)
     else:
         key = other["metric"]
         lines = (
@@ -79,7 +70,7 @@ def evaluation(model: Model, result: Evaluation, by: str = "") -> Iterator[Block
     yield from performance_blocks.net_benefit(model, result["net_benefit"], (), rows)
     yield from performance_blocks.cutoffs(model, result["cutoffs"], rows, by)
     if "against" in result:
-        yield from _against(model, result["metrics"], result["against"])
+        yield from _against(model, result["against"])
     yield from model_blocks.constraints(model, result["constraints"], rows)
 
 

@@ -1,6 +1,6 @@
 """A model on some rows. `rows` names those, for the captions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from riskdsl._analysis.drift import LARGE_SHIFT, SOME_SHIFT
 from riskdsl._analysis.metrics import NAMES
@@ -9,8 +9,10 @@ from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._report import glossary, plots, wording
 from riskdsl._report.blocks import Block, Figure, Table, by_heading, sentences
 from riskdsl._report.figures import fixed, metric, number, risk, share, span, total
-from riskdsl.results import CalibrationBin, Cutoff, Drift, GroupMetrics, Headline, Metrics
+from riskdsl.results import Against, CalibrationBin, Cutoff, Drift, GroupMetrics, Headline, Metrics
 from riskdsl.results._evaluation import Measured, NetBenefit, OfOneRisk
+from riskdsl.results._refits import RandomEffects
+from riskdsl.results._study import CompleteCases
 
 _RATES = ("tpr", "fpr", "ppv", "npv", "positive_rate")
 _MOST_PANELS = 3
@@ -27,7 +29,7 @@ def leading(model: Model, *found: Metrics) -> list[str]:
     return shown_metrics(*found, among=model.outcome.leading if model.family else _RATES[:4])
 
 
-def with_interval(name: str, result: OfOneRisk | Headline) -> str:
+def with_interval(name: str, result: OfOneRisk | Headline | CompleteCases) -> str:
     value, ends = metric(name, result["metrics"].get(name)), result["intervals"].get(name)
     return f"{value} ({span(name, ends)})" if ends else value
 
@@ -208,15 +210,62 @@ def by_group(outcome: Outcome, caption: str, lines: Sequence[tuple[str, Measured
     return Table(f"{caption}, with 95% intervals", by_heading(cells if names else ()))
 
 
-def groups(model: Model, column: str, found: Sequence[GroupMetrics], overall: Measured, rows: str) -> Iterator[Block]:
+def added_value(
+    outcome: Outcome, other: Against, name: str = "this model", theirs: str = "", how: str = ""
+) -> Iterator[Block]:
+    theirs, figures = theirs or other["name"], (other["model_metrics"], other["metrics"], other["differences"])
+    rows = [
+        [
+            wording.metric_name(outcome, key),
+            *(metric(key, part[key]) for part in figures),
+            span(key, other["intervals"][key]),
+        ]
+        for key in shown_metrics(other["differences"])
+    ]
+    for benefit in other["net_benefit"]:
+        values = (fixed(value, 4) for value in (benefit["model"], benefit["other"], benefit["difference"]))
+        ends = " to ".join(fixed(end, 4) for end in benefit["interval"] or ()) or "-"
+        rows.append([f"net benefit at {100 * benefit['threshold']:g}%", *values, ends])
+    yield Table(f"Beside {theirs}{how}", [["metric", name, theirs, "difference", "95% interval"], *rows])
+
+
+def across_centres(outcome: Outcome, pooled: Mapping[str, RandomEffects]) -> Table:
+    rows = (
+        {
+            "metric": wording.metric_name(outcome, name),
+            "centres": str(found["centres"]),
+            "mean": metric(name, found["estimate"]),
+            "95% interval": span(name, found["interval"]),
+            "95% prediction interval": span(name, found["prediction_interval"]),
+        }
+        for name, found in pooled.items()
+    )
+    note = "The prediction interval is where the figure of a new centre would lie."
+    return Table("The centres, pooled by random effects", by_heading(rows), note=note)
+
+
+def groups(
+    model: Model,
+    column: str,
+    found: Sequence[GroupMetrics],
+    overall: Measured,
+    rows: str,
+    pooled: Mapping[str, RandomEffects] | None = None,
+) -> Iterator[Block]:
     if not found:
         return
     lines: list[tuple[str, Measured]] = [*named_groups(model, column, found), ("all", overall)]
     names, where = leading(model, *(group["metrics"] for _, group in lines))[:_MOST_PANELS], f"by {column}, on {rows}"
     if names:
-        arguments = (lines, {name: wording.metric_name(model.outcome, name) for name in names}, model.outcome)
+        arguments = (
+            lines,
+            {name: wording.metric_name(model.outcome, name) for name in names},
+            model.outcome,
+            pooled or {},
+        )
         yield Figure(f"Performance {where}, with 95% intervals", plots.forest, arguments, len(names), is_wide=True)
     yield by_group(model.outcome, f"Performance {where}", lines, names)
+    yield across_centres(model.outcome, pooled or {})
     rates = [name for name in _RATES if name not in names and model.has_decision]
     yield by_group(model.outcome, f"The decision {where}", lines, rates)
 

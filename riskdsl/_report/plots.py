@@ -17,6 +17,7 @@ from riskdsl._report.drawing import ACCENT, GREY, HEIGHT, INK, LINE_HEIGHT, WIDE
 from riskdsl._report.figures import total
 from riskdsl.results import CalibrationBin, CalibrationCurve, Metrics, Spread
 from riskdsl.results._evaluation import Measured, NetBenefit
+from riskdsl.results._refits import RandomEffects
 
 # In characters.
 _AXIS_WIDTH, _LEGEND_WIDTH, _NAME_WIDTH = 44, 26, 24
@@ -156,12 +157,20 @@ def instability(axes: Any, spread: Sequence[Spread], model: Model) -> None:
     _against_the_diagonal(axes, model, [predicted, low, high], f"The model's {what}", f"A resample's {what}")
 
 
-def forest(panels: Any, lines: Sequence[tuple[str, Measured]], names: Mapping[str, str], outcome: Outcome) -> Caption:
-    """The last line is of all rows. `names` has the metrics' titles."""
+def forest(
+    panels: Any,
+    lines: Sequence[tuple[str, Measured]],
+    names: Mapping[str, str],
+    outcome: Outcome,
+    pooled: Mapping[str, RandomEffects],
+) -> Caption:
+    """The last line is of all rows. `names` has the metrics' titles. Centres that are `pooled` get two more lines."""
     caption, panels = Caption(), np.atleast_1d(panels)
     labels, groups = [caption.label(name, _NAME_WIDTH) for name, _ in lines], [group for _, group in lines]
+    labels += ["random effects", "a new centre"] if pooled else []
     room = np.array([_ROW_GAP + LINE_HEIGHT * (label.count("\n") + 1) for label in labels])
-    places = room.cumsum() - room / 2
+    ticks = room.cumsum() - room / 2
+    places = ticks[: len(groups)]
     for axes, name in zip(panels, names, strict=True):
         (values,) = columns([group["metrics"] for group in groups], name)
         low, high = np.array([group["intervals"].get(name) or [np.nan] * 2 for group in groups]).T
@@ -169,6 +178,9 @@ def forest(panels: Any, lines: Sequence[tuple[str, Measured]], names: Mapping[st
         axes.hlines(places, low, high, color=[*[INK] * (len(groups) - 1), ACCENT])
         axes.plot(values[:-1], places[:-1], "s", color=INK)
         axes.plot(values[-1], places[-1], "D", color=ACCENT, markersize=6)
+        if found := pooled.get(name):
+            axes.hlines(ticks[-2:], *zip(found["interval"], found["prediction_interval"], strict=True), color=ACCENT)
+            axes.plot(found["estimate"], ticks[-2], "D", color=ACCENT, markersize=6)
         axes.set(
             title=wrapped(names[name][0].upper() + names[name][1:], _NAME_WIDTH - 4), ylim=(room.sum(), 0), yticks=[]
         )
@@ -180,7 +192,7 @@ def forest(panels: Any, lines: Sequence[tuple[str, Measured]], names: Mapping[st
             axes.set_xlim(limits)
             if ((low < limits[0]) | (high > limits[1])).any():
                 caption.notes.append(f"For {NAMES[name]}, some intervals run beyond the plot. The table has them.")
-    panels[0].set_yticks(places, labels)
+    panels[0].set_yticks(ticks, labels)
     panels[0].tick_params(axis="y", length=0)
     has_events, sizes = groups[0]["events"] is not None, panels[-1].secondary_yaxis("right")
     counts = [

@@ -8,7 +8,7 @@ from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.outcome_kind import Outcome
 from riskdsl._report.blocks import Block, Heading, Table, Text, by_heading, sentences
 from riskdsl._report.figures import metric, number, share, span, total
-from riskdsl._report.performance_blocks import by_group, hints, shown_metrics
+from riskdsl._report.performance_blocks import across_centres, added_value, by_group, hints, shown_metrics
 from riskdsl._report.wording import metric_name
 from riskdsl.results import CrossValidation, Metrics, StudiedFit, Validation
 from riskdsl.results._evaluation import Intervals
@@ -16,6 +16,7 @@ from riskdsl.results._refits import Chosen
 
 _MOST_CARDS, _MOST_GROUPS, _MOST_TERMS = 5, 4, 20
 _BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
+CORRECTED_ALIKE = ", both corrected on the same resamples"
 _FLATTERED = "These are the training rows that chose the stated points. No figure below is corrected for that choice."
 
 
@@ -94,6 +95,8 @@ def means_or_failures(outcome: Outcome, result: CrossValidation) -> Iterator[Blo
     else:
         yield from _means(outcome, result)
     yield from beside_others(outcome, result)
+    if "against" in result:
+        yield from added_value(outcome, result["against"], how=", on the same folds")
 
 
 def cross_validation(outcome: Outcome, result: CrossValidation) -> Iterator[Block]:
@@ -114,6 +117,7 @@ def cross_validation(outcome: Outcome, result: CrossValidation) -> Iterator[Bloc
     yield by_group(
         outcome, "Each group, by a model that did not see it", [(group["group"], group) for group in groups], names
     )
+    yield across_centres(outcome, result.get("random_effects", {}))
     yield Table("", by_heading({"term": term["name"], "folds": str(term["folds"])} for term in result["terms"]))
     held = (
         {
@@ -185,4 +189,7 @@ def stability(
 
 
 def validation(outcome: Outcome, result: Validation) -> Iterator[Block]:
-    yield from (*optimism(outcome, result, {}), *stability(outcome, result))
+    yield from optimism(outcome, result, {})
+    if "against" in result:
+        yield from added_value(outcome, result["against"], how=CORRECTED_ALIKE)
+    yield from stability(outcome, result)

@@ -92,7 +92,7 @@ def _risks(model: Model, scores: Floats) -> Floats:
 
 
 def _steps(model: Model) -> _Steps:
-    if not any(map(model.is_amount, model.terms)):
+    if model.is_always_whole:
         scores = every_score(model)
         return _Steps(scores, scores)
     # An amount may take the score anywhere, so the steps cover every risk.

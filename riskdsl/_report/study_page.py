@@ -87,7 +87,9 @@ def _model(model: Model, study: Study) -> Iterator[Block]:
 def _groups(model: Model, study: Study) -> Iterator[Block]:
     for each in study["forests"]:
         rows = rows_of(model, study, each["basis"])
-        yield from performance_blocks.groups(model, each["column"], each["groups"], each["overall"], rows)
+        yield from performance_blocks.groups(
+            model, each["column"], each["groups"], each["overall"], rows, each.get("random_effects")
+        )
     if (found := study.get("survival")) and isinstance(outcome := model.outcome, TimeToEvent):
         risks = {curve["name"]: curve["risks"] for curve in found["curves"]}
         at_risk = plots.AtRisk(found["at_risk_times"], {curve["name"]: curve["at_risk"] for curve in found["curves"]})

@@ -235,6 +235,8 @@ def training_summary(model: Model) -> str:
     if result.status == "edited" or not model.training.rows:
         return ""
     parts = [counted(model.training.rows, "row")]
+    if imputed := model.training.imputed:
+        parts[0] += f" ({counted(sum(imputed.values()), 'missing value')} imputed)"
     if model.kind.only_decides:
         parts += [
             counted(result.errors or 0, "error"),

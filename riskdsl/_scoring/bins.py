@@ -7,6 +7,7 @@ from typing import Literal, assert_never
 
 import numpy as np
 
+from riskdsl._ir import limits
 from riskdsl._ir.arrays import Mask
 from riskdsl._ir.expr import Expr, Scalar, spell_number, whole_if_it_is
 from riskdsl._ir.lines import ends_of
@@ -136,6 +137,11 @@ def bin_examples(model: Model, feature: Feature) -> tuple[list[Bin], Rows]:
     return bins, Rows(len(bins), {feature.unfilled: values.take(np.arange(len(bins)))})
 
 
+def as_written(points: float) -> float:
+    """Without what adding up decimals leaves in the last digits."""
+    return whole_if_it_is(float(f"{round(float(points), 14):.14g}") if abs(points) < limits.POINTS else points)
+
+
 def card_bins(model: Model, feature: Feature) -> list[tuple[Bin, float]]:
     """Each bin with the points of all the feature's terms that it turns on. A `number` has `EACH_UNIT`."""
     terms, (bins, rows) = model.block(feature), bin_examples(model, feature)
@@ -143,7 +149,7 @@ def card_bins(model: Model, feature: Feature) -> list[tuple[Bin, float]]:
     bins = [replace(each, is_neutral=is_neutral, is_unscored=is_unscored) for each, is_neutral, is_unscored in marks]
     points = sum((term.points * rows.amounts(term.expr) for term in terms), np.zeros(len(bins)))
     per_unit = [(EACH_UNIT, term.points) for term in terms if model.is_amount(term)]
-    return per_unit + list(zip(bins, map(whole_if_it_is, points.tolist()), strict=True))
+    return per_unit + list(zip(bins, map(as_written, points.tolist()), strict=True))
 
 
 def are_neutral(model: Model, feature: Feature, rows: Rows) -> Mask:
@@ -173,7 +179,7 @@ def in_line(feature: Feature, test: Expr) -> Rows:
 
 def line_points(model: Model, feature: Feature, test: Expr) -> float:
     rows = in_line(feature, test)
-    return whole_if_it_is(sum(term.points * rows.amounts(term.expr)[0] for term in model.block(feature)))
+    return as_written(sum(term.points * rows.amounts(term.expr)[0] for term in model.block(feature)))
 
 
 def _example(interval: Bin, feature: Feature) -> float:

@@ -31,7 +31,7 @@ def _linear(prepared: Prepared, evidence: Evidence) -> Floats:
     columns = list[Floats]()
     for each in prepared.learned:
         feature = each.feature
-        columns += regressors(offered_terms(each, prepared.evidence), {feature.name: feature}, evidence.rows)
+        columns += regressors(offered_terms(each, prepared.fitted), {feature.name: feature}, evidence.rows)
         if feature.kind in ("trees", "spline"):
             known = prepared.evidence.rows.values(feature.expr)
             middle = float(np.nanmedian(known.numbers)) if not known.missing.all() else 0.0

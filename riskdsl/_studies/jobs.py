@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 
 from riskdsl._analysis.calibration import Curve
+from riskdsl._analysis.comparison import with_benefits
 from riskdsl._analysis.evaluation import Trial, plain
 from riskdsl._analysis.metrics import Scored, measure
 from riskdsl._bind.training import Prepared
@@ -56,7 +57,8 @@ class Refit:
 
     summary: StudiedFit
     held_out: HeldOut | None = None  # a fold's test rows
-    apparent: Metrics = field(default_factory=dict)  # a resample's, on its own rows
+    apparent: Metrics = field(default_factory=dict)  # a resample's, on its own rows, with net benefits
+    tested: Metrics = field(default_factory=dict)  # the same on the original rows
     predicted: Floats | None = None  # a resample's, of each original row, as is `yes`
     yes: Mask | None = None
     curve_optimism: Floats | None = None
@@ -74,12 +76,14 @@ class Job:
     baselines: bool = False
     is_resample: bool = False
     copy_of: Ints | None = None  # by row of `train`, so that no holdout inside the fit has a copy of a training row
+    thresholds: Sequence[float] = ()  # of a resample's net benefits
     curve_at: Floats | None = None  # the linear predictors at which a resample gives its calibration curve's optimism
 
     def run(self, request: Request) -> Refit:
         """A fit that fails is a result too."""
         try:
-            compiled = Compiled.again(self.spec, self.table.take(self.train), self.columns, self.copy_of)
+            spec = replace(self.spec, seed=request.seed_for(self.spec))
+            compiled = Compiled.again(spec, self.table.take(self.train), self.columns, self.copy_of)
             return self._judged(refit(compiled, request, findings := Findings()), compiled.prepared, findings)
         except NoModelError as error:
             is_proved = error.status == "infeasible"
@@ -109,7 +113,8 @@ class Job:
             own = Scored.of(model, predict.scores(model, drawn.rows), drawn.outcomes)
             if self.curve_at is not None and (apparent := Curve.of(own)) and (tested := Curve.of(trial.scored())):
                 optimism = apparent.at(self.curve_at) - tested.at(self.curve_at)
-            return Refit(summary, None, measure(own), trial.predicted.astype(np.float32), trial.yes, optimism)
+            on_own, on_all = (with_benefits(scored, self.thresholds) for scored in (own, trial.scored()))
+            return Refit(summary, None, on_own, on_all, trial.predicted.astype(np.float32), trial.yes, optimism)
         if fitted.reference:
             rows = TableRows(self.table.take(test[trial.picked]), prepared.columns)
             summary["reference"] = _beside_the_card(fitted.reference(rows), trial)

@@ -1,15 +1,16 @@
 """What each fold's model said of the rows that it did not see, and those predictions judged as one table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from riskdsl._analysis.comparison import Judge, by_weight
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import OF_RANKS, Scored, intervals, measure
 from riskdsl._families import family_for
-from riskdsl._ir.arrays import Floats, Ints, Mask
+from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcomes import Metrics, Outcomes, Ranked
 from riskdsl._ir.spec import FamilyPlan
@@ -84,6 +85,16 @@ class HeldOut:
 
     def metrics(self, horizon: int = -1) -> Metrics:
         return measure(*self._scored(horizon)) | self._undefined
+
+    def judge(self, thresholds: Sequence[float]) -> Judge:
+        """At the last horizon."""
+
+        def on_rows(some: Array) -> Callable[[Floats], Metrics]:
+            scored, yes = self.take(some, self.outcomes.take(some))._scored(-1)
+            figures = by_weight(scored, np.argsort(self.linear[-1, some], kind="stable"), thresholds, yes)
+            return lambda weight: figures(weight) | self._undefined
+
+        return on_rows
 
     def as_group(self, name: str) -> GroupMetrics:
         """At the last horizon."""

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from riskdsl._analysis import calibration, effects, metrics
+from riskdsl._analysis.comparison import against_model
 from riskdsl._analysis.drift import drift
 from riskdsl._analysis.evaluation import Trial, evaluate
 from riskdsl._analysis.metrics import Scored
@@ -16,13 +17,16 @@ from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.reference import warn_of_seen_rows
 from riskdsl._fitting.request import Request
 from riskdsl._ir.arrays import Floats, Mask
+from riskdsl._ir.model import Model
 from riskdsl._ir.watch import Progress, says_stop
 from riskdsl._studies import cohort, concerns, folds, validation
-from riskdsl._studies.jobs import run_all
+from riskdsl._studies.added_value import Base
+from riskdsl._studies.jobs import Job, run_all
+from riskdsl._studies.random_effects import random_effects
 from riskdsl._studies.sample_size import sample_size
 from riskdsl.results import Evaluation, FitResult, Forest, GroupMetrics, Headline, Study, Validation
 from riskdsl.results._evaluation import Intervals, Sizes
-from riskdsl.results._study import Basis
+from riskdsl.results._study import Basis, CompleteCases, Imputation
 
 _USUAL_FOLDS = 5
 # More centres than this are left out several at a time.
@@ -39,6 +43,7 @@ class Design:
     group: str | None
     request: Request
     scheduler: str | None
+    base: Base | None = None
 
     @staticmethod
     def of(
@@ -79,17 +84,18 @@ def _corrected(apparent: Evaluation, validated: Validation) -> Headline:
     }
 
 
-def _add_bootstrap(study: Study, prepared: Prepared, trial: Trial, design: Design, findings: Findings) -> Floats | None:
+def _add_bootstrap(
+    study: Study, prepared: Prepared, trial: Trial, design: Design, other: Model | None
+) -> Floats | None:
     """Gives the optimism of the calibration curve."""
     grid = calibration.drawn_at(_in_rows(trial)) if trial.model.family else None
-    request = design.beginning("bootstrap")
-    if quick := validation.without_proofs(prepared, trial.model, request):
-        message = (
-            "each resample has the search's first card, without a proof; on the training rows that card is as good"
-        )
-        findings.note("unproved-resamples", message, hint="`--time-limit` asks for the whole search in each")
-    fitted = validation.refits(quick or prepared, design.bootstrap, request, design.scheduler, grid)
-    study["validation"] = validation.validation(trial, design.bootstrap, fitted)
+    request, thresholds = design.beginning("bootstrap"), design.base.thresholds(trial.model) if design.base else ()
+    fitted = validation.refits(
+        prepared, design.bootstrap, request, design.scheduler, curve_at=grid, thresholds=thresholds
+    )
+    study["validation"] = validation.validation(trial, fitted)
+    if design.base and other:
+        study["against"] = design.base.by_resamples(trial, fitted, other)
     study["corrected"] = _corrected(study["apparent"], study["validation"])
     if size := sample_size(prepared, trial, study["corrected"]["metrics"]["calibration_slope"]):
         study["sample_size"] = size
@@ -123,6 +129,25 @@ def _add_folds(
         study["forests"].append({"column": column, "basis": basis, "groups": groups, "overall": overall[0]})
         if basis == "left out":
             study["cv"]["groups"] = groups
+            study["cv"]["random_effects"] = study["forests"][-1]["random_effects"] = random_effects(groups)
+
+
+def _imputation(prepared: Prepared, trial: Trial, design: Design) -> Imputation:
+    assert prepared.copies and prepared.spec.impute
+    is_complete, complete = ~np.any(list(prepared.copies.gaps.values()), axis=0), None
+    if is_complete.any():
+        rows, outcomes = prepared.picked[is_complete], trial.evidence.outcomes.take(is_complete)
+        job = Job(prepared.outcome.pinned(prepared.spec), prepared.table, prepared.columns, rows)
+        alone = job.run(design.beginning("complete cases")).summary
+        complete = CompleteCases(
+            rows=len(rows),
+            metrics=metrics.measure(trial.scored(is_complete)),
+            intervals=metrics.intervals(Scored.in_rows(trial.model, trial.score[is_complete], outcomes)),
+            refitted=alone["metrics"],
+            refitted_terms=alone.get("terms", []),
+        )
+    copies, columns = prepared.spec.impute.copies, trial.model.training.imputed
+    return {"copies": copies, "rows": int((~is_complete).sum()), "columns": columns, "complete_cases": complete}
 
 
 def _forest(column: str, basis: Basis, found: Evaluation) -> Forest:
@@ -175,13 +200,24 @@ def study(
     if test:
         found["test"], found["drift"] = evaluated["test"], drift(model, test.resolver.table.take(test.picked), None)
     warn_of_seen_rows(prepared, findings)
-    optimism = None
-    if not model.result.is_published and not prepared.spec.was_chosen_on(model.training.sha256):
-        optimism = _add_bootstrap(found, prepared, training, design, findings)
+    optimism, other = None, design.base.fitted() if design.base else None
+    if design.base and other and test:
+        found["test"]["against"] = against_model(test, other, design.base.thresholds(model))
+    is_fitted = not model.result.is_published and not prepared.spec.was_chosen_on(model.training.sha256)
+    if is_fitted:
+        prepared = validation.without_proofs(prepared, model, design.beginning("bootstrap"), findings)
+        optimism = _add_bootstrap(found, prepared, training, design, other)
         _add_folds(found, prepared, training, design, None if is_tested else design.by, findings)
         found["headline"] = found["headline"] if is_tested else found["corrected"]
-    elif design.group:
-        found["forests"].append(_forest(design.group, "training", evaluate(training, design.group)))
+    elif design.base and other:  # the other model may be fitted, and then needs the correction
+        thresholds = design.base.thresholds(model)
+        refits = validation.refits(prepared, design.bootstrap, design.request, design.scheduler, thresholds=thresholds)
+        found["against"] = design.base.by_resamples(training, refits, other)
+    if design.group and not is_fitted:
+        forest = _forest(design.group, "training", evaluate(training, design.group))
+        found["forests"].append({**forest, "random_effects": random_effects(forest["groups"])})
+    if prepared.copies:
+        found["imputation"] = _imputation(prepared, training, design)
     if design.by and (is_tested or "cv" not in found):
         found["forests"].insert(0, _forest(design.by, basis, evaluated[basis]))
     design.beginning("drawing the curves")

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from riskdsl._analysis.evaluation import Trial
 from riskdsl._analysis.metrics import measure, within_range
 from riskdsl._bind.training import Prepared
-from riskdsl._diagnostics import mistake
+from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.request import Request
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
@@ -61,8 +62,8 @@ def _without_its_weight(spec: Spec, prepared: Prepared) -> Spec:
     return replace(spec, all_features=replace(spec.all_features, excepted=(*spec.all_features.excepted, *names)))
 
 
-def _corrected(name: str, apparent: float | None, fitted: list[Refit]) -> dict[str, float | None]:
-    pairs = [(refit.apparent[name], (refit.summary["metrics"] or {})[name]) for refit in fitted]
+def corrected(name: str, apparent: float | None, fitted: list[Refit]) -> dict[str, float | None]:
+    pairs = [(refit.apparent[name], refit.tested[name]) for refit in fitted]
     gaps = [own - original for own, original in pairs if own is not None and original is not None]
     if apparent is None or not gaps:
         return {"apparent": apparent, "optimism": None, "corrected": None}
@@ -70,35 +71,34 @@ def _corrected(name: str, apparent: float | None, fitted: list[Refit]) -> dict[s
     return {"apparent": apparent, "optimism": optimism, "corrected": within_range(name, apparent - optimism)}
 
 
-def without_proofs(prepared: Prepared, model: Model, request: Request) -> Prepared | None:
+def without_proofs(prepared: Prepared, model: Model, request: Request, findings: Findings) -> Prepared:
     """The model with a search that ends at its first card, where proofs are slow and that card is as good here.
 
     A stated solver or time limit asks for the whole search.
     """
     spec, result = prepared.spec, model.result
-    if not model.kind.is_card or spec.solve or request.solver or request.time_limit is not None or not spec.header:
-        return None
+    if not result.is_solved or spec.solve or request.solver or request.time_limit is not None or not spec.header:
+        return prepared
     few = _FEW_SETS if model.family is None or model.family.name == "binomial" else _FEW_SETS_BY_THE_TREE
     if math.comb(len(result.domain_sizes), len(model.chosen_terms)) <= few and result.status == "optimal":
-        return None
+        return prepared
     quick = replace(spec, solve=Form("search", spec.header, options={"gap": 1.0}))
     first = Job(quick, prepared.table, prepared.columns, prepared.picked).run(replace(request, progress=None))
     assert result.objective is not None
-    is_as_good = objective_of(first.summary) <= result.objective + _AS_GOOD * abs(result.objective)
-    return replace(prepared, spec=quick) if is_as_good else None
+    if objective_of(first.summary) > result.objective + _AS_GOOD * abs(result.objective):
+        return prepared
+    message = "each refit has the search's first card, without a proof; on the training rows that card is as good"
+    findings.note("unproved-resamples", message, hint="`--time-limit` asks for the whole search in each")
+    return replace(prepared, spec=quick)
 
 
-def refits(
-    prepared: Prepared, count: int, request: Request, scheduler: str | None, curve_at: Floats | None = None
-) -> list[Refit]:
-    """The results of the resamples that gave a model."""
+def refits(prepared: Prepared, count: int, request: Request, scheduler: str | None, **asked: Any) -> list[Refit]:
+    """Two models of the same rows get the same resamples from one seed. `asked` are further fields of each `Job`."""
     random = np.random.default_rng(request.seed_for(prepared.spec))
-    results = run_all(
-        [replace(_resample(prepared, random), curve_at=curve_at) for _ in range(count)], request, scheduler
-    )
-    if not (fitted := [each for each in results if each.summary["metrics"]]):
+    results = run_all([replace(_resample(prepared, random), **asked) for _ in range(count)], request, scheduler)
+    if not any(refit.tested for refit in results):
         raise mistake("no-rows", f"no resample could be fitted: {results[0].summary['error']}")
-    return fitted
+    return results
 
 
 def _spread(trial: Trial, predicted: Floats, changed: Floats) -> list[Spread]:
@@ -127,8 +127,9 @@ def _spread(trial: Trial, predicted: Floats, changed: Floats) -> list[Spread]:
     return found
 
 
-def validation(trial: Trial, count: int, fitted: list[Refit]) -> Validation:
+def validation(trial: Trial, results: list[Refit]) -> Validation:
     """`trial` is the model on its training rows."""
+    count, fitted = len(results), [refit for refit in results if refit.tested]
     model, predicted = trial.model, np.array([refit.predicted for refit in fitted])
     changed = np.mean([refit.yes != trial.yes for refit in fitted], axis=0)
     moves = sum((np.abs(of_refit - trial.predicted) for of_refit in predicted), np.zeros(len(changed))) / len(fitted)
@@ -143,7 +144,7 @@ def validation(trial: Trial, count: int, fitted: list[Refit]) -> Validation:
         "kind": model.kind.value,
         "bootstrap": count,
         "failed": count - len(fitted),
-        "metrics": {name: _corrected(name, value, fitted) for name, value in measure(trial.scored()).items()},
+        "metrics": {name: corrected(name, value, fitted) for name, value in measure(trial.scored()).items()},
         "terms": [{"name": name, "count": times, "share": times / len(fitted)} for name, times in terms.most_common()],
         "cards": [
             {

@@ -25,6 +25,7 @@ STATEMENTS = {
     "let": Help("let ratio = debt / income", "Names an expression, or a constant that --set can change."),
     "missing": Help('missing -9, "?" for bun', "Values that mean 'not measured'."),
     "fill": Help("fill median for bun", "Score a missing value as this one."),
+    "impute": Help("impute 10", "Draw each missing value this many times, and fit one model to all the copies."),
     "special": Help("special -7, -8 for months", "Codes that are not amounts, in some columns or `for all`."),
     "label": Help(
         'label albumin "Albumin (g/dL)"',
@@ -56,6 +57,7 @@ STATEMENTS = {
         "A scorecard's scale; or the points that add one to the log odds, which `auto` fits.",
     ),
     "risks": Help("risks 0: 0.7%, 1: 3.2%, 2..3: 13%", "A published score's own table of risks."),
+    "baseline": Help("baseline 2.5%, 6.1%", "A published survival formula's risk at a score of 0, by each horizon."),
     "bands": Help(
         'bands "low" < 30%, "medium" < 60%, "high"',
         'Names ranges of the risk, or of the score: `"decline" score < 500`.',

@@ -114,10 +114,18 @@ class Swaps(TypedDict):
     cut: NotRequired[float]
 
 
+class BenefitGained(TypedDict):
+    threshold: float
+    model: float | None
+    other: float | None
+    difference: float | None
+    interval: list[float] | None
+
+
 class Against(TypedDict):
     """Beside an `expression`, the other score's figure is under the metric's name.
 
-    Beside another fit, there are its `name` and `metrics`, and the intervals are those of the `differences`.
+    Beside another model, there are its `name` and `metrics`, and the intervals are those of the `differences`.
     A difference has no interval on rows that helped to fit either model.
     """
 
@@ -133,7 +141,9 @@ class Against(TypedDict):
     difference: NotRequired[float | None]
     name: NotRequired[str]
     metrics: NotRequired[Metrics]
+    model_metrics: NotRequired[Metrics]  # this model's, found in the same way
     differences: NotRequired[Metrics]
+    net_benefit: NotRequired[list[BenefitGained]]
     swaps: NotRequired[Swaps]
 
 

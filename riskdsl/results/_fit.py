@@ -26,7 +26,7 @@ class TermResult(TypedDict):
 
     name: str
     feature: str
-    points: float  # a whole number
+    points: float  # a whole number, but in a published equation
 
 
 class ShapeResult(TypedDict):

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from riskdsl.results._evaluation import DiagnosticResult, GroupMetrics, Intervals
+from riskdsl.results._evaluation import Against, DiagnosticResult, GroupMetrics, Intervals
 from riskdsl.results._fit import ConstraintResult, Metrics
 
 
@@ -60,6 +60,16 @@ class _PooledAtHorizon(TypedDict):
     pooled: Metrics
 
 
+class RandomEffects(TypedDict):
+    """A metric's mean over the centres, and where a new centre's would lie. `tau` is on the scale that is pooled."""
+
+    centres: int
+    estimate: float
+    interval: list[float]
+    prediction_interval: list[float]
+    tau: float
+
+
 class CrossValidation(Means):
     """`metrics` are the folds' means, by their weights. `pooled` judges all out-of-fold predictions as one table."""
 
@@ -67,6 +77,8 @@ class CrossValidation(Means):
     fairness: NotRequired[ConstraintResult | None]  # in a frontier, of all folds' decisions together
     horizons: NotRequired[list[_PooledAtHorizon]]
     groups: NotRequired[list[GroupMetrics]]  # under `group`, each one by the model that did not see it
+    random_effects: NotRequired[dict[str, RandomEffects]]  # of those groups, by metric
+    against: NotRequired[Against]  # by the pooled predictions
     failed: int
     terms: list[_TermCount]
     constraints: list[_ConstraintCount]
@@ -116,6 +128,7 @@ class Validation(TypedDict):
     cards: list[_ChosenCard]
     instability: dict[str, float]
     spread: list[Spread]  # a rule has none
+    against: NotRequired[Against]  # by the corrected figures
     warnings: NotRequired[list[DiagnosticResult]]
 
 

@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from riskdsl.results._evaluation import (
+    Against,
     Cutoff,
     DiagnosticResult,
     Drift,
@@ -13,7 +14,7 @@ from riskdsl.results._evaluation import (
     Sizes,
 )
 from riskdsl.results._fit import FitResult, Metrics
-from riskdsl.results._refits import CrossValidation, Validation
+from riskdsl.results._refits import Chosen, CrossValidation, RandomEffects, Validation
 
 # Where figures come from: the test rows; the training rows, corrected by the `bootstrap`; out-of-fold predictions, with
 # rows dealt into `folds` or with whole groups `left out`; or the `training` rows as they are.
@@ -148,6 +149,7 @@ class Forest(TypedDict):
     basis: Basis
     groups: list[GroupMetrics]
     overall: GroupMetrics
+    random_effects: NotRequired[dict[str, RandomEffects]]  # of centres, by metric
 
 
 class SurvivalCurve(TypedDict):
@@ -173,6 +175,23 @@ class DecisionAnalysis(TypedDict):
     curve: list[NetBenefit]  # the same at many thresholds
 
 
+class CompleteCases(TypedDict):
+    """The model on the training rows that lack no value, and one that is fitted to those alone. Both are apparent."""
+
+    rows: int
+    metrics: Metrics
+    intervals: Intervals
+    refitted: Metrics | None
+    refitted_terms: list[Chosen]
+
+
+class Imputation(TypedDict):
+    copies: int
+    rows: int  # with an imputed value
+    columns: dict[str, int]  # the values imputed in each
+    complete_cases: CompleteCases | None
+
+
 class Study(TypedDict):
     """A published card was fitted to none of these rows, so it has no `validation`, `cv` or `sample_size`."""
 
@@ -195,5 +214,7 @@ class Study(TypedDict):
     drift: NotRequired[Drift]
     cv: NotRequired[CrossValidation]  # with the baselines, where they apply
     forests: list[Forest]
+    imputation: NotRequired[Imputation]
+    against: NotRequired[Against]  # corrected by the bootstrap; `test` has its own
     survival: NotRequired[SurvivalCurves]
     decision: NotRequired[DecisionAnalysis]

@@ -32,11 +32,11 @@ def test_a_file_of_another_kind_gets_one_message(cli):
         assert said.count("error[") == 1 and hint in said
 
 
-def test_init_shows_what_it_wrote_and_fills_no_column_that_is_mostly_blank(cli, tmp_path):
+def test_init_shows_what_it_wrote_and_imputes_no_column_that_is_mostly_blank(cli, tmp_path):
     COHORT.drop(columns="In hospital death").to_csv("cohort.csv", index=False)
     said = cli("init", "cohort.csv", "--predict", "status", "-o", "m.risk").stderr
     assert (tmp_path / "m.risk").read_text() in said
-    assert "Left out lactate: it is missing in 90" in said and "urea 25" in said and "fill median for urea\n" in said
+    assert "Left out lactate: it is missing in 90" in said and "\nimpute 10\n" in said
     assert '"dead"' in cli("init", "cohort.csv", "--predict", "status == dead", status=1).output
 
 

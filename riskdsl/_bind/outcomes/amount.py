@@ -76,6 +76,9 @@ class Amount(Outcome):
     def classes(self, outcomes: Outcomes) -> dict[str, Mask]:
         return {}
 
+    def as_predictors(self, outcomes: Outcomes) -> list[Floats]:
+        return [outcomes.y, *([] if outcomes.exposure is None else [outcomes.exposure])]
+
     def columns(self, outcomes: Outcomes) -> dict[str, Array]:
         return super().columns(outcomes) | ({} if outcomes.exposure is None else {"exposure": outcomes.exposure})
 

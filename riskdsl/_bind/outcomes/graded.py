@@ -11,7 +11,7 @@ from riskdsl._bind.outcomes.yes_no import YesNo
 from riskdsl._bind.resolve import Resolver
 from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Findings, listing, mistake
-from riskdsl._ir.arrays import Array, Ints, Mask
+from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.expr import Expr, Scalar, spell, spell_number
 from riskdsl._ir.model import Model
 from riskdsl._ir.outcome_kind import Outcome, Risk
@@ -135,6 +135,9 @@ class Graded(Outcome):
 
     def classes(self, outcomes: Outcomes) -> dict[str, Mask]:
         return {f"grade {name}": outcomes.severity == place for place, name in enumerate(self.names)}
+
+    def as_predictors(self, outcomes: Outcomes) -> list[Floats]:
+        return [(outcomes.severity >= grade).astype(np.float64) for grade in range(1, len(self.levels))]
 
     def columns(self, outcomes: Outcomes) -> dict[str, Array]:
         return {"outcome": np.array(self.names, dtype=object)[outcomes.grade]}

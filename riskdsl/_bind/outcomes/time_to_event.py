@@ -17,7 +17,7 @@ from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import Findings, listing
 from riskdsl._families.censoring import is_followed
 from riskdsl._families.cox import kaplan_meier
-from riskdsl._ir.arrays import Array, Ints, Mask
+from riskdsl._ir.arrays import Array, Floats, Ints, Mask
 from riskdsl._ir.expr import spell_number, whole_if_it_is
 from riskdsl._ir.in_words import in_words
 from riskdsl._ir.model import Model
@@ -156,6 +156,17 @@ class TimeToEvent(Outcome):
     def columns(self, outcomes: Outcomes) -> dict[str, Array]:
         own = {"time": outcomes.time, "competing": outcomes.competing}
         return super().columns(outcomes) | {name: 1.0 * values for name, values in own.items() if values is not None}
+
+    def as_predictors(self, outcomes: Outcomes) -> list[Floats]:
+        """White and Royston's: the event, and Nelson and Aalen's cumulative hazard at the row's time.
+
+        Among early events, a strong predictor goes with the logarithm of that, and would be drawn too weak without it.
+        """
+        found, times = list[Floats](), outcomes.follow_up
+        for ended in (outcomes.y, *([] if outcomes.competing is None else [1.0 * outcomes.competing])):
+            hazard = times.hazard(outcomes.weight * ended, outcomes.weight).cumsum()[times.slot]
+            found += [ended, hazard, ended * np.log(np.where(ended, hazard, 1))]
+        return found
 
     def without_predictors(self, outcomes: Outcomes) -> tuple[float, float]:
         """The hazard is taken as constant, and a row with a competing event as at risk up to the horizon."""

@@ -24,6 +24,7 @@ from riskdsl._ir.arrays import Floats
 from riskdsl._ir.expr import percent, spell, spell_name
 from riskdsl._ir.spec import ReadOptions
 from riskdsl._ir.values import Values
+from riskdsl._ir.weights import rare_below
 from riskdsl._syntax.formatter import format_model
 
 _HEADERS = {"score": "risk score", "scorecard": "risk score", "rule": "decision rule", "gam": "gam"}
@@ -99,7 +100,7 @@ def starter(
         statements, y = length_statements(draft, length, "time" if time else "exposure", y)
         predict += statements
     others = [name for name in table.columns if name not in outcome_columns]
-    reasons = {name: draft.reason_to_leave_out(name, y, would_fill=kind in ("score", "rule")) for name in others}
+    reasons = {name: draft.reason_to_leave_out(name, y, is_small_card=kind in ("score", "rule")) for name in others}
     for name in groups:
         require_column(table, name, [])
         reasons[table.find(name) or name] = "it is protected"
@@ -132,7 +133,8 @@ def starter(
         level_terms = sum(len(kept[name].distinct()) if name in texts else 1 for name in kept if name not in amounts)
         terms, most = (_RULE_TERMS, DEFAULT_MOST) if kind == "rule" else (_SCORE_TERMS, _MOST_CUTS)
         cuts = min(max(_FEWEST_CUTS, (terms - level_terms) // max(len(amounts), 1)), most)
-        lines += [f"{features}: thresholds(max = {cuts})", *ordered, *(_RULE if kind == "rule" else _score(len(known)))]
+        lines += [f"{features}: thresholds(max = {cuts})", *ordered]
+        lines += _RULE if kind == "rule" else [*_about_gaps(list(kept.values())), *_score(len(known))]
     can_be_fair = not length and set(known.tolist()) <= {0, 1}
     lines += [line for name in groups for line in _about_fairness(name, draft.read(name), kind, can_be_fair)]
     return format_model("\n".join(lines))
@@ -154,6 +156,14 @@ def _about_codes(codes: dict[str, list[float]], kind: str) -> list[str]:
     advice = "These look like codes for a missing value. If they are, remove the `#`; `special` gives each a term."
     statements = _naming_codes("missing", codes)
     return [*commented(advice), *(f"# {line}" for statement in statements for line in statement.splitlines())]
+
+
+def _about_gaps(columns: list[Values]) -> list[str]:
+    is_incomplete = np.any([values.missing for values in columns], axis=0)
+    if (count := int(is_incomplete.sum())) < rare_below(np.ones(len(is_incomplete))):
+        return []
+    advice = f"{count:,} rows lack some value. Each is drawn ten times, so that no points are earned by its absence."
+    return [*commented(advice), "impute 10"]
 
 
 def _about_fairness(name: str, values: Values, kind: str, can_be_fair: bool) -> list[str]:

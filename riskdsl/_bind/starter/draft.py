@@ -26,8 +26,8 @@ _NAMED_AS_A_GRADE = re.compile("grade|rating|stage", re.IGNORECASE)
 # Fewer are too few to deal into folds, or to resample.
 _FEWEST_CLUSTERS = 10
 NOWHERE = Span(1, 1, 1, 1)
-# Beyond this share of blanks, a filled column would be mostly its fill.
-_MOST_FILLED = 0.5
+# Beyond this share of blanks, a card's question would mostly go unanswered.
+_MOST_MISSING = 0.5
 
 
 def commented(text: str) -> list[str]:
@@ -63,7 +63,7 @@ class Draft:
             self.read(name)
         return self.resolver.rows.values(self.resolver.resolve(expr))
 
-    def reason_to_leave_out(self, name: str, y: Floats, would_fill: bool) -> str | None:
+    def reason_to_leave_out(self, name: str, y: Floats, is_small_card: bool) -> str | None:
         try:
             if reason := unfit_reason(name, self.resolver):
                 return f"it looks like {reason.looks_like}"
@@ -85,7 +85,7 @@ class Draft:
         known = y[~np.isnan(y)]
         if gives_away(values, known, np.ones(len(known))):
             return "it all but equals the outcome, which suggests a leak"
-        if would_fill and self.resolver.column(name).type == "number" and values.missing.mean() > _MOST_FILLED:
+        if is_small_card and self.resolver.column(name).type == "number" and values.missing.mean() > _MOST_MISSING:
             return f"it is missing in {percent(values.missing.mean())} of {rows}"
         return None
 

@@ -37,7 +37,7 @@ _TRIPOD: tuple[_Item, ...] = (
     _Item("8. Outcome", "Provenance: its definition", "How, when and by whom it was assessed, and whether blind."),
     _Item("9. Predictors", "The data: every candidate", "Why these, how and when measured, and whether blind."),
     _Item("10. Sample size", "The data: Riley's criteria", "How the size came about.", "sample_size"),
-    _Item("11. Missing data", "The data: how much; Provenance: any fill", "Why values are missing."),
+    _Item("11. Missing data", "The data: how much, and any imputation", "Why values are missing."),
     _Item("12a–c. Building the model", "The model; Validation: the bootstrap", "Why this kind of model.", "validation"),
     _Item("12d, 23b. Differences between centres", "Groups and centres", "", "centres"),
     _Item("12e, 12g. Measures and predictions", "Validation: each metric, explained; Summary or The model: the sum",
@@ -73,7 +73,7 @@ _SR_26_2 = (
 
 def checklist(model: Model, study: Study) -> Iterator[Block]:
     parts = {key for key, part in study.items() if part} | set(study.get("cv", ()))
-    parts |= {"centres" for each in study["forests"] if each["basis"] == "left out"}
+    parts |= {"centres" for forest in study["forests"] if "random_effects" in forest}
 
     def row(item: _Item) -> list[str]:
         if item.needs and item.needs not in parts:

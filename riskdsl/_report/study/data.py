@@ -7,8 +7,11 @@ from riskdsl._bind.outcomes import TimeToEvent
 from riskdsl._diagnostics import counted
 from riskdsl._ir.expr import percent
 from riskdsl._ir.model import Model
-from riskdsl._report.blocks import Block, Heading, Table, Text, sentences
-from riskdsl._report.figures import number, total
+from riskdsl._ir.outcome_kind import Outcome
+from riskdsl._report.blocks import Block, Heading, Table, Text, by_heading, sentences
+from riskdsl._report.figures import metric, number, total
+from riskdsl._report.performance_blocks import shown_metrics, with_interval
+from riskdsl._report.wording import metric_name
 from riskdsl.results import Sample, SampleSize, Study, Summary, Variable, Variables
 
 _COLUMNS = {"all": "all rows", "test": "test rows"}
@@ -115,8 +118,33 @@ def _sample_size(size: SampleSize) -> Iterator[Block]:
     yield Table("The rows that each of Riley's criteria asks for", [["so that", "rows"], *rows], note=note)
 
 
+def imputation(outcome: Outcome, study: Study) -> Iterator[Block]:
+    if not (found := study.get("imputation")):
+        return
+    everyone, complete = study["apparent"], found["complete_cases"]
+    columns = ", ".join(f"{name} {count:,}" for name, count in found["columns"].items())
+    yield Heading("Missing values")
+    yield Text(
+        f"{counted(found['rows'], 'row')} ({percent(found['rows'] / everyone['rows'])}) lack a value: {columns}. "
+        f"Each was drawn {counted(found['copies'], 'time')} by chained equations, anew in every fold and resample. "
+        "Wherever the model is judged, a missing value is neutral, as it is for a new person."
+    )
+    if complete:
+        rows = (
+            {
+                "metric": metric_name(outcome, name),
+                "all rows": with_interval(name, everyone),
+                "complete cases": with_interval(name, complete),
+                "refitted to those": metric(name, (complete["refitted"] or {}).get(name)),
+            }
+            for name in shown_metrics(everyone["metrics"], among=outcome.leading)
+        )
+        yield Table(f"Apparent figures, beside those of the {complete['rows']:,} complete cases", by_heading(rows))
+
+
 def data(model: Model, study: Study) -> Iterator[Block]:
     yield _flow(model, study["samples"])
     yield _variables(model, study["variables"])
+    yield from imputation(model.outcome, study)
     if "sample_size" in study:
         yield from _sample_size(study["sample_size"])

@@ -10,7 +10,9 @@ from riskdsl._report import glossary, wording
 from riskdsl._report.blocks import Block, Heading, Table, by_heading
 from riskdsl._report.evaluation_blocks import size
 from riskdsl._report.figures import metric, span
-from riskdsl._report.performance_blocks import leading, shown_metrics, with_interval
+from riskdsl._report.performance_blocks import added_value, leading, shown_metrics, with_interval
+from riskdsl._report.refit_blocks import CORRECTED_ALIKE
+from riskdsl._report.study.data import imputation
 from riskdsl.results import Study
 from riskdsl.results._evaluation import DiagnosticResult
 
@@ -105,3 +107,6 @@ def in_brief(outcome: Outcome, study: Study) -> Iterator[Block]:
         for name in shown_metrics(study["apparent"]["metrics"])
     )
     yield Table("With 95% intervals", by_heading(rows))
+    yield from imputation(outcome, study)
+    if "against" in study:
+        yield from added_value(outcome, study["against"], how=CORRECTED_ALIKE)

@@ -62,6 +62,11 @@ def validation(model: Model, study: Study, by: str) -> Iterator[Block]:
             model, [held for held in test["constraints"] if held["on_rows"]], test["data"]
         )
         yield from performance_blocks.drift(model, study.get("drift"))
+    if "against" in study:
+        yield Heading(f"What it adds to {study['against']['name']}")
+        yield from performance_blocks.added_value(model.outcome, study["against"], how=refit_blocks.CORRECTED_ALIKE)
+        if test:
+            yield from performance_blocks.added_value(model.outcome, test["against"], how=", on the test rows")
     if "cv" in study:
         yield Heading(f"Cross-validated, on {len(study['cv']['folds'])} test folds")
         yield from refit_blocks.means_or_failures(model.outcome, study["cv"])
