@@ -100,17 +100,20 @@ def reach(shared: Path, work: Path) -> None:
 
 def solvers(shared: Path, work: Path) -> None:
     names, problems = ("search", "lcpa", "highs", "scip"), shared / "problems"
-    models = {name: problems / f"{name}.risk" for name in ("mammo", "breastcancer", "adult", "mammo_rule")}
+    models = {
+        name: problems / f"{name}.risk" for name in ("mammo", "breastcancer", "adult", "adult_scaled", "mammo_rule")
+    }
+    models |= {name: ROOT / "examples" / f"{name}.risk" for name in ("biopsy", "sleep_apnea", "constraints/fairness")}
     rows: list[list[object]] = [["problem", *names]]
-    for label in (*models, "mammo, any size", "mammo_rule, any size"):
+    for label in (*models, "mammo_rule, any size"):
         model = models.get(label) or _variant(shared, work, label.partition(",")[0], "")
         runs = (
             None
-            if name == "lcpa" and "rule" in label
-            else riskdsl("fit", model, "--solver", name, "--threads", 1, "--time-limit", 15, "--json")
+            if name == "lcpa" and "decision rule" in model.read_text()
+            else riskdsl("fit", model, "--solver", name, "--time-limit", 30, "--json")
             for name in names
         )
-        rows.append([label, *(outcome(each) if each else "-" for each in runs)])
+        rows.append([label, *(outcome(ran) if ran else "-" for ran in runs)])
     publish("solvers", rows)
 
 
@@ -124,19 +127,21 @@ def proofs(shared: Path, work: Path) -> None:
 
 
 def first_runs(shared: Path, work: Path) -> None:
-    rows: list[list[object]] = [["work", "status", "seconds"]]
+    started = time.perf_counter()
+    command = [peer_python(work, str(ROOT)).with_name("riskdsl")]
+    rows: list[list[object]] = [
+        ["work", "status", "seconds"],
+        ["`pip install .`", "", f"{time.perf_counter() - started:.0f}"],
+    ]
     datasets.load("credit", shared).sample(1000, random_state=0).to_csv(work / "loans.csv", index=False)
-    models = {"the README's card": ROOT / "examples/biopsy.risk", "adult": shared / "problems/adult.risk"}
-    before = dict.fromkeys(models, 0.0)
+    models = {"`examples/biopsy.risk`": ROOT / "examples/biopsy.risk", "adult": shared / "problems/adult.risk"}
     for kind in ("score", "scorecard"):
-        label = f"`init --kind {kind}` and `fit`, on 1,000 rows of credit"
-        models[label] = work / f"{kind}.risk"
-        before[label] = riskdsl(
-            "init", work / "loans.csv", "--predict", "y", "--kind", kind, "-o", models[label]
-        ).seconds
+        models[label := f"what `init --kind {kind}` writes for 1,000 rows of credit"] = work / f"{kind}.risk"
+        riskdsl("init", work / "loans.csv", "--predict", "y", "--kind", kind, "-o", models[label])
     for index, (label, model) in enumerate(models.items()):
-        ran = riskdsl("fit", model, "--json", NUMBA_CACHE_DIR=str(work / f"empty{index}"))
-        rows.append([label, ran.result["status"], f"{before[label] + ran.seconds:.1f}"])
+        ran = run(*command, "fit", model, "--json", NUMBA_CACHE_DIR=str(work / f"empty{index}"))
+        gap = f", gap {ran.result['gap']:.2%}" if ran.result["gap"] else ""
+        rows.append([label, ran.result["status"] + gap, f"{ran.seconds:.1f}"])
     publish("first-runs", rows)
 
 

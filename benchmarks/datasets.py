@@ -12,6 +12,7 @@ PACKAGED = {
     "churn": ("modeldata", "mlc_churn", "churn", "yes", []),
     "flchain": ("survival", "flchain", "death", 1, ["futime", "chapter"]),
     "attrition": ("modeldata", "attrition", "Attrition", "Yes", []),
+    "email": ("openintro", "email", "spam", 1, ["time"]),
     "college": ("ISLR", "College", "Grad.Rate", None, []),
     "wage": ("ISLR", "Wage", "wage", None, ["logwage", "region"]),
 }
@@ -31,10 +32,9 @@ _MORE_UNTOUCHED = {
     "crashes": ("DAAG", "nassCDS", "dead", "dead", ["weight", "injSeverity", "caseid"]),
     "insured": ("Ecdat", "HI", "whi", "yes", ["wght"]),
     "pensions": ("wooldridge", "k401ksubs", "pira", 1, ["incsq", "agesq"]),
-    "email": ("openintro", "email", "spam", 1, ["time"]),
     "vietnam": ("Ecdat", "VietNamI", "insurance", 1, ["commune"]),
 }
-NEW_PEOPLE = ("caravan", "hmda", "stackoverflow", "cells", "telco", "crashes", "insured", "pensions", "email")
+NEW_PEOPLE = ("caravan", "hmda", "stackoverflow", "cells", "telco", "crashes", "insured", "pensions")
 MANY_PEOPLE = ("caravan", "default", "stackoverflow", "telco", "crashes", "insured", "pensions", "vietnam")
 # name: (R package, data set, the rows to keep, the event, the follow-up, the features)
 COHORTS = {
@@ -68,6 +68,11 @@ SHARED = {
     "spambase": ("Spam", 1),
     "heloc": ("RiskPerformance", "Bad"),
 }
+
+
+def untouched_for(rows: int) -> tuple[str, ...]:
+    """Eight tables with enough rows to spare."""
+    return MANY_PEOPLE if rows > 1000 else NEW_PEOPLE
 
 
 def _cohort(package: str, item: str, rows: str, event: str, time: str, features: str) -> pd.DataFrame:

@@ -21,9 +21,10 @@ CARD = f"risk score s\npredict y\nfeatures all\nscale auto\nuse at most {TERMS} 
 # CPU seconds for the proof, after the heuristic has run to its end. A busy machine thus changes no card.
 SECONDS = 2.0
 NO_TIME_LIMIT = 86_400
+SIZES = (400, 1000, 5000)
 
 
-def _draws(name: str, shared: Path, rows: int, fills: bool = True):
+def draws(name: str, shared: Path, rows: int, fills: bool = True):
     frame = datasets.load(name, shared)
     for draw in range(DRAWS if len(frame) > rows + 200 else 0):
         shuffled = frame.sample(frac=1, random_state=draw)
@@ -32,7 +33,7 @@ def _draws(name: str, shared: Path, rows: int, fills: bool = True):
         yield train.fillna(medians), test.fillna(medians)
 
 
-def _risks(source: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+def risks(source: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     started = time.process_time()
 
     def goes_on(now: riskdsl.Progress) -> bool:
@@ -57,18 +58,18 @@ def _rounded_lasso(x: np.ndarray, y: pd.Series) -> np.ndarray:
 
 def _small_cards(name: str, shared: Path, work: Path, python: Path) -> np.ndarray:
     found = []
-    for train, test in _draws(name, shared, 400):
+    for train, test in draws(name, shared, 400):
         x, x_test = term_values(riskdsl.compile(CARD, train), train, test)
         np.savez(work / f"{name}.npz", x=x, y=train.y)
         peer = run(python, Path(__file__).with_name("fasterrisk_peer.py"), work / f"{name}.npz", TERMS).result
         theirs = 1 / (1 + np.exp(-(x_test @ peer["points"] + peer["intercept"]) / peer["scale"]))
-        plain, ours = (_risks(CARD + each, train, test) for each in ("", "reference auto"))
+        plain, ours = (risks(CARD + each, train, test) for each in ("", "reference auto"))
         aucs = (roc_auc_score(test.y, each) for each in (x_test @ _rounded_lasso(x, train.y), plain, ours))
         found.append([*(log_loss(test.y, each) for each in (theirs, plain, ours)), *aucs])
     return np.mean(found, axis=0)
 
 
-def _by_table(measure, names, *arguments) -> dict[str, np.ndarray]:
+def by_table(measure, names, *arguments) -> dict[str, np.ndarray]:
     found, jobs = {}, (delayed(measure)(name, *arguments) for name in names)
     for name, each in zip(names, Parallel(n_jobs=-1, return_as="generator")(jobs), strict=True):
         print(name, each, flush=True)
@@ -77,7 +78,7 @@ def _by_table(measure, names, *arguments) -> dict[str, np.ndarray]:
     return found
 
 
-def _change(found: dict[str, np.ndarray], ours: int, theirs: int) -> str:
+def change(found: dict[str, np.ndarray], ours: int, theirs: int) -> str:
     changes = np.array([each[ours] / each[theirs] - 1 for each in found.values()])
     return f"{changes.mean():+.1%} (median {np.median(changes):+.1%}), lower on {(changes < 0).sum()} of {len(changes)}"
 
@@ -87,7 +88,7 @@ def _rows(found: dict[str, np.ndarray]) -> list[list[object]]:
 
 
 def small_cards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
-    found = _by_table(_small_cards, names, shared, work, peer_python(work, "fasterrisk", "numpy<2"))
+    found = by_table(_small_cards, names, shared, work, peer_python(work, "fasterrisk", "numpy<2"))
     heading = [
         "data",
         "FasterRisk's loss",
@@ -98,8 +99,8 @@ def small_cards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
         "with a reference",
     ]
     lasso, plain, ours = np.mean(list(found.values()), axis=0)[3:]
-    summary = f"Loss with a reference, against FasterRisk's: {_change(found, 2, 0)}. "
-    summary += f"Against the plain card's: {_change(found, 2, 1)}.\n"
+    summary = f"Loss with a reference, against FasterRisk's: {change(found, 2, 0)}. "
+    summary += f"Against the plain card's: {change(found, 2, 1)}.\n"
     publish(
         "small-cards",
         [heading, *_rows(found)],
@@ -107,14 +108,14 @@ def small_cards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
     )
 
 
-def _first_scorecard(name: str, shared: Path, work: Path, python: Path) -> np.ndarray:
+def _first_scorecard(name: str, shared: Path, work: Path, python: Path, rows: int) -> np.ndarray:
     splits, ours = [], []
-    for draw, (train, test) in enumerate(_draws(name, shared, 1000, fills=False)):
+    for draw, (train, test) in enumerate(draws(name, shared, rows, fills=False)):
         paths = {part: str(work / f"{name}{draw}{part}.csv") for part in ("train", "test")}
         train.to_csv(paths["train"], index=False)
         test.to_csv(paths["test"], index=False)
         splits.append(paths | {"trends": {}})
-        ours.append(log_loss(test.y, _risks(riskdsl.init(paths["train"], "y", kind="scorecard"), train, test)))
+        ours.append(log_loss(test.y, risks(riskdsl.init(paths["train"], "y", kind="scorecard"), train, test)))
     texts = list(train.select_dtypes(exclude="number"))
     job = {"splits": splits, "texts": texts, "codes": [], "most_bins": 6, "least_share": 0.05}
     (work / f"{name}.json").write_text(json.dumps(job))
@@ -122,39 +123,27 @@ def _first_scorecard(name: str, shared: Path, work: Path, python: Path) -> np.nd
     return np.array([np.mean([each["loss"] for each in peer]), np.mean(ours)])
 
 
-def first_scorecards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
-    found = _by_table(_first_scorecard, names, shared, work, peer_python(work, "optbinning"))
-    summary = f"Loss against optbinning's: {_change(found, 1, 0)}."
-    publish("first-scorecards", [["data", "optbinning's loss", "riskdsl's"], *_rows(found)], summary)
-
-
-def _many_rows(name: str, shared: Path) -> np.ndarray | None:
-    found = [
-        [log_loss(test.y, _risks(CARD + each, train, test)) for each in ("", "reference auto")]
-        for train, test in _draws(name, shared, 5000)
-    ]
-    return np.mean(found, axis=0) if found else None
-
-
-def many_rows(shared: Path, work: Path, names=datasets.MANY_PEOPLE) -> None:
-    found = _by_table(_many_rows, names, shared)
-    summary = f"Loss with a reference, against the plain card's: {_change(found, 1, 0)}."
-    publish("many-rows", [["data", "plain card's loss", "with a reference"], *_rows(found)], summary)
+def first_scorecards(shared: Path, work: Path) -> None:
+    python, rows = peer_python(work, "optbinning"), [["rows", "loss against optbinning's"]]
+    for size in SIZES:
+        found = by_table(_first_scorecard, datasets.untouched_for(size), shared, work, python, size)
+        rows.append([f"{size:,}", change(found, 1, 0)])
+    publish("first-scorecards", rows)
 
 
 def _small_cohort(name: str, shared: Path) -> np.ndarray:
     found = [
         [
-            concordance_index_censored(test.y == 1, test.t, _risks(f"{CARD}time t\n{each}", train, test))[0]
+            concordance_index_censored(test.y == 1, test.t, risks(f"{CARD}time t\n{each}", train, test))[0]
             for each in ("", "reference auto")
         ]
-        for train, test in _draws(name, shared, 400)
+        for train, test in draws(name, shared, 400)
     ]
     return np.mean(found, axis=0)
 
 
 def small_cohorts(shared: Path, work: Path, names=datasets.NEW_COHORTS) -> None:
-    found = _by_table(_small_cohort, names, shared)
+    found = by_table(_small_cohort, names, shared)
     plain, ours = np.mean(list(found.values()), axis=0)
     summary = f"Mean C-index: {ours:.4f} with a reference, and {plain:.4f} without."
     publish("small-cohorts", [["data", "plain card's C-index", "with a reference"], *_rows(found)], summary)

@@ -11,7 +11,7 @@ import riskdsl as library
 
 CARD = "scale auto\nuse at most 5 terms\n"
 OUTCOMES = {
-    "Cox": "predict status == 1\ntime t",
+    "Cox": "predict status == 1\ncompeting false\ntime t",
     "competing risks": "predict status == 1\ncompeting status == 2\ntime t",
     "periods": "predict status == 1\ncompeting status == 2\ntime period",
     "grades": "predict grade: ordered(0, 1, 2, 3)",

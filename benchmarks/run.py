@@ -12,6 +12,7 @@ from pathlib import Path
 import cards
 import fair_cards
 import fairness
+import first_cards
 import gams
 import new_people
 import outcomes
@@ -33,7 +34,7 @@ SUITES = {
         cards.solvers,
         new_people.small_cards,
         new_people.first_scorecards,
-        new_people.many_rows,
+        first_cards.first_cards,
         new_people.small_cohorts,
         scorecards.scorecards,
         gams.ebm,
@@ -52,6 +53,7 @@ SUITES = {
         studies.studies,
         studies.worth,
         scale.scale,
+        scale.one_row,
     )
 }
 

@@ -1,12 +1,17 @@
 """Long tables, beside the time that PyArrow takes merely to read them."""
 
 import sys
+import timeit
+from functools import partial
 from pathlib import Path
 
+import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 from measure import publish, riskdsl, run
+
+import riskdsl as library
 
 _READ = "import sys, pyarrow.csv as c; sum(len(b) for b in c.open_csv(sys.argv[1], c.ReadOptions(use_threads=False)))"
 
@@ -60,3 +65,21 @@ def scale(shared: Path, work: Path) -> None:
         (work / "wide.risk").write_text('gam wide\ndata "wide.parquet"\npredict y\nfeatures all\n')
         record(f"GAM of 20 simulated features, {link} link", len(y), riskdsl("fit", work / "wide.risk"), None)
     publish("scale", rows)
+
+
+def one_row(shared: Path, work: Path) -> None:
+    rows: list[list[object]] = [["card", "variables", "a dict, ms", "a pandas row, ms", "times the Python export"]]
+    for name, kind in (("credit", "score"), ("heloc", "scorecard")):
+        frame, exported = datasets.load(name, shared)[:2000], {}
+        fit = library.compile(library.init(frame, "y", kind=kind), frame).fit()
+        exec(fit.export("python", reasons=4), exported)
+        records = frame[:1].to_dict("records")
+        calls = [partial(fit.predict, given, reasons=4) for given in (records, frame[:1])]
+        times = [
+            min(timeit.repeat(call, number=100)) * 10 for call in (*calls, partial(exported["predict"], records[0]))
+        ]
+        variables = len({term["feature"] for term in fit.terms})
+        rows.append(
+            [f"`init`'s {kind} for {name}", variables, *(f"{ms:.2f}" for ms in times[:2]), f"{times[0] / times[2]:.1f}"]
+        )
+    publish("one-row", rows)

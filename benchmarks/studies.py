@@ -10,9 +10,10 @@ from riskdsl import compile_file
 
 ROWS = 1000
 CARD = "scale auto\nuse at most 5 terms"
-# The data, the header, further statements, and the column for `--by`.
+# The data, the header, further statements, and the column for `--by`. Without a header, `init` writes them.
 STUDIES = {
     "risk score": ("credit", "risk score", CARD, "Records"),
+    "`init`'s score, with `impute 10`": ("credit", "", "", "Records"),
     "decision rule": ("credit", "decision rule", "use at most 4 terms", "Records"),
     "scorecard": ("credit", "risk score", "scale 600 at odds 50, double every 20\nuse at most 6 features", "Records"),
     "time to an event": ("rotterdam", "risk score", f"time t\nhorizon 1825\n{CARD}", "meno"),
@@ -25,6 +26,8 @@ def studies(shared: Path, work: Path) -> None:
     for label, (name, header, statements, by) in STUDIES.items():
         datasets.load(name, shared).sample(ROWS, random_state=0).to_csv(work / "rows.csv", index=False)
         (model := work / "m.risk").write_text(f'{header} m\ndata "rows.csv"\npredict y\nfeatures all\n{statements}\n')
+        if not header:
+            model.write_text(riskdsl("init", work / "rows.csv", "--predict", "y").output)
         one, whole = riskdsl("fit", model), riskdsl("study", model, "--by", by, "-o", work / "study.html")
         rows.append([label, name, f"{one.seconds:.1f}", f"{whole.seconds:.0f}"])
     publish("studies", rows)

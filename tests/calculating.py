@@ -39,7 +39,9 @@ def assert_as_predicted(page, fit, frame, answers):
         assert {"score", "prediction", "risk"} & set(found["values"])
         assert set(said) & {"score", "risk", "band"} <= set(found["values"])
         assert set([name for name in said if name.startswith("risk_")][:-1]) <= set(found["values"])
-        assert ("decision" in found["values"]) == bool(re.search(r"(?m)^(decide|decision rule) ", fit._model.source))
+        assert ("decision" in found["values"]) == bool(
+            re.search(r"(?m)^(decide|bands|decision rule) ", fit._model.source)
+        )
         for name, value in found["values"].items():
             if name == "band":
                 assert found["shown"][name] == said[name]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol, TypeVar, Unpack, overload
+from typing import IO, TYPE_CHECKING, Any, Literal, Protocol, TypeVar, Unpack, overload
 
 import msgspec
 import numpy as np
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from riskdsl._analysis import comparison, evaluation, predictions, reasons
 from riskdsl._api import readout
 from riskdsl._api.given import Given
-from riskdsl._api.one_row import OneRow, only_row
 from riskdsl._api.sources import PathLike, Source, stated_options
 from riskdsl._api.storage import load_model, save_model
 from riskdsl._data.read import file_sha256, read_table, stream_table
@@ -35,6 +34,9 @@ from riskdsl.results import (
     ShapeResult,
     TermResult,
 )
+
+if TYPE_CHECKING:
+    from riskdsl._api.one_row import OneRow
 
 
 class _DataFrame(Protocol):
@@ -64,7 +66,7 @@ class Fit:
         diagnostics: Sequence[Diagnostic] = (),
     ) -> None:
         self._model, self._seconds = model, seconds
-        self._one_row: dict[int, OneRow] = {}
+        self._one_row: OneRow | None = None
         self.alternatives: list[Fit] = list(map(Fit, alternatives))
         """The next best cards, if the fit asked for them."""
         self.diagnostics: list[Diagnostic] = list(diagnostics)
@@ -157,11 +159,13 @@ class Fit:
         A pandas, Polars or Arrow table gives one of its own kind; anything else gives a dict of arrays.
         `on_warning` hears what is to be said of the table as a whole, such as a column in another unit.
         """
-        if self._model.kind.is_card and not (keep or on_warning or options) and (row := only_row(data)):
-            if reasons not in self._one_row:
-                self._one_row[reasons] = OneRow(self._model, reasons)
-            if found := self._one_row[reasons](row):
-                return _like(data, found)
+        if self._model.kind.is_card and not (keep or on_warning or options) and reasons >= 0:
+            from riskdsl._api.one_row import OneRow, only_row
+
+            if row := only_row(data):
+                self._one_row = self._one_row or OneRow(self._model)
+                if found := self._one_row.predict(row, reasons):
+                    return _like(data, found)
         findings = Findings()
         pieces = list(map(predictions.decoded, self._predictions(data, keep, reasons, options, findings)))
         if on_warning:
@@ -273,7 +277,7 @@ class Fit:
         return export(self._model, to, dialect, table, keep, reasons, plain)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_one_row": {}}
+        return vars(self) | {"_one_row": None}
 
     def __str__(self) -> str:
         return terminal.render(

@@ -1,18 +1,23 @@
 """`predict` for the single row that a service asks about.
 
 NumPy and Arrow cost some microseconds a call, however few the rows, and a card takes thousands of calls. So a plain row
-goes through the code of the Python export. Any other, and any that it refuses, is left to the way of whole tables.
+goes through the Python export's helpers. Any other, and any that is refused, is left to the way of whole tables.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from riskdsl._analysis.reasons import reason_columns
+from riskdsl._analysis.reasons import NO_LOSS, named_cases, reason_columns, told_reasons
+from riskdsl._export import python_runtime as runtime
 from riskdsl._ir.arrays import Array
+from riskdsl._ir.expr import CONSTANTS, Expr, constant
 from riskdsl._ir.model import Column, Model
+from riskdsl._ir.values import aliases
 from riskdsl._scoring import predict
+from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 
 # Beyond this, a double cannot hold every whole number.
 _LARGEST_PLAIN = 2**53
@@ -48,25 +53,61 @@ def _is_plain(cell: object, column: Column) -> bool:
     return cell is None or (isinstance(cell, float) and np.isnan(cell))
 
 
+def _as_function(expr: Expr) -> Callable[[Mapping[str, Any]], Any]:
+    """Of a row's cells. `None` is missing."""
+    if expr.op == "column":
+        return itemgetter(str(expr.value))
+    if expr.op in CONSTANTS:
+        return lambda cells: expr.value
+    arguments = list(map(_as_function, expr.args))
+    return lambda cells: runtime._do(expr.op, *[argument(cells) for argument in arguments])
+
+
 class OneRow:
-    def __init__(self, model: Model, reasons: int) -> None:
-        from riskdsl._export.python import to_python
+    """Works out once what depends on the card alone."""
 
-        exported: dict[str, Any] = {}
-        exec(to_python(model, reasons), exported)
-        self._predict: Callable[[Mapping[Any, Any]], dict[str, Any]] = exported["predict"]
-        self._model, self._needed, self._others = model, model.needed_columns, [*reason_columns(reasons), "notes"]
+    def __init__(self, model: Model) -> None:
+        self._model, self._reasons = model, told_reasons(model)
+        self._aliases = {name: aliases(model.columns[name].levels) for name in model.needed_columns}
+        self._terms = [(term.points, _as_function(term.expr)) for term in model.terms]
+        self._notes = [(_as_function(note.when), note.text) for note in model.notes]
+        self._is_unscored = _as_function(model.unscored or constant(0))
+        self._applies = [_as_function(reason.when or constant(1)) for reason in self._reasons]
+        self._names = [
+            [(_as_function(case.when), case.label) for case in named_cases(reason.features[0])]
+            for reason in self._reasons
+        ]
 
-    def __call__(self, row: Mapping[Any, Any]) -> dict[str, Array] | None:
-        model = self._model
-        if not all(name in row and _is_plain(row[name], model.columns[name]) for name in self._needed):
+    def _ranked(self, cells: Mapping[str, Any], added: list[float], count: int) -> list[Any]:
+        losses = [
+            (
+                sum(added[part] for part in reason.parts) - reason.lowest,
+                next((label for is_true, label in names if is_true(cells)), reason.features[0].label),
+            )
+            for reason, applies, names in zip(self._reasons, self._applies, self._names, strict=True)
+            if applies(cells)
+        ]
+        return runtime._ranked(losses, NO_LOSS, count)
+
+    def predict(self, row: Mapping[Any, Any], reasons: int) -> dict[str, Array] | None:
+        model, columns = self._model, self._model.columns
+        if not all(name in row and _is_plain(row[name], columns[name]) for name in self._aliases):
             return None
         try:
-            found = self._predict(row)
+            cells = {
+                name: runtime._read(row, name, columns[name].type, columns[name].missing, aliases=known)
+                for name, known in self._aliases.items()
+            }
         except ValueError:
             return None
-        score = np.array([found["score"]], dtype=np.float64)  # the risk is NumPy's, to the last digit
-        others = {
-            name: np.array([found[name]], object if isinstance(found[name], str) else float) for name in self._others
-        }
-        return predict.outputs(model, model.card_scale.shown(score)) | others
+        added = [
+            points * runtime._held(term(cells) or 0, -LARGEST_AMOUNT, LARGEST_AMOUNT) for points, term in self._terms
+        ]
+        found = predict.outputs(model, np.cumsum([0.0, *added])[-1:])  # in order, as a table's terms are added
+        if self._is_unscored(cells) or np.isnan(found.get("risk", 0)):
+            return None
+        ranked = self._ranked(cells, added, reasons) if reasons else []
+        notes = "; ".join(text for applies, text in self._notes if applies(cells))
+        for name, value in zip([*reason_columns(reasons), "notes"], [*ranked, notes], strict=True):
+            found[name] = np.array([value], object if isinstance(value, str) else float)
+        return found

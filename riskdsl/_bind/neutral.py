@@ -14,7 +14,7 @@ from riskdsl._ir.expr import Expr, Scalar, constant, joined
 from riskdsl._ir.lines import other_lines, stated_lines
 from riskdsl._ir.model import Feature
 from riskdsl._ir.spec import Size, Spec
-from riskdsl._ir.stated_points import has_fixed_points, ruling_range, scores_only_its_values
+from riskdsl._ir.stated_points import has_fixed_points, must_score, ruling_range, scores_only_its_values
 from riskdsl._ir.weights import rare_below
 
 
@@ -28,7 +28,8 @@ def with_neutral_lines(feature: Feature, spec: Spec, evidence: Evidence) -> tupl
     other_levels = _other_levels(feature, rare_levels)
     if not evidence.rows.size:
         return replace(feature, unscored=_any_of([*free, *other_levels])), ()
-    is_closed = scores_only_its_values(spec, feature.name, bool(feature.groups)) and not feature.shared
+    is_closed = scores_only_its_values(spec, feature.name, bool(feature.groups))
+    is_closed &= not (feature.shared and must_score(spec.constraints, feature.name))
     shared, fewest = [feature.has_code(each.code) for each in feature.shared], rare_below(evidence.counts)
     barred = [*shared, feature.is_missing] if spec.impute else shared
     termless = [

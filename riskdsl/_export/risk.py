@@ -14,7 +14,7 @@ from riskdsl._ir.kinds import from_the_lowest, is_automatic, listed_thresholds
 from riskdsl._ir.lines import cut_of, other_lines, spell_line, value_lines
 from riskdsl._ir.model import Feature, Model, sharing
 from riskdsl._ir.spec import Constraint, Form, Intercept, LinePoints, Points, PointsAcross, PointsRelation, Size, Spec
-from riskdsl._scoring.bins import are_neutral, in_line, line_points, lists_missing
+from riskdsl._scoring.bins import are_neutral, card_bins, in_line, line_points, lists_missing
 from riskdsl._scoring.lifts import unlifted
 from riskdsl._syntax.formatter import format_model
 from riskdsl._syntax.parser import parse_model
@@ -126,11 +126,12 @@ class _Writer:
         return "\n\n".join(blocks)
 
     def _counts_other_terms(self, statement: Size | PointsRelation) -> bool:
-        """Stated points give each bin or level a term, where the fit may have had steps."""
+        """Stated points give each line a term, where the fit may have had steps or a neutral line."""
         stepped = ("bins", "ordered", "categories") if self.spec.scaling else ("bins", "ordered")
         names = [name.value for name in statement.features] or self.used
         is_on_terms = isinstance(statement, PointsRelation) or statement.unit == "term"
-        return is_on_terms and any(name in self.used and self.used[name].kind in stepped for name in names)
+        features = [self.used[name] for name in names if name in self.used]
+        return is_on_terms and any(feature.kind in stepped or any(self._other_points(feature)) for feature in features)
 
     def _constraint(self, statement: Constraint, written: str) -> str:
         if isinstance(statement, PointsAcross):
@@ -138,7 +139,7 @@ class _Writer:
         if isinstance(statement, Points | LinePoints) and statement.features:
             return f"# {statement.text}" if statement.values[1:] else ""
         if isinstance(statement, Size | PointsRelation) and self._counts_other_terms(statement):
-            return f"# {statement.text}  (listed bins and levels are other terms)"
+            return f"# {statement.text}  (listed lines are other terms)"
         return written
 
     def rewritten(self, node: Node, written: str) -> str:
@@ -171,6 +172,10 @@ class _Writer:
         # Several cut-offs may make as few errors, so a rule's is stated too.
         if self.model.kind.only_decides and not any(isinstance(each, Intercept) for each in self.spec.constraints):
             yield f"intercept {spell(self.model.intercept)}\n"
+        on_terms = [part for part in self.spec.constraints if isinstance(part, Size) and part.unit == "term"]
+        if on_terms and not self.spec.penalty and all(map(self._counts_other_terms, on_terms)):
+            lines = sum(len(card_bins(self.model, feature)) for feature in self.model.features)
+            yield f"# This leaves room for every line, and keeps what is neutral the same.\nuse at most {lines} terms\n"
         for line in self.shared_lines:
             points = sum(term.points for term in self.model.terms if term.feature == line)
             yield f"points {self.model.card_scale.shown_points(points)} for {spell_name(line)}\n"

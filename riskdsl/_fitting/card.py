@@ -23,6 +23,9 @@ from riskdsl._solvers import choice
 from riskdsl._solvers.catalogue import require_solver
 from riskdsl._solvers.conflict import Conflict, Explainer
 
+# Where nobody set a time limit, explaining a clash may take this many times as long as proving it did.
+_CLASH_PER_PROOF = 20
+
 
 def solver_for(prepared: Prepared, lowered: LoweredCard, request: Request) -> tuple[str, str]:
     """The solver's name, and why it is the one."""
@@ -62,8 +65,12 @@ def fit_card(
     result |= {"loss": None, "objective": None, "bound": None, "gap": None, "terms": [], "constraints": []}
     if answer.infeasible:
         quiet = replace(lowered.expansion, findings=Findings())
-        explainer = Explainer(problem, lambda statement: _constraints.expand(statement, quiet), effort, watch)
-        conflict = explainer.explain() if explains else Conflict(problem.statements, False, [])
+        conflict = Conflict(problem.statements, False, [])
+        if explains:
+            watch.stage, watch.best, watch.bound = "looking for the statements that clash", None, None
+            patience = max(effort.patience, _CLASH_PER_PROOF * watch.seconds) if effort.patience else watch.left
+            with watch.inner(min(patience, watch.left)) as inner:
+                conflict = Explainer(problem, lambda part: _constraints.expand(part, quiet), effort, inner).explain()
         raise NoModelError(_diagnose(conflict), spec.source, result=result | _describe(conflict))
     if not answer.cards:
         message = "no card that meets every statement was found in the time given, though there may be one"

@@ -61,7 +61,7 @@ def _means(outcome: Outcome, result: CrossValidation) -> Iterator[Block]:
         )
 
     note = "The mean counts each fold by its rows. Pooled figures judge all test rows as one table."
-    yield Table("", by_heading(map(row, shown_metrics(means, result["pooled"]))), (0, -1), note)
+    yield Table("On the test folds", by_heading(map(row, shown_metrics(means, result["pooled"]))), (0, -1), note)
     if (slope := means["calibration_slope"]) is not None and slope < OVERFITTED_SLOPE:
         yield Text(
             f"A calibration slope under {OVERFITTED_SLOPE} says that the risks are too extreme for new people. "

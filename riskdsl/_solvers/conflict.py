@@ -44,11 +44,6 @@ class Explainer:
         self._undecided: set[frozenset[int]] = set()
 
     def explain(self) -> Conflict:
-        self.watch.stage, self.watch.best, self.watch.bound = (
-            "looking for the statements that clash",
-            None,
-            None,
-        )
         clash = frozenset(range(len(self.statements)))
         for index in sorted(clash, reverse=True):
             if self._clashes(clash - {index}):

@@ -311,7 +311,7 @@ def test_a_solver_that_overruns_is_stopped_and_the_card_kept(tmp_path):
         "3",
     ]
     environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    assert "gave no bound" in " ".join(
+    assert "is not proved to be the best" in " ".join(
         subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=200).stdout.split()
     )
 

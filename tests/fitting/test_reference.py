@@ -79,7 +79,7 @@ def test_the_objective_is_the_references_and_all_else_the_outcomes(tmp_path):
     assert result["loss"] == pytest.approx(cross_entropy(predicted.risk, frame.y))
     assert fit.evaluate(new)["metrics"]["log_loss"] == pytest.approx(result["loss"])
     assert predicted.decision[frame.y == 1].mean() >= 0.6
-    assert "cross-entropy to the reference" in " ".join(str(fit).split())
+    assert "nearest to those of the reference, truth" in " ".join(str(fit).split())
 
 
 def test_the_pyomo_model_holds_the_reference():

@@ -176,13 +176,15 @@ def test_the_script_knows_every_operator(answered):
     )
 
 
-def test_next_patient_clears_everything_and_enter_clears_nothing(answered, ward):
+def test_clearing_takes_every_answer_and_can_be_undone_and_enter_clears_nothing(answered, ward):
     question(answered, "age").get_by_role("textbox").press("Enter")
     assert result(answered) == predicted(ward)
-    answered.get_by_role("button", name="Next patient").click()
+    answered.get_by_role("button", name="Clear answers").click()
     assert result(answered) == {}
     assert answered.locator("#calculator :checked").count() == 0
     assert not any(each.input_value() for each in answered.get_by_role("textbox").all())
+    answered.get_by_role("button", name="Undo").click()
+    assert result(answered) == predicted(ward)
 
 
 def test_a_published_score_gives_its_own_risks(visit):
@@ -197,10 +199,8 @@ def test_what_was_not_measured_is_not_passed_off_as_a_low_risk(visit):
     choose(
         page, **dict.fromkeys(("confusion", "urea", "respiratory_rate", "systolic", "diastolic", "age"), "not measured")
     )
-    assert (result(page), page.inner_text("#obstacle")) == ({}, "No result: nothing was measured.")
     type_in(page, age=70)
-    assert result(page)["score"] == "1" and "The full score may be 1 to 5." in page.inner_text("#incomplete")
-    assert page.locator("#risk").evaluate("each => getComputedStyle(each).fontWeight") == "400"
+    assert result(page) == {} and page.inner_text("#obstacle").startswith("No score without a value for New confusion")
     type_in(page, age=-70, urea=5, respiratory_rate=20, systolic=80)
     choose(page, confusion="no")
     assert not page.inner_text("#incomplete")  # a low systolic pressure settles its line

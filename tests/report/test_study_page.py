@@ -62,8 +62,8 @@ def test_the_summary_has_the_honest_figure_beside_the_flattering_one_and_every_w
     assert [each.text for each in tile[1:]] == [
         f"{tested:.3f}",
         f"95% interval {low:.3f} to {high:.3f}",
-        f"{study['validation']['metrics']['auc']['corrected']:.3f} corrected for optimism",
-        f"{study['apparent']['metrics']['auc']:.3f} apparent, on the training rows",
+        f"On the training rows, corrected for optimism: {study['validation']['metrics']['auc']['corrected']:.3f}",
+        f"On the training rows, apparent: {study['apparent']['metrics']['auc']:.3f}",
     ]
     shown = html.fromstring(page).xpath('//*[@id="warnings"]/p/span')
     assert shown and [each.text_content() for each in shown] == [
@@ -83,7 +83,7 @@ def test_the_tables_have_the_studys_numbers():
     ]
     lines = table_in(page, "Each line of the card", by=1)
     assert [lines[each["label"]][4] for each in study["lines"]] == [f"{each['ratio']:.2f}" for each in study["lines"]]
-    cuts = table_in(page, "What each cut-off would do")
+    cuts = table_in(page, "What each cutoff would do")
     assert {score: row[1] for score, row in cuts.items()} == {
         f"{each['score']:g}": f"{each['positive_rate']:.1%}" for each in study["decision"]["cutoffs"]
     }
@@ -97,7 +97,7 @@ def test_the_tables_have_the_studys_numbers():
 @pytest.mark.parametrize(
     ("name", "has", "lacks"),
     [
-        ("score", ["Odds ratio", "Net benefit", "Beside simple baselines"], ["hazard"]),
+        ("score", ["Odds ratio", "Net benefit", "Baselines on the same"], ["hazard"]),
         ("rule", ["Bounds on the error", "corrected for optimism"], ["Calibration on"]),
         (
             "competing",
@@ -106,10 +106,10 @@ def test_the_tables_have_the_studys_numbers():
         ),
         (
             "graded",
-            ["Risk of grade 1 or worse", "the same for every grade", "Grade 2 (n", "Calibration of each risk"],
+            ["Risk of grade 1 or worse", "It holds over all grades", "Grade 2 (n", "Each of the risks"],
             ["hazard"],
         ),
-        ("amount", ["What matters most", "RMSE"], ["cut-off", "event rate"]),
+        ("amount", ["What matters most", "RMSE"], ["cutoff", "event rate"]),
         ("published", ["Nothing was fitted", "Cite the study that developed"], ["corrected for optimism"]),
     ],
 )
@@ -142,7 +142,7 @@ def test_tables_are_saved_as_csv_in_which_text_stays_text_and_plots_as_svg(visit
     assert page.locator("[data-save]").count() == page.locator("figure").count() > 15
     assert page.title().startswith("A <title>")
     with saved("Performance by kind", "csv").open(encoding="utf-8-sig", newline="") as file:
-        rows = {row["kind"]: int(row["rows"]) for row in csv.DictReader(file)}
+        rows = {row["group"]: int(row["rows"]) for row in csv.DictReader(file)}
     tested = cohort(1).query("x > -2").kind
     assert rows == {name.replace("=", "'="): count for name, count in tested.value_counts().items()} | {
         "all": len(tested)

@@ -88,6 +88,7 @@ def test_a_solvers_banner_stays_out_of_the_json():
 @pytest.mark.parametrize("solver", ["gurobi", "cplex", "xpress"])
 def test_a_model_too_large_for_a_free_edition_says_so(monkeypatch, solver):
     need_solver(solver)
+    monkeypatch.setattr(outside, "is_open", lambda pool: True)  # so that the solver gets the whole model
     monkeypatch.setattr(outside, "guess", lambda pool, watch: pool.offer([0] * 24))
     program = riskdsl.compile(SCORE.replace("risk score", "decision rule"), yes_no_table(1, 2700, 24))
     found = program.fit(solver, time_limit=10)

@@ -25,7 +25,7 @@ def people(rows, seed=0):
 def test_sites_count_by_their_rows_and_their_predictions_are_pooled():
     frame = people(616).assign(site=np.repeat(["north", "south", "tiny"], [413, 200, 3]))
     frame.loc[frame.site == "tiny", "y"] = 0
-    result = riskdsl.compile(CARD, frame).cv(3, group="site", threads=1)
+    result = riskdsl.compile(f"{CARD}\ndecide risk >= 50%", frame).cv(3, group="site", threads=1)
     said = pd.concat(
         riskdsl.compile(CARD, frame[frame.site != site]).fit().predict(rows) for site, rows in frame.groupby("site")
     )

@@ -276,7 +276,8 @@ def test_resamples_go_without_slow_proofs_unless_time_is_given(monkeypatch):
     quick, whole = (program.study(folds=2, **QUICK, time_limit=limit) for limit in (None, 60))
     assert ["unproved-resamples" in str(each["warnings"]) for each in (quick, whole)] == [True, False]
     assert quick["validation"]["cards"] == whole["validation"]["cards"]
-    assert whole["validation"] == program.validate(**QUICK)
+    assert whole["validation"] == program.validate(**QUICK, time_limit=60)
+    assert "unproved-resamples" in str(program.validate(**QUICK)["warnings"])
 
 
 def test_a_corrected_rate_is_never_negative():

@@ -171,7 +171,7 @@ def test_evaluate_gives_what_a_paper_needs(cli, tmp_path):
     )
     assert result["constraints"][-1]["interval"] == pytest.approx(list(wilson), abs=0.01)
     assert all(each["intervals"]["auc"][0] < each["metrics"]["auc"] for each in result["groups"])
-    assert "95% interval" in cli(*call).stdout.split("Constraints")[1]
+    assert "95% interval" in cli(*call).stdout.split("The constraints")[1]
     assert "Recalibrated" in cli("recalibrate", "fit.json", "test.csv", "-o", "new.json").stdout
     (tmp_path / "m.risk").write_text(f'{CARD}data "test.csv"')
     assert "corrected" in cli("validate", "m.risk", "--bootstrap", 2, "--threads", 1).stdout
