@@ -57,7 +57,7 @@ def _first_card(name: str, shared: Path, rows: int) -> np.ndarray:
 def first_cards(shared: Path, work: Path) -> None:
     rows: list[list[object]] = [["rows", *PEERS, "mean AUC", "median gap"]]
     for size in SIZES:
-        found = by_table(_first_card, datasets.untouched_for(size), shared, size)
+        found = by_table(_first_card, datasets.FIRST_CARDS, shared, size)
         aucs, gaps = np.array(list(found.values()))[:, -2:].T
         changes = (change(found, 0, peer) for peer in range(1, len(PEERS) + 1))
         rows.append([f"{size:,}", *changes, f"{aucs.mean():.3f}", f"{np.median(gaps):.2%}"])

@@ -1,7 +1,7 @@
 """Settles `monotone auto`, `shape auto` and `all` from the training rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from riskdsl._constraints.context import Evidence
 from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Feature
+from riskdsl._ir.outcomes import Outcomes
 from riskdsl._ir.spec import Curve, Monotone, Name, Shaped, Sign, Spec
 from riskdsl._ir.stated_points import has_fixed_points
 
@@ -20,6 +21,10 @@ from riskdsl._ir.stated_points import has_fixed_points
 _TENTHS, _TAILS, _FEWEST_IN_A_TAIL = np.arange(1, 10) / 10, np.array([0.01, 0.025, 0.05]), 25
 # A turn must save this chi-square over the better direction. Chance gives that for about one feature in a hundred.
 _PLAIN_TURN = 10.0
+# In rows. It keeps features that are all but copies of each other from being given opposite directions.
+_RIDGE = 30.0
+# What may neither fall nor rise.
+_FLAT = (1, -1)
 
 
 def ranks(feature: Feature, evidence: Evidence) -> Floats:
@@ -49,7 +54,7 @@ def _own_shape(feature: Feature, evidence: Evidence) -> Curve | tuple[int, ...]:
     rows, events = totals(np.where(np.isnan(rank), -1, np.searchsorted(edges, rank)), len(edges) + 1, evidence)
     rows, rates = rows[rows > 0], events[rows > 0] / rows[rows > 0]
     if len(rows) < 2 or not variance(evidence):
-        return (1, -1)
+        return _FLAT
 
     def misfit(*runs: tuple[slice, bool]) -> float:
         fitted = [isotonic_regression(rates[run], weights=rows[run], increasing=rises).x for run, rises in runs]
@@ -66,8 +71,20 @@ def _own_shape(feature: Feature, evidence: Evidence) -> Curve | tuple[int, ...]:
     # By Akaike's criterion: an isotonic fit to noise spends as many degrees of freedom as the harmonic number.
     gain = rows @ (rates - rows @ rates / rows.sum()) ** 2 / variance(evidence) - min(rising, falling)
     if gain < 2 * (1 / np.arange(1, len(rows) + 1)).sum():
-        return (1, -1)
+        return _FLAT
     return (1,) if rising <= falling else (-1,)
+
+
+def _beside_the_others(features: Sequence[Feature], evidence: Evidence) -> Iterator[Evidence]:
+    """For each feature, the outcome less what a ridge regression on all their ranks puts down to the others."""
+    counts, y = evidence.counts, evidence.outcomes.excess
+    x = np.array([ranks(feature, evidence) for feature in features]).T
+    x = np.nan_to_num(x - counts @ np.nan_to_num(x) / np.maximum(counts @ ~np.isnan(x), 1))
+    x /= np.maximum(np.sqrt(counts @ x**2 / counts.sum()), 1e-12)
+    slopes = np.linalg.solve(x.T @ (counts[:, None] * x) + _RIDGE * np.eye(len(features)), x.T @ (counts * y))
+    residual = y - x @ slopes
+    for own, slope in zip(x.T, slopes, strict=True):
+        yield Evidence(evidence.rows, Outcomes(residual + slope * own, counts, share=evidence.outcomes.share))
 
 
 def _left_for_all(statement: Monotone, features: Sequence[Feature], spec: Spec) -> tuple[Name, ...]:
@@ -92,11 +109,21 @@ def settled(statement: Monotone, features: Sequence[Feature], spec: Spec, eviden
     if not evidence.rows.size:
         raise mistake("incomplete", "without data, no direction can be found", hint="state it")
     by_name, found, turns = {each.name: each for each in features}, {}, []
+    # A lender must defend each variable by its own event rates. Elsewhere, what it plainly adds to the others counts.
+    is_adjusted = statement.may_turn and not spec.scaling
+    adjusted = dict(zip(by_name, _beside_the_others(features, evidence), strict=True)) if is_adjusted else {}
     for name in (name for name in statement.features if name.value in by_name):
         feature = by_name[name.value]
         is_free = statement.may_turn and feature.kind != "number"
         shape = _own_shape(feature, evidence) if is_free else (_trend(feature, evidence),)
-        if feature.groups and shape != (1, -1):  # they are in the order of their rates
+        if (
+            is_free
+            and adjusted
+            and not feature.groups
+            and (added := _own_shape(feature, adjusted[name.value])) != _FLAT
+        ):
+            shape = added
+        if feature.groups and shape != _FLAT:  # they are in the order of their rates
             shape = (1,)
         if isinstance(shape, str):
             turns.append(Shaped(statement.span, statement.text, shape, (name,)))

@@ -28,7 +28,7 @@ _EXPECTED: dict[Aspect, float] = {"bends": 0.03, "slope": 0.1, "spikes": 0.03, "
 _TRUST: dict[Aspect, float] = {"bends": 1.0, "slope": 2.0, "spikes": 0.2, "levels": 2.0, "codes": 2.0, "pair": 0.0}
 _TRUST_IN_EXPECTED = 1.0
 # A curve starts loose, since a stiff one cannot see the narrow bends that would loosen it.
-_FIRST_BENDS = 1.0
+_FIRST_BENDS = 2.0
 # A few rows without events fit ever better as their variance grows. So it stays under `FIXED_VARIANCE` for each slot,
 # unless the smallest slot has more than a dozen rows, and never passes ten times that.
 _DOZEN, _MOST_LOOSENING = 12, 10

@@ -1,4 +1,4 @@
-"""What `init` writes, and the two statements that it rests on: `points from` and `shape auto`. All data is simulated."""
+"""What `init` writes, with `points from` and `shape auto`. All data is simulated."""
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,11 @@ ENDINGS = ["predict y\ndecide top 20%", "predict dead\ntime t\nhorizon 1, 2", "p
 
 
 def lines(fit, feature):
-    return [row["points"] for row in fit.table() if row["feature"] == feature and row["label"] != "missing"]
+    return [
+        row["points"]
+        for row in fit.table()
+        if row["feature"] == feature and row["label"] not in ("missing", "any other level")
+    ]
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

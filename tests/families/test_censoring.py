@@ -83,7 +83,7 @@ def test_every_horizon_has_its_figures():
     for part in (result, *result["groups"]):
         band = part["horizons"][0]["bands"][1]
         assert [band["predicted"], band["observed"]] == pytest.approx([truth(1)["ppv"]] * 2, abs=0.02)
-    assert "observed by 1" in " ".join(evaluation_text(fit, result).split())
+    assert "Risk by 1 " in evaluation_text(fit, result)
     folds = riskdsl.compile(SOURCE.format("1, 2"), frame).cv(2, threads=1)
     assert [is_true(each["pooled"], each["time"]) for each in folds["horizons"]] == [True, True]
     assert msgspec.convert(result, results.Evaluation) == result

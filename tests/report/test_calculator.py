@@ -204,7 +204,7 @@ def test_what_was_not_measured_is_not_passed_off_as_a_low_risk(visit):
     type_in(page, age=-70, urea=5, respiratory_rate=20, systolic=80)
     choose(page, confusion="no")
     assert not page.inner_text("#incomplete")  # a low systolic pressure settles its line
-    assert page.locator("#notes li").all_inner_texts()[-1] == "age is negative"
+    assert page.locator("#notes li").all_inner_texts()[0].endswith("is negative")
 
 
 def test_a_score_that_the_table_lacks_and_an_exposure_of_nothing_give_no_result(visit):

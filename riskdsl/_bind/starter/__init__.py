@@ -30,8 +30,8 @@ from riskdsl._syntax.formatter import format_model
 _HEADERS = {"score": "risk score", "scorecard": "risk score", "rule": "decision rule", "gam": "gam"}
 _CODES = (-9999, -999, -99, -9, -8, -7, -1, 99, 888, 999, 9999, 99999)
 # More candidate terms than these put a proof out of reach: a rule's, and that of a score of few variables.
-_RULE_TERMS, _SCORE_TERMS = 150, 300
-_FEWEST_CUTS, _MOST_CUTS = 3, 12
+_RULE_TERMS, _SCORE_TERMS = 150, 600
+_FEWEST_CUTS, _MOST_CUTS = 3, 20
 # The log likelihood that a cut must gain, on a score and on a scorecard. Less changes next to nothing.
 _LEAST_GAIN, _LEAST_SCORECARD_GAIN = 0.2, 0.1
 # The odds of the event, as multiples of the training rows', at which a first scorecard refers and declines.
