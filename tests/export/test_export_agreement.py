@@ -195,7 +195,9 @@ def with_amounts(*exprs):
         fit,
         columns={name: Column("number") for expr in exprs for name in expr.columns()},
         features=tuple(msgspec.structs.replace(feature, name=f"f{i}", expr=each) for i, each in enumerate(exprs)),
-        terms=tuple(msgspec.structs.replace(term, feature=f"f{i}", expr=each) for i, each in enumerate(exprs)),
+        terms=tuple(
+            msgspec.structs.replace(term, name=f"f{i}", feature=f"f{i}", expr=each) for i, each in enumerate(exprs)
+        ),
         notes=(),
     )
 

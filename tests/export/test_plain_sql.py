@@ -39,3 +39,11 @@ def test_twelve_variables_with_four_reasons_take_about_a_line_for_each_of_the_ca
     query = assert_equal_on(engine, fit, frame[:200].mask(random.random((200, 13)) < 0.1), reasons=4)
     assert query.count("_points,\n") + query.count("_points\n") == 12
     assert query.count("\n") < 2.5 * len(fit.table())
+
+
+def test_a_scorecard_has_the_points_and_the_edges_that_its_card_shows():
+    frame = pd.DataFrame({"x": [0, 5] * 100, "y": [0, 1, 1, 0, 1] * 40})
+    source = "risk score s\npredict y\nfeature x: bins(3)\npoints 0, -17 across x\ndecide score <= 470\n"
+    fit = riskdsl.compile(f"{source}scale 600 at odds 50, double every 20", frame).fit()
+    query = assert_equal_on("sqlite", fit, frame, reasons=1)
+    assert "ELSE (-17) END AS x_points" in query and " <= 470 THEN 1" in query

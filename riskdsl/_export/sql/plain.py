@@ -38,8 +38,9 @@ class TypedReader(CellReader):
 
 
 def lines_of(model: Model, feature: Feature, translator: Translator) -> Sql:
-    """A branch for each line of the variable."""
-    x, scored = translator.value(feature.unfilled.without_truth), card_bins(model, feature)
+    """A branch for each line of the variable, with the points that the card shows."""
+    x = translator.value(feature.unfilled.without_truth)
+    scored = [(line, model.card_scale.shown_points(points) + 0.0) for line, points in card_bins(model, feature)]
     missing_place = len(scored) - 1 - bool(feature.levels)
     first_code = missing_place - len(feature.specials)
     branches = [(sql("x IS NULL", x=x), scored[missing_place][1])]

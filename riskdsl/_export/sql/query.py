@@ -47,8 +47,10 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
         parts = dict(enumerate(steps.named(part, "effect") if reasons else part for part in effects))
     else:
         parts = _card_parts(model, translator, steps, is_plain)
-    given = reason_outputs(model, parts, reasons, translator, steps) if reasons else {}
     score = steps.added(list(parts.values()), "score")
+    if model.card_scale.base_points is not None:  # its points count against the risk
+        parts = {place: sql("-x", x=part) for place, part in parts.items()}
+    given = reason_outputs(model, parts, reasons, translator, steps) if reasons else {}
     outputs = _outputs(model, score, steps, is_plain) | given
     noted = [] if is_plain else [(translator.condition(note.when), note.text) for note in model.notes]
     notes = _listed(steps, noted, "notes")
@@ -81,22 +83,27 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
 
 
 def _card_parts(model: Model, translator: Translator, steps: Steps, is_plain: bool) -> dict[int, Sql]:
-    """What each term adds, by its place. In a plain query, a variable's first term stands for all."""
+    """Each term's points as the card shows them, by its place. In a plain query, a variable's first stands for all."""
+    variables = {
+        feature.name: steps.named(lines_of(model, feature, translator), role_for(feature.name, "points"))
+        for feature in model.features
+        if is_plain and feature.kind != "number" and model.block(feature)
+    }
     parts = {}
     for place, term in enumerate(model.terms):
-        feature = model.feature(term.feature)
-        if not is_plain or feature.kind == "number":
+        if term.feature not in variables:
             parts[place] = _points(model, term, translator)
-        elif all(earlier.feature != feature.name for earlier in model.terms[:place]):
-            parts[place] = steps.named(lines_of(model, feature, translator), role_for(feature.name, "points"))
+        elif all(earlier.feature != term.feature for earlier in model.terms[:place]):
+            parts[place] = variables[term.feature]
     return parts
 
 
 def _points(model: Model, term: Term, translator: Translator) -> Sql:
+    points = model.card_scale.shown_points(term.points)
     if not model.is_amount(term):
-        return case([(translator.condition(term.expr), literal(term.points))], literal(0))
+        return case([(translator.condition(term.expr), literal(points))], literal(0))
     amount = held(translator.number(term.expr), -LARGEST_AMOUNT, LARGEST_AMOUNT)
-    return sql("points * COALESCE(amount, 0)", points=term.points, amount=amount)
+    return sql("points * COALESCE(amount, 0)", points=points, amount=amount)
 
 
 def _listed(steps: Steps, texts: Sequence[tuple[Sql, str]], role: str) -> Sql:
@@ -114,14 +121,18 @@ def _concatenated(parts: Sequence[Sql]) -> Sql:
 
 
 def _outputs(model: Model, score: Sql, steps: Steps, is_plain: bool) -> dict[str, Sql]:
-    decision = sql("CASE WHEN score >= cut THEN 1 ELSE 0 END", score=score, cut=model.cut or 0)
-    known = {"score": score, "decision": decision}
-    if model.card_scale.base_points is not None:
-        known["score"] = sql("base - score", base=model.card_scale.base_points, score=score)
+    base, told = model.card_scale.base_points, score
+    if base is not None:
+        told, score = steps.named(sql("base + points", base=base, points=score), "score"), sql("-x", x=score)
+
+    def reaches(cut: float | None) -> Sql:
+        if base is not None and is_plain:  # as the card words it
+            return sql("score <= cut", score=told, cut=base - (cut or 0))
+        return sql("score >= cut", score=score, cut=cut or 0)
+
+    known = {"score": told, "decision": case([(reaches(model.cut), literal(1))], literal(0))}
     if model.bands:
-        higher = (
-            (sql("score >= cut", score=score, cut=band.cut or 0), literal(band.name)) for band in model.bands[:0:-1]
-        )
+        higher = ((reaches(band.cut), literal(band.name)) for band in model.bands[:0:-1])
         known["band"] = case(higher, literal(model.bands[0].name))
     if is_plain:
         known |= {name: prediction(model, expr, score) for name, expr in predictions_of(model).items()}
