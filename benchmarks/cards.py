@@ -8,7 +8,7 @@ import datasets
 import numpy as np
 from measure import ROOT, outcome, peer_python, publish, riskdsl, run
 
-from riskdsl import compile_file
+from riskdsl import Program, compile_file
 
 SIZES = (3, 5, 8, 10)
 PROOFS = (
@@ -60,32 +60,31 @@ def _variant(shared: Path, work: Path, name: str, statements: str) -> Path:
     return work / f"{name}.risk"
 
 
+def _beside_fasterrisk(program: Program, size: int, python: Path, work: Path) -> tuple[float, float]:
+    """riskdsl's loss less FasterRisk's, and how many times sooner it had that card."""
+    problem = program._compiled.lowered.problem
+    repeats = problem.weight.astype(int)
+    x, y = problem.values(range(len(problem.terms))).T, problem.outcomes.y
+    np.savez(work / "matrix.npz", x=x.repeat(repeats, axis=0), y=y.repeat(repeats))
+    peer = run(python, Path(__file__).with_name("fasterrisk_peer.py"), work / "matrix.npz", size).result
+    for _ in ("to warm the process", "timed"):
+        started = time.perf_counter()
+        fit = program.fit(threads=1, progress=lambda now: now.best is None or now.best > peer["loss"])
+        seconds = time.perf_counter() - started
+    return fit.to_dict()["loss"] - peer["loss"], peer["seconds"] / seconds
+
+
 def fasterrisk(shared: Path, work: Path) -> None:
-    python, ratios, worse = peer_python(work, "fasterrisk", "numpy<2"), [], 0
-    rows: list[list[object]] = [
-        ["data", "terms", "FasterRisk's loss", "FasterRisk, s", "riskdsl's loss", "riskdsl, s", "times sooner"]
-    ]
+    python, found = peer_python(work, "fasterrisk", "numpy<2"), []
+    rows: list[list[object]] = [["data", *(f"{size} terms" for size in SIZES)]]
     for name in ("breastcancer", "mammo", "adult", "mushroom", "spambase", "heloc", "credit", "flchain"):
         for size in SIZES:
             program = compile_file(_variant(shared, work, name, f"scale auto\nuse at most {size} terms"))
-            problem = program._compiled.lowered.problem
-            repeats = problem.weight.astype(int)
-            x, y = problem.values(range(len(problem.terms))).T, problem.outcomes.y
-            np.savez(work / "matrix.npz", x=x.repeat(repeats, axis=0), y=y.repeat(repeats))
-            peer = run(python, Path(__file__).with_name("fasterrisk_peer.py"), work / "matrix.npz", size).result
-            for _ in ("to warm the process", "timed"):
-                started = time.perf_counter()
-                fit = program.fit(threads=1, progress=lambda now, aim=peer["loss"]: now.best is None or now.best > aim)
-                seconds = time.perf_counter() - started
-            loss = fit.to_dict()["loss"]
-            worse += loss > peer["loss"] + 1e-9
-            ratios.append(peer["seconds"] / seconds)
-            theirs = [f"{peer['loss']:.6f}", f"{peer['seconds']:.1f}"]
-            rows.append(
-                [f"{name} ({len(problem.terms)})", size, *theirs, f"{loss:.6f}", f"{seconds:.2f}", f"{ratios[-1]:.1f}"]
-            )
-    summary = f"riskdsl's loss is above FasterRisk's in {worse} of {len(ratios)} cases."
-    publish("fasterrisk", rows, f"{summary} Geometric mean of the speed-ups: {np.exp(np.log(ratios).mean()):.1f}.")
+            found.append(_beside_fasterrisk(program, size, python, work))
+        rows.append([f"{name} ({len(program.terms)})", *(f"{sooner:.0f}" for _, sooner in found[-len(SIZES) :])])
+    excess, sooner = np.array(found).T
+    summary = f"riskdsl's loss is above FasterRisk's in {(excess > 1e-9).sum()} of {len(found)} cases."
+    publish("fasterrisk", rows, f"{summary} Geometric mean of the speed-ups: {np.exp(np.log(sooner).mean()):.1f}.")
 
 
 def reach(shared: Path, work: Path) -> None:

@@ -32,9 +32,8 @@ _MORE_UNTOUCHED = {
     "crashes": ("DAAG", "nassCDS", "dead", "dead", ["weight", "injSeverity", "caseid"]),
     "insured": ("Ecdat", "HI", "whi", "yes", ["wght"]),
     "pensions": ("wooldridge", "k401ksubs", "pira", 1, ["incsq", "agesq"]),
-    "vietnam": ("Ecdat", "VietNamI", "insurance", 1, ["commune"]),
 }
-# For the first card alone. The tables above helped to settle its shapes and cuts.
+# For what `init` writes. The tables above helped to settle its shapes and cuts.
 FIRST_CARDS = {
     "fertility": ("AER", "Fertility2", "morekids", "yes", []),
     "smokers": ("AER", "SmokeBan", "smoker", "yes", []),
@@ -45,14 +44,13 @@ FIRST_CARDS = {
         "alcohol",
         "abuse",
         1,
-        ["agesq", "educsq", "beertaxsq", "cigtaxsq", "ethanolsq", "unemratesq"],
+        ["agesq", "educsq", "beertaxsq", "cigtaxsq", "ethanolsq"],
     ),
     "happiness": ("wooldridge", "happiness", "vhappy", 1, ["happy"]),
     "out_of_work": ("COUNT", "rwm5yr", "outwork", 1, ["id"]),
     "limitations": ("Ecdat", "DoctorContacts", "physlim", True, []),
 }
 NEW_PEOPLE = ("caravan", "hmda", "stackoverflow", "cells", "telco", "crashes", "insured", "pensions")
-MANY_PEOPLE = ("caravan", "default", "stackoverflow", "telco", "crashes", "insured", "pensions", "vietnam")
 # name: (R package, data set, the rows to keep, the event, the follow-up, the features)
 COHORTS = {
     "rotterdam": ("survival", "rotterdam", "", "recur == 1", "rtime", "age meno size grade nodes pgr er hormon chemo"),
@@ -85,11 +83,6 @@ SHARED = {
     "spambase": ("Spam", 1),
     "heloc": ("RiskPerformance", "Bad"),
 }
-
-
-def untouched_for(rows: int) -> tuple[str, ...]:
-    """Eight tables with enough rows to spare."""
-    return MANY_PEOPLE if rows > 1000 else NEW_PEOPLE
 
 
 def _cohort(package: str, item: str, rows: str, event: str, time: str, features: str) -> pd.DataFrame:

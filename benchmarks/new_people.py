@@ -89,23 +89,14 @@ def _rows(found: dict[str, np.ndarray]) -> list[list[object]]:
 
 def small_cards(shared: Path, work: Path, names=datasets.NEW_PEOPLE) -> None:
     found = by_table(_small_cards, names, shared, work, peer_python(work, "fasterrisk", "numpy<2"))
-    heading = [
-        "data",
-        "FasterRisk's loss",
-        "plain card's",
-        "with a reference",
-        "lasso's AUC",
-        "plain card's",
-        "with a reference",
-    ]
     lasso, plain, ours = np.mean(list(found.values()), axis=0)[3:]
-    summary = f"Loss with a reference, against FasterRisk's: {change(found, 2, 0)}. "
-    summary += f"Against the plain card's: {change(found, 2, 1)}.\n"
-    publish(
-        "small-cards",
-        [heading, *_rows(found)],
-        f"{summary}Mean AUC: {ours:.3f}, against {plain:.3f} for the plain card and {lasso:.3f} for the lasso.",
-    )
+    rows: list[list[object]] = [
+        ["beside", "test log loss", "mean AUC"],
+        ["FasterRisk", change(found, 2, 0), "-"],
+        ["the card without a reference", change(found, 2, 1), f"{ours:.3f}, against {plain:.3f}"],
+        ["the rounded lasso", "-", f"{ours:.3f}, against {lasso:.3f}"],
+    ]
+    publish("small-cards", rows)
 
 
 def _first_scorecard(name: str, shared: Path, work: Path, python: Path, rows: int) -> np.ndarray:
@@ -126,7 +117,7 @@ def _first_scorecard(name: str, shared: Path, work: Path, python: Path, rows: in
 def first_scorecards(shared: Path, work: Path) -> None:
     python, rows = peer_python(work, "optbinning"), [["rows", "loss against optbinning's"]]
     for size in SIZES:
-        found = by_table(_first_scorecard, datasets.untouched_for(size), shared, work, python, size)
+        found = by_table(_first_scorecard, datasets.FIRST_CARDS, shared, work, python, size)
         rows.append([f"{size:,}", change(found, 1, 0)])
     publish("first-scorecards", rows)
 
