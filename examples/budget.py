@@ -15,8 +15,8 @@ MINUTES = {"age": 0.5, "sex": 0.5, "snores": 1, "bmi": 3, "hypertension": 5}
 USUAL_MINUTES = 2
 
 
-def best_card_within(minutes: float) -> riskdsl.Fit:
-    program = riskdsl.compile(riskdsl.init(DATA, "osa"), data=DATA)
+def best_card_within(minutes: float, source: str) -> riskdsl.Fit:
+    program = riskdsl.compile(source, data=DATA)
     model = program.to_pyomo()
     spent = sum(MINUTES.get(name, USUAL_MINUTES) * is_used for name, is_used in model.feature_used.items())
     model.budget = pyo.Constraint(expr=spent <= minutes)
@@ -24,4 +24,4 @@ def best_card_within(minutes: float) -> riskdsl.Fit:
 
 
 if __name__ == "__main__":
-    print(best_card_within(minutes=4))
+    print(best_card_within(minutes=4, source=riskdsl.init(DATA, "osa")))

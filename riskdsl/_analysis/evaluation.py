@@ -11,7 +11,7 @@ import numpy as np
 from riskdsl._analysis import exact, metrics
 from riskdsl._analysis.cutoffs import cutoffs
 from riskdsl._analysis.metrics import Scored
-from riskdsl._bind import sample
+from riskdsl._bind import follow_up, sample
 from riskdsl._bind.resolve import Resolver
 from riskdsl._checker import check_expression, check_model
 from riskdsl._constraints import fairness, holds_on_rows
@@ -64,10 +64,12 @@ class Trial:
                 resolver.column(name)
         problems.raise_if_failed()
         evidence, picked, _ = sample.select(resolver, model.family or FamilyPlan("binomial"))
+        if model.result.is_published and spec.time:  # no training rows have settled what else ends a follow-up
+            follow_up.refuse_other_endings(spec, evidence)
         model.outcome.warn_of_new_rows(evidence.outcomes, findings)
         codes, texts = predict.notes(model, evidence.rows)
         if noted := int(np.array(list(map(bool, texts)))[codes].sum()):
-            findings.warn("noted-rows", f"{counted(noted, 'row')} had values unlike training's: {max(texts, key=len)}")
+            findings.warn("noted-rows", f"{counted(noted, 'row')} had notes, such as: {max(texts, key=len)}")
         ranges = RangeCheck(model)
         ranges.add(evidence.rows)
         ranges.warn(findings)

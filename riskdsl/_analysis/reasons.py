@@ -140,7 +140,8 @@ def explain(model: Model, row: TableRows, number: int) -> Explanation:
     ]
     for lift in model.lifts:  # its variable's terms add up to a line of the card only together
         own = [term for term in terms if lift.feature in term["values"]]
-        whole = own[-1] | {"name": lift.feature, "contribution": sum(term["contribution"] for term in own)}
+        label, points = model.feature(lift.feature).label, sum(term["contribution"] for term in own)
+        whole = own[-1] | {"name": lift.feature, "label": label, "contribution": points}
         terms = [*(term for term in terms if term not in own), whole]
     codes, texts = predict.notes(model, row)
     outputs = {

@@ -1,8 +1,11 @@
 """Finds features that give the outcome away."""
 
+import re
+
 import numpy as np
 
 from riskdsl._bind.cuts import distribution
+from riskdsl._bind.identifiers import words_of
 from riskdsl._bind.outcomes.yes_no import is_two_valued
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.values import Values
@@ -18,6 +21,18 @@ _ONE_SIDED_SEPARATION = 0.9
 _STRAYS = 0.001
 # Rows that should have had this many events have none by chance, or by a strong effect, next to never.
 _EVENTS_LACKING = 10
+_UNIT = "(time|days|weeks|months|years)"
+_NAMES_A_FOLLOW_UP = re.compile(
+    f"time|follow ?up|(fu|follow ?up|surv|survival|os|pfs|rfs) ?{_UNIT}|{_UNIT} to (death|event)"
+)
+
+
+def is_follow_up(name: str, values: Values, y: Floats) -> bool:
+    """Whether it is named as one, and ends sooner where the event came. A loan's term, say, does not."""
+    if values.levels is not None or not _NAMES_A_FOLLOW_UP.fullmatch(words_of(name)) or not is_two_valued(y):
+        return False
+    with_event, without = (values.numbers[~values.missing & side] for side in (y == 1, y != 1))
+    return bool(len(with_event) and len(without) and np.median(with_event) < np.median(without))
 
 
 def gives_away(values: Values, y: Floats, weight: Floats) -> bool:

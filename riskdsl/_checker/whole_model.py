@@ -34,7 +34,7 @@ class _Reasons(NamedTuple):
 
 _UNDER_TIME = _Reasons(
     "it counts events, and whether a row that left early had one is not known",
-    "the baseline hazard takes the place of an intercept",
+    "the baseline hazard takes its place; for a formula that is centred at M, write `baseline 1 - S0^exp(-M)`",
     "points multiply the hazard, not the odds",
     "`time` asks for proportional hazards",
 )

@@ -13,7 +13,7 @@ from riskdsl._report import wording
 from riskdsl._report.bands import tones
 from riskdsl._report.questions import Question
 from riskdsl._report.readers import is_for_lenders
-from riskdsl._scoring.bins import levels_bin
+from riskdsl._scoring.bins import MISSING, levels_bin
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import predictions_of, span
 
@@ -26,6 +26,15 @@ def results(model: Model) -> list[tuple[str, str]]:
     headings |= {"band": "Band"}
     headings |= {"decision": f"Decision: {wording.event(model)}?"} if model.has_decision else {}
     return [(name, heading) for name, heading in headings.items() if name in model.outputs]
+
+
+def _has_learned_missing(model: Model, feature: Feature) -> bool:
+    """Whether training gave a missing value points, or an effect, of its own."""
+    if model.result.is_published or not feature.had_missing:
+        return False
+    if model.shapes:
+        return any(shape.values[-2] for shape in model.shapes if [at.feature for at in shape.axes] == [feature.name])
+    return not any(line.bin.is_neutral for line in variable(model, feature).lines if line.bin.unmarked == MISSING)
 
 
 def _feature(model: Model, feature: Feature) -> dict[str, Any]:
@@ -44,7 +53,7 @@ def _feature(model: Model, feature: Feature) -> dict[str, Any]:
         "hasLevels": bool(feature.levels),
         "points": (min(points), max(points)) if points else None,
         "range": (feature.low, feature.high) if is_worked_out and feature.low < feature.high else None,
-        "hasLearnedMissing": feature.had_missing and not model.result.is_published,
+        "hasLearnedMissing": _has_learned_missing(model, feature),
     }
 
 

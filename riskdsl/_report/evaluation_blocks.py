@@ -80,8 +80,8 @@ def explanation(model: Model, result: Explanation) -> Iterator[Block]:
 
     added = defaultdict[tuple[str, str], float](float)
     for term in result["terms"]:
-        # A scorecard's terms are steps between bins, which its reader never sees.
-        label = model.feature(next(iter(term["values"]))).label if "base_points" in result else term["label"]
+        # A card's terms are steps between its lines, which its reader never sees.
+        label = model.feature(next(iter(term["values"]))).label if model.kind.is_card else term["label"]
         added[label, ", ".join(described(*pair) for pair in term["values"].items())] += term["contribution"]
     ranked = sorted(added.items(), key=lambda pair: -model.card_scale.shown_points(pair[1]))
     rows = [[*names, f"{points:+.4g}" if points else "0"] for names, points in ranked]

@@ -85,7 +85,11 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
         levels = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
         yield Note(f"{label} runs {' < '.join(levels)}.", feature, f"In rising order: {', '.join(levels)}.")
     if model.terms and variable(model, feature).is_count:
-        yield Note(f"{label} is counted from 0, and a fraction is rounded down.", feature, "Round a fraction down.")
+        yield Note(
+            f"{label} is counted from {feature.low:g}, and a fraction is rounded down.",
+            feature,
+            "Round a fraction down.",
+        )
 
 
 def _on_neutral_lines(model: Model) -> Iterator[str]:

@@ -33,7 +33,8 @@ SIZED = (
 
 def test_the_embedding_example_equals_the_best_affordable_subset():
     example = runpy.run_path(str(EXAMPLES / "budget.py"))
-    found, source = example["best_card_within"](1), riskdsl.init(SLEEP, "osa")
+    source = riskdsl.init(SLEEP, "osa").replace("max = 20", "max = 4")  # few enough cuts to prove each fit
+    found = example["best_card_within"](1, source)
     # A minute buys either the two cheapest questions, or the one on snoring.
     features = set(riskdsl.compile(source, SLEEP).to_pyomo().feature_used)
     affordable = [

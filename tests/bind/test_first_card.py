@@ -112,3 +112,29 @@ def test_the_estimators_need_no_text_and_evaluate_takes_an_outcome():
         classifier.fit_.to_dict()["metrics"]
     )
     assert RiskRegressor().fit(x, PEOPLE.age / 10 + PEOPLE.fitness).score(x, PEOPLE.age / 10) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "sign", "is_left_out"), [("time", 1, True), ("FU_days", 1, True), ("time", -1, False)]
+)
+def test_a_follow_up_is_no_feature_but_a_loans_term_is(name, sign, is_left_out):
+    frame = PEOPLE[["age", "dead"]].assign(**{name: sign * PEOPLE.t.round(1)})
+    assert (f"features all except {name}" in riskdsl.init(frame, "dead")) == is_left_out
+
+
+def test_a_direction_is_that_beside_the_other_features():
+    random = np.random.default_rng(0)
+    age = random.normal(size=3000)
+    frame = pd.DataFrame({"age": age, "dose": age + random.normal(size=3000) / 2}).round(1)
+    frame["y"] = 1 * (random.logistic(size=3000) < 3 * frame.age - 1.5 * frame.dose)
+    assert frame.dose.corr(frame.y) > 0.2
+    source = "risk score s\npredict y\nfeatures all: thresholds(-1, 0, 1)\nscale auto\nshape auto all"
+    assert np.diff(lines(riskdsl.compile(source, frame).fit(), "dose")).max() < 0
+
+
+def test_explain_has_a_line_for_each_variable(cli, tmp_path):
+    source = "risk score s\npredict y\nfeature age: thresholds(30, 50, 70)\nfeature fitness: thresholds(0)\npoints 1"
+    riskdsl.compile(source, PEOPLE).fit().save(tmp_path / "fit.json")
+    (tmp_path / "new.csv").write_text("age,fitness\n60,1\n")
+    said = cli("explain", tmp_path / "fit.json", tmp_path / "new.csv", "--row", "1").stdout
+    assert [line.split() for line in said.splitlines() if "age" in line] == [["age", "age", "=", "60", "+2"]]

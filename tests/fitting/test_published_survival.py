@@ -111,3 +111,16 @@ def test_it_is_judged_by_its_own_risks_and_its_centres_are_pooled(source, cohort
 )
 def test_what_is_incomplete_or_would_be_fitted_is_refused(source, message):
     assert any(message in error.message for error in errors(source))
+
+
+def test_a_centred_formula_is_stated_by_arithmetic(cohort):
+    fit = riskdsl.compile(f"{ENDING}horizon 2\n{TERMS}baseline 1 - 0.9^exp(-3.2)").fit()
+    assert fit.predict(cohort).risk.to_numpy() == pytest.approx(1 - 0.9 ** np.exp(linear(cohort) - 3.2))
+
+
+def test_a_third_ending_is_not_taken_for_censoring(cohort):
+    source = FORMULA.replace("predict dead", "predict dead == 1")
+    frame = cohort.assign(dead=np.where(cohort.centre == "a", 2, cohort.dead))
+    with pytest.raises(riskdsl.RiskError, match="may not all be censoring"):
+        riskdsl.compile(source).fit().evaluate(frame)
+    assert riskdsl.compile(f"{source}competing false").fit().evaluate(frame)["events"] == (frame.dead == 1).sum()

@@ -218,3 +218,13 @@ def test_a_score_that_the_table_lacks_and_an_exposure_of_nothing_give_no_result(
     page = visit(riskdsl.compile("gam g\npredict y\nexposure years\nfeature z", frame).fit().export("form"))
     type_in(page, z=0, years=0)
     assert (result(page), "exposure" in page.inner_text("#obstacle")) == ({}, True)
+
+
+def test_a_neutral_answer_is_incomplete_though_some_training_rows_lacked_it(visit):
+    frame = pd.DataFrame({"a": [0, 5] * 100, "b": [0, 0, 5, 5] * 50, "y": [0, 1, 1, 0, 1] * 40})
+    frame.loc[:1, "a"] = None
+    source = "risk score s\npredict y\nfeature a, b: thresholds(3)\npoints 2 for a\npoints 1 for b"
+    page = visit(riskdsl.compile(source, frame).fit().export("form"))
+    type_in(page, b=5)
+    choose(page, a="not measured")
+    assert "no value for 1 of 2 features. The full score may be 1 to 3." in page.inner_text("body")

@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 
 from riskdsl._bind.grade_order import in_order, in_possible_order
 from riskdsl._bind.identifiers import IDENTIFIER, is_named_as_a_code, unfit_reason
-from riskdsl._bind.leaks import gives_away
+from riskdsl._bind.leaks import gives_away, is_follow_up
 from riskdsl._bind.resolve import Resolver
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, RiskError, Span, printable
@@ -83,6 +83,8 @@ class Draft:
         if len(np.unique(values.numbers)) < 2:
             return f"it is {'constant' if count else 'missing'} in all {rows}"
         known = y[~np.isnan(y)]
+        if is_follow_up(name, values, known):
+            return "it looks like the follow-up, which is not known beforehand; `init --time` takes that"
         if gives_away(values, known, np.ones(len(known))):
             return "it all but equals the outcome, which suggests a leak"
         if is_small_card and self.resolver.column(name).type == "number" and values.missing.mean() > _MOST_MISSING:

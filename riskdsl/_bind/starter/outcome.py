@@ -187,4 +187,5 @@ def length_statements(draft: Draft, expr: Expr, keyword: str, y: Floats) -> tupl
     refuse_late_starts(Located(expr, None), Evidence(draft.resolver.rows.take(np.flatnonzero(known)), outcomes), True)
     (horizon,) = horizons(Spec("", {}, outcome=Located(expr, None)), Located(expr, None), outcomes, Findings())
     advice = "# Risks are given by this time, which is near the median follow-up."
-    return [f"time {expr}", *lines, advice, f"horizon {spell(horizon)}"], y
+    unit = '# To name its unit on the card, add a line such as `label time "days"`.'
+    return [f"time {expr}", *lines, advice, f"horizon {spell(horizon)}", unit], y

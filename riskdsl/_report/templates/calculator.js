@@ -94,7 +94,7 @@ function contributions({ parts, values }) {
   ];
 }
 
-// The features that are missing, where no training row says what that means for the risk.
+// The features that are missing, where the model has not learned what that means for the risk.
 const unknownFeatures = values => [...values.keys()].filter(
   index => values[index] === null && !model.features[index].hasLearnedMissing);
 
