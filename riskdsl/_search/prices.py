@@ -41,7 +41,8 @@ class Blocks(NamedTuple):
 def blocks_by_depth(table: Table, order: Ints, root_prices: Floats) -> Blocks:
     """Terms get their points from the last in this order to the first."""
     count, cells = table.x.shape
-    starts, blocks = np.zeros((count + 1, cells + 1), dtype=np.int64), np.zeros(count + 1, dtype=np.int64)
+    most_blocks = max(cells, 1)  # the table of a card without terms may have no cell, and is one block
+    starts, blocks = np.zeros((count + 1, most_blocks + 1), dtype=np.int64), np.zeros(count + 1, dtype=np.int64)
     starts[0, 1] = cells
     blocks[0] = 1
     arranged = counting(cells)
