@@ -116,7 +116,8 @@ def test_dates_that_fit_two_spellings_need_one_stated(tmp_path):
 def test_a_missing_date_is_missing_in_a_column_of_timestamps(tmp_path, code):
     frame = clean().astype({"left": "datetime64[us]"})
     frame.loc[:1, "left"] = [pd.Timestamp(code), pd.Timestamp(f"{code} 23:59:59")]
-    parquet.write_table(pa.table(frame), tmp_path / "old.parquet", use_deprecated_int96_timestamps=True)
+    # PyArrow 22 writes a time before 1970 wrongly as INT96.
+    parquet.write_table(pa.table(frame), tmp_path / "old.parquet", use_deprecated_int96_timestamps=code > "1970")
     fit = riskdsl.compile(f'{CARD}missing "{code}" for left', clean()).fit()
     for data in (frame, tmp_path / "old.parquet"):
         assert list(fit.predict(data)["notes"][:3]) == ["stay is missing"] * 2 + [""]
