@@ -9,6 +9,7 @@ A target takes the place of y in the last sum alone. It must add up to the event
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -49,6 +50,15 @@ class PartialLikelihood(Likelihood):
             events_passed = np.searchsorted(np.unique(outcomes.time[outcomes.positive]), outcomes.time, "right")
             outcomes = replace(outcomes, time=events_passed.astype(np.float64))
         self._family, self.outcomes, self._total = family, outcomes.take(self.rows), outcomes.weight.sum()
+        self._own = threading.local()
+
+    def _sets_at(self, linear: Floats) -> RiskSets:
+        """Each thread keeps its last, since the value and the derivatives are asked for in turn."""
+        if not np.array_equal(linear, getattr(self._own, "linear", ())):
+            self._own.linear = linear.copy()
+            self._own.sets = self._family.risk_sets(self.outcomes, self._own.linear)
+        sets: RiskSets = self._own.sets
+        return sets
 
     @property
     def nuisance_start(self) -> Floats:
@@ -66,13 +76,13 @@ class PartialLikelihood(Likelihood):
         )
 
     def value(self, linear: Floats) -> Floats:
-        return np.asarray(self._family.risk_sets(self.outcomes, linear).loss() / self._total)
+        return np.asarray(self._sets_at(linear).loss() / self._total)
 
     def gradient(self, linear: Floats) -> Floats:
-        return np.asarray(self._family.derivatives(self.outcomes, linear).gradient / self._total)
+        return np.asarray((self._sets_at(linear).expected() - self.outcomes.weight * self.outcomes.aim) / self._total)
 
     def hessian(self, linear: Floats, x: Floats) -> Floats:
-        return np.asarray(self._family.risk_sets(self.outcomes, linear).hessian(x) / self._total)
+        return np.asarray(self._sets_at(linear).hessian(x) / self._total)
 
     def profiled(self, score: Floats) -> Floats:
         return score[self.rows]

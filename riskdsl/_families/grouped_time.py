@@ -13,7 +13,7 @@ with an event keeps w (1 - p). Rows with a competing event linger as survivors, 
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -194,7 +194,7 @@ class _GroupedLikelihood(PartialLikelihood):
         """A rise u lowers an event's p by the share (z + p - 1) u, which is under z u. The curvature is concave in p
         and nowhere negative, so it falls by no larger share than p or 1 - p does.
         """
-        return Periods.of(self.outcomes, linear).largest_hazard(), np.zeros((0, 0))
+        return cast(Periods, self._sets_at(linear)).largest_hazard(), np.zeros((0, 0))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
         outcomes, layout, exp = self.outcomes, _layout(self.outcomes), algebra.exp
