@@ -79,7 +79,8 @@ class Profiles:
                 failures.append(failure)
                 self._task.stop[0] = 1
 
-        request["address"] = ctypes.cast(callback := _Callback(answer), ctypes.c_void_p).value
+        # `ctypes.cast` would tie the callback into a cycle, and these rows' columns would outlive their use.
+        request["address"] = ctypes.c_void_p.from_address(ctypes.addressof(callback := _Callback(answer))).value
         in_order = cell_of[self.order] if len(self.risk_rows.weight) else NO_PROFILE.cell_of
         yield Profile(anchors, x, np.ascontiguousarray(in_order), self.risk_rows, request)
         del callback  # only now may it be freed

@@ -1,5 +1,6 @@
 """Every loss against enumeration, with the heuristics off and each prune checked."""
 
+import gc
 import math
 import os
 import subprocess
@@ -18,6 +19,7 @@ from riskdsl import _jit
 from riskdsl._search import heuristics, large, run, scores
 from riskdsl._search.planes import relax_by_planes
 from riskdsl._search.pool import Pool
+from riskdsl._search.profiles import _Callback
 from riskdsl._search.tree import columns, stages, variables
 from riskdsl._search.tree.diver import WrongPruneError
 
@@ -170,3 +172,17 @@ def test_swaps_lead_a_cox_card_from_stand_ins_to_the_true_terms():
     list(large.swaps(pool))
     assert list(np.flatnonzero(pool.best.points)) == [0, 1]
     assert pool.best.objective == pytest.approx(program.fit().to_dict()["objective"], rel=1e-4)
+
+
+def test_a_search_leaves_no_columns_to_the_garbage_collector():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(500, 4)).round(1)).add_prefix("x")
+    frame["y"] = np.searchsorted([-1, 1], frame.x0 + frame.x1 + random.logistic(size=500))
+    source = "risk score s\npredict y: ordered(0, 1, 2)\nfeatures all: thresholds(max = 3)\nuse at most 3 terms"
+    gc.collect()
+    gc.disable()
+    try:
+        riskdsl.compile(source, frame).fit()
+        assert not any(type(kept) is _Callback for kept in gc.get_objects())
+    finally:
+        gc.enable()

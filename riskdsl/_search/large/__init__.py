@@ -6,6 +6,7 @@ It proves nothing. The pool judges each card that it offers, so nothing here nee
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -78,6 +79,7 @@ class _Search:
         self._loss = self._loss_at(problem.scale or self._reach / _WIDEST_EFFECT)
         self._points, self._chosen = self._loss.without_terms(), limits.forced
         self._least_rounded = math.inf
+        self._offer_once = cache(pool.offer)  # roundings often agree, and each offer passes over all rows
 
     @property
     def has_met_the_rates(self) -> bool:
@@ -106,7 +108,7 @@ class _Search:
         return scaled.fitted(points * scaled.scale / self._loss.scale, chosen, self._limits)[0]
 
     def _offer(self, whole: Floats, polish: bool = False) -> Card | None:
-        return self._pool.offer(whole[:-1].round().astype(np.int64).tolist(), polish)
+        return self._offer_once(tuple(whole[:-1].round().astype(np.int64).tolist()), polish)
 
     def offer_free_cards(self, polish: bool) -> None:
         """Ever better cards, without regard to the limits on rates."""
