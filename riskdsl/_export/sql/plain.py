@@ -3,6 +3,7 @@
 import numpy as np
 from sqlglot import exp
 
+from riskdsl._analysis.card_table import variable
 from riskdsl._export.sql.cells import CellReader, missing_codes, missing_words
 from riskdsl._export.sql.expressions import Translator
 from riskdsl._export.sql.syntax import Sql, among, case, double, literal, role_for, sql
@@ -10,7 +11,6 @@ from riskdsl._ir.card_scale import SCORE
 from riskdsl._ir.expr import Expr, Scalar
 from riskdsl._ir.model import Column, Feature, Model
 from riskdsl._ir.values import FLAG_WORDS
-from riskdsl._scoring.bins import card_bins
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT
 from riskdsl._scoring.predict import from_scores
 from riskdsl._series import EXPONENT_LIMIT
@@ -39,10 +39,9 @@ class TypedReader(CellReader):
 
 def lines_of(model: Model, feature: Feature, translator: Translator) -> Sql:
     """A branch for each line of the variable, with the points that the card shows."""
-    x = translator.value(feature.unfilled.without_truth)
-    scored = [(line, model.card_scale.shown_points(points) + 0.0) for line, points in card_bins(model, feature)]
-    missing_place = len(scored) - 1 - bool(feature.levels)
-    first_code = missing_place - len(feature.specials)
+    x, on_card = translator.value(feature.unfilled.without_truth), variable(model, feature)
+    scored, first_code = [(line.bin, line.points + 0.0) for line in on_card.lines], len(on_card.values)
+    missing_place = first_code + len(feature.specials)
     branches = [(sql("x IS NULL", x=x), scored[missing_place][1])]
     branches += [
         (among(x, [code]), points) for code, (_, points) in zip(feature.specials, scored[first_code:], strict=False)
