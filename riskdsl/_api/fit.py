@@ -140,20 +140,35 @@ class Fit:
 
     @overload
     def predict(
-        self, data: _Frame, *, keep: Sequence[str] = (), reasons: int = 0, on_warning: _OnWarning = None,
+        self,
+        data: _Frame,
+        *,
+        keep: Sequence[str] = (),
+        reasons: int = 0,
+        on_warning: _OnWarning = None,
         **options: Unpack[DataOptions],
-    ) -> _Frame: ...  # fmt: skip
+    ) -> _Frame: ...
 
     @overload
     def predict(
-        self, data: _Plain, *, keep: Sequence[str] = (), reasons: int = 0, on_warning: _OnWarning = None,
+        self,
+        data: _Plain,
+        *,
+        keep: Sequence[str] = (),
+        reasons: int = 0,
+        on_warning: _OnWarning = None,
         **options: Unpack[DataOptions],
-    ) -> dict[str, NDArray[Any]]: ...  # fmt: skip
+    ) -> dict[str, NDArray[Any]]: ...
 
     def predict(
-        self, data: Any, *, keep: Sequence[str] = (), reasons: int = 0, on_warning: _OnWarning = None,
+        self,
+        data: Any,
+        *,
+        keep: Sequence[str] = (),
+        reasons: int = 0,
+        on_warning: _OnWarning = None,
         **options: Unpack[DataOptions],
-    ) -> Any:  # fmt: skip
+    ) -> Any:
         """A row for each of the data's: `score`, `prediction`, `risk`, `decision`, `band` as they apply, and `notes`.
 
         A pandas, Polars or Arrow table gives one of its own kind; anything else gives a dict of arrays.
@@ -264,9 +279,15 @@ class Fit:
             return page(self._model, None if data is None else self._table(data, options), where, by)
 
     def export(
-        self, to: Export, *, dialect: str | None = None, table: str = "data", keep: Sequence[str] = (),
-        reasons: int = 0, plain: bool = False,
-    ) -> str:  # fmt: skip
+        self,
+        to: Export,
+        *,
+        dialect: str | None = None,
+        table: str = "data",
+        keep: Sequence[str] = (),
+        reasons: int = 0,
+        plain: bool = False,
+    ) -> str:
         """The model as `sql`, `python`, `pmml`, `markdown`, a `form` in HTML, or a `risk` file that states its points.
 
         A card's `scorecard` and a GAM's `tariff` are tables in CSV.

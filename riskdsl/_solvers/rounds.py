@@ -56,9 +56,15 @@ class Rounds:
     """On one part. `of_others` is a bound on the cards of all other parts."""
 
     def __init__(
-        self, lowered: Lowered, effort: Effort, best: Card | None, bound: float, of_others: float,
-        tell: Callable[..., None], ask: Callable[..., Any],
-    ) -> None:  # fmt: skip
+        self,
+        lowered: Lowered,
+        effort: Effort,
+        best: Card | None,
+        bound: float,
+        of_others: float,
+        tell: Callable[..., None],
+        ask: Callable[..., Any],
+    ) -> None:
         self.lowered, self.structure, self.effort, self.tell, self.ask = lowered, lowered.structure, effort, tell, ask
         self.best, self.bound, self.of_others, self.cutoff = best, bound, of_others, math.inf
         self.excluded: set[tuple[int, ...]] = set()
