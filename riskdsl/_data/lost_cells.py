@@ -1,16 +1,14 @@
 """Keeps the cells of a workbook that Calamine reads as empty or as 0, where they would pass for data.
 
-They are errors such as #DIV/0!, which become their text, and formulas that were never worked out.
+They are formulas that were never worked out, and in an .ods file errors such as #DIV/0!, which become their text.
 """
 
 import io
 import re
 import zipfile
-from collections.abc import Iterator
 
 UNCALCULATED = "=(a formula without a value)"
 
-_XLSX_ERROR = re.compile(rb"""(\st=["'])e(["'][^<>]*>)""")
 # Some writers give every tag a namespace prefix, as in <x:c>.
 _XLSX_FORMULA = re.compile(
     rb"<(\w+:|)c\b([^<>]*)>\s*<\1f\b[^<>]*(?:/>|>[^<>]*</\1f>)\s*(<\1v\s*/>|<\1v>([^<>]*)</\1v>)?\s*</\1c>"
@@ -35,7 +33,6 @@ def with_lost_cells_as_text(content: bytes) -> io.BytesIO:
             if name == "content.xml":
                 part = _ODS_CELL.sub(_ods_cell, part)
             elif name.startswith("xl/"):
-                part = _XLSX_ERROR.sub(rb"\1str\2", part)
                 part = _XLSX_FORMULA.sub(lambda cell: _xlsx_formula(cell, zeros_are_stale), part)
             target.writestr(name, part)
     copy.seek(0)
@@ -67,18 +64,3 @@ def _ods_cell(cell: re.Match[bytes]) -> bytes:
     else:
         return cell[0]
     return b"<table:table-cell %b%b%b>" % (value, _ODS_VALUE.sub(b"", attributes), closing)
-
-
-def xls_errors(content: bytes) -> Iterator[tuple[str, int, int, str]]:
-    """The sheet, row, column and text of each error in an .xls file, which is no archive to rewrite."""
-    import xlrd  # type: ignore[import-untyped]
-
-    try:
-        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), ignore_workbook_corruption=True)
-    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
-        raise ValueError(error) from None
-    for sheet in book.sheets():
-        for row in range(sheet.nrows):
-            for column, kind in enumerate(sheet.row_types(row)):
-                if kind == xlrd.XL_CELL_ERROR:
-                    yield sheet.name, row, column, xlrd.error_text_from_code.get(sheet.cell_value(row, column), "#N/A")

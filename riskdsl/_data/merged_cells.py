@@ -18,10 +18,14 @@ class Merge(NamedTuple):
     right: int
 
 
-def ods_merges(content: bytes) -> dict[str, list[Merge]]:
-    """By sheet. Calamine gives only those of Excel's formats."""
+def ods_merges(content: bytes) -> dict[str, list[Merge]] | None:
+    """By sheet, or None for Excel's formats, whose merges Calamine reads."""
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        return None
     with zipfile.ZipFile(io.BytesIO(content)) as book:
-        text = book.read("content.xml") if "content.xml" in book.namelist() else b""
+        if "content.xml" not in book.namelist():
+            return None
+        text = book.read("content.xml")
     found: dict[str, list[Merge]] = {}
     for sheet in ElementTree.fromstring(text).iter(f"{_TABLE}table") if b"-spanned" in text else ():
         merges, top = found.setdefault(sheet.get(f"{_TABLE}name", ""), []), 0

@@ -10,11 +10,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from riskdsl._data import layout
 from riskdsl._data.arrow import DAY
-from riskdsl._data.lost_cells import UNCALCULATED, with_lost_cells_as_text, xls_errors
+from riskdsl._data.lost_cells import UNCALCULATED, with_lost_cells_as_text
 from riskdsl._data.merged_cells import Merge, fill_merged, merged_header, ods_merges
 from riskdsl._data.table import Cells, Flaw
 from riskdsl._diagnostics import did_you_mean, listing, mistake
@@ -29,21 +29,19 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
         if options.sheet is not None and options.sheet not in book.sheet_names:
             hint = did_you_mean(options.sheet, book.sheet_names)
             raise mistake("unreadable-data", f"{path.name} has no sheet {spell(options.sheet)}", hint=hint)
-        chosen = map(book.get_sheet_by_name, [options.sheet] if options.sheet is not None else book.sheet_names)
-        sheets, merged = {}, ods_merges(content) if is_archive else {}
-        for each in chosen:
-            sheets[each.name] = [
-                [_text(cell, options) for cell in row] for row in each.to_python(skip_empty_area=False)
-            ]
-            merged.setdefault(each.name, [Merge(*first, *last) for first, last in each.merged_cell_ranges or ()])
+        sheets, in_ods = {}, ods_merges(content)
+        merged = in_ods or {}
+        for name in [options.sheet] if options.sheet is not None else book.sheet_names:
+            stored = book.get_sheet_by_name(name, load_merged_cells=in_ods is None)
+            cells = stored.to_python(skip_empty_area=False, preserve_errors=True)
+            sheets[name] = [[_text(cell, options) for cell in row] for row in cells]
+            if in_ods is None:
+                merged[name] = [Merge(*first, *last) for first, last in stored.merged_cell_ranges]
     except (CalamineError, zipfile.BadZipFile, zlib.error, SyntaxError) as error:
         raise mistake("unreadable-data", f"{path.name} is not a workbook that can be read: {error}") from None
-    for sheet, row, column, text in () if is_archive else xls_errors(content):
-        if sheet in sheets:
-            sheets[sheet][row][column] = text
     skip = options.skip or 0
     for name, rows in sheets.items():
-        fill_merged(rows, merged[name])
+        fill_merged(rows, merged.get(name, []))
     sheet = _only_table(path, {name: rows[skip:] for name, rows in sheets.items()}, wanted)
     rows = sheets[sheet][skip:]
     if options.columns:
@@ -53,7 +51,7 @@ def read_sheet(path: Path, options: ReadOptions, wanted: Collection[str]) -> tup
     else:
         header = layout.header_index(rows[: layout.HEAD_ROWS], wanted) or 0
         layout.refuse_data_as_header(path.name, rows[header : layout.HEAD_ROWS])
-        names, last = merged_header(sheets[sheet], skip + header, merged[sheet])
+        names, last = merged_header(sheets[sheet], skip + header, merged.get(sheet, []))
         rows = sheets[sheet][last + 1 :]
         rows = rows[layout.further_header_rows(rows) :]
     return names, [_cells([row[index] for row in rows]) for index in range(len(names))]
@@ -84,6 +82,8 @@ def _only_table(path: Path, sheets: dict[str, list[list[str]]], wanted: Collecti
 
 
 def _text(cell: object, options: ReadOptions) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, timedelta):
         cell = cell / DAY
     if not isinstance(cell, float):

@@ -43,7 +43,7 @@ def line_points(fit, feature):
 RARE = ["feature flag", "feature x: thresholds(20)\nspecial -7 for x", "feature job"]
 
 
-@pytest.mark.parametrize(("feature", "name"), zip(RARE, ["flag", "x", "job"], strict=True))
+@pytest.mark.parametrize(("feature", "name"), list(zip(RARE, ["flag", "x", "job"], strict=True)))
 def test_a_plain_card_scores_a_rare_value_as_the_typical_one(feature, name):
     known = people()[name][4:]
     value = known.mode()[0] if name == "job" else known.quantile(0.5, interpolation="lower")
