@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskdsl._data.table import factorize
 from riskdsl._ir.arrays import Floats, Mask
 from riskdsl._ir.expr import Comparison, spell_number
 
@@ -34,10 +35,9 @@ class _Window(NamedTuple):
 
 def distribution(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
     """The distinct values that are not missing, and the weight of each."""
-    known = ~np.isnan(values)
-    distinct = np.unique(values[known])
-    mass = np.bincount(np.searchsorted(distinct, values[known]), weight[known], len(distinct))
-    return distinct, mass.astype(np.float64)
+    codes, distinct = factorize(values + 0.0)  # which makes -0 and 0 one value
+    order = np.argsort(distinct)[: np.count_nonzero(~np.isnan(distinct))]
+    return distinct[order], np.bincount(codes, weight, len(distinct))[order].astype(np.float64)
 
 
 def median(values: Floats, weight: Floats) -> float:

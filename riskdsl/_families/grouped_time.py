@@ -50,7 +50,7 @@ class _Layout(NamedTuple):
 
 
 @remembered
-def _layout(outcomes: Outcomes) -> _Layout:
+def period_layout(outcomes: Outcomes) -> _Layout:
     follow_up, weight, positive = outcomes.follow_up, outcomes.weight, outcomes.positive
     place = 3 * follow_up.slot + ~positive + outcomes.censored
     competing = None if outcomes.competing is None else np.append(outcomes.competing, False)
@@ -87,7 +87,7 @@ class Periods(RiskSets):
 
     @cached_property
     def _layout(self) -> _Layout:
-        return _layout(self.outcomes)
+        return period_layout(self.outcomes)
 
     @cached_property
     def _survivors(self) -> RiskSets:
@@ -189,7 +189,7 @@ class Periods(RiskSets):
         return np.where(times < layout.end, found, np.maximum(found, math.log(HAZARD_REACH) - linear.min()))
 
 
-class _GroupedLikelihood(PartialLikelihood):
+class GroupedLikelihood(PartialLikelihood):
     def steepness(self, linear: Floats) -> tuple[float, Floats]:
         """A rise u lowers an event's p by the share (z + p - 1) u, which is under z u. The curvature is concave in p
         and nowhere negative, so it falls by no larger share than p or 1 - p does.
@@ -197,7 +197,7 @@ class _GroupedLikelihood(PartialLikelihood):
         return cast(Periods, self._sets_at(linear)).largest_hazard(), np.zeros((0, 0))
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
-        outcomes, layout, exp = self.outcomes, _layout(self.outcomes), algebra.exp
+        outcomes, layout, exp = self.outcomes, period_layout(self.outcomes), algebra.exp
         logs = LingeringSets.written_logs(layout.survivors, [*linears, 0], layout.survivors_slot, algebra)
         flat = Periods.of(outcomes, np.zeros(len(outcomes)))
         baselines = list(map(algebra.variable, (flat._log_shared - flat._log_total).tolist()))
@@ -214,7 +214,7 @@ class GroupedTime(Cox):
     sets = Periods
 
     def likelihood(self, outcomes: Outcomes) -> Likelihood:
-        return _GroupedLikelihood(self, outcomes)
+        return GroupedLikelihood(self, outcomes)
 
     def saturated_loss(self, outcomes: Outcomes) -> float:
         return 0.0

@@ -137,7 +137,7 @@ def expand(profile: Profile, slot: int) -> float:
     about = anchors.about[slot]
     about.loss, about.steepness, about.settle_reach, about.owner = math.nan, 1.0, 0.0, slot
     if len(profile.cell_of):
-        about.loss = risk_pass(
+        about.loss, about.steepness = risk_pass(
             profile.rows, profile.cell_of, profile.x, anchors.at[slot], anchors.gradient[slot], anchors.hessian[slot]
         )
     if math.isnan(about.loss):

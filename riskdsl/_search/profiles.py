@@ -34,8 +34,7 @@ class Profiles:
     def __init__(self, problem: Problem, task: Task) -> None:
         self._problem, self._task, self._design = problem, task, Design(problem)
         self._likelihood = self._design.likelihood
-        self.risk_rows = risk_rows(self._likelihood)
-        self.order = self._likelihood.rows if len(self.risk_rows.weight) else slice(None)
+        self.risk_rows, self.order = risk_rows(self._likelihood)
 
     @cached_property
     def _all_cells(self) -> tuple[Ints, Array]:
@@ -81,8 +80,7 @@ class Profiles:
 
         # `ctypes.cast` would tie the callback into a cycle, and these rows' columns would outlive their use.
         request["address"] = ctypes.c_void_p.from_address(ctypes.addressof(callback := _Callback(answer))).value
-        in_order = cell_of[self.order] if len(self.risk_rows.weight) else NO_PROFILE.cell_of
-        yield Profile(anchors, x, np.ascontiguousarray(in_order), self.risk_rows, request)
+        yield Profile(anchors, x, cell_of[self.order], self.risk_rows, request)
         del callback  # only now may it be freed
         if failures:
             raise failures[0]

@@ -17,7 +17,7 @@ from support import EXAMPLES, points
 import riskdsl
 from riskdsl import _jit
 from riskdsl._search import heuristics, large, run, scores
-from riskdsl._search.planes import relax_by_planes
+from riskdsl._search.planes import expand, relax_by_planes
 from riskdsl._search.pool import Pool
 from riskdsl._search.profiles import _Callback
 from riskdsl._search.tree import columns, stages, variables
@@ -81,6 +81,29 @@ ENDINGS = {
 def card_of(ending, limit, seed=0):
     text = f"risk score s\n{ENDINGS[ending]}\nfeature x0, x1, x2, x3, x4: thresholds(max = 4)\nscale auto\n{limit}"
     return riskdsl.compile(text, cohort(seed))
+
+
+@pytest.mark.parametrize("more", ["", "weight w", "reference auto"])
+@pytest.mark.parametrize("competing", ["false", "status == 2"])
+@pytest.mark.parametrize("time", ["t", "period"])
+def test_the_compiled_pass_has_the_derivatives_that_numpy_has(monkeypatch, time, competing, more):
+    frame = cohort(2).assign(w=np.arange(500) % 3 + 0.5)
+    frame.loc[frame.period == frame.period.max(), "status"] = 1  # a last period without survivors
+    text = f"risk score s\npredict status == 1\ntime {time}\ncompeting {competing}\n{more}\n"
+    pools = []
+    monkeypatch.setattr(run._Run, "_prove", lambda search: pools.append(search.pool))
+    riskdsl.compile(text + "feature x0: number\nfeature x1: thresholds(0, 1)", frame).fit()
+    profiles, found = pools[0].profiles, []
+    assert profiles.risk_rows.in_periods == (time == "period")
+    for is_compiled in (True, False):
+        with monkeypatch.context() as patch, profiles.on(np.arange(3)) as profile:
+            if is_compiled:
+                patch.setattr(profiles, "_expand", None)
+            profile.anchors.at[0] = 0.9, -1.2, 0.4
+            expand(profile if is_compiled else profile._replace(cell_of=profile.cell_of[:0]), 0)
+        about, _, gradient, hessian, *_ = profile.anchors
+        found.append([about[0]["loss"], about[0]["steepness"], *gradient.ravel(), *hessian.ravel()])
+    assert found[0] == pytest.approx(found[1], abs=1e-10)
 
 
 def checking_prunes(monkeypatch, program, fit):

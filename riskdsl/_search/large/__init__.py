@@ -33,6 +33,8 @@ _STRETCHES = (1.0, 0.7, 1.4, 2.0, 3.0)
 _CHOOSING_WIDTHS = (0.3, 0.3, 0.2, 0.12, 0.12)
 _ROUNDING_WIDTHS = (0.08, 0.04, 0.02)
 _REPRICINGS = 2
+# The search over whole points mostly ends within these nodes, on so few terms.
+_FEW_TERMS, _MOST_NODES = 8, 2_000
 
 
 def has_wide_ranges(pool: Pool) -> bool:
@@ -126,6 +128,11 @@ class _Search:
             self._offer_rounded(points, chosen, _STRETCHES if round_ else _STRETCHES[:1], polish and round_ > 0)
 
     def _offer_rounded(self, points: Floats, chosen: Mask, stretches: tuple[float, ...], polish: bool) -> None:
+        pool, terms = self._pool, np.flatnonzero(chosen[:-1])
+        if pool.profiles and pool.best and len(terms) <= _FEW_TERMS and len(stretches) > 1:
+            # Planes find the best points with fewer passes over the rows than rounding at each stretch takes.
+            pool.solve(terms, True, _MOST_NODES, start=points[terms] / self._loss.scale)
+            stretches = stretches[:1]
         for scaled in map(self._loss_at, self._scales(points, stretches)):
             for whole in whole_points(scaled, self._limits, chosen, self._at_scale(scaled, points, chosen)):
                 self._offer(whole, polish)

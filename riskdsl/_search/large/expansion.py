@@ -181,7 +181,10 @@ class Loss:
         """The same, from points that are within the limits already."""
         now = self.value(points)
         for _ in range(_MOST_NEWTON_STEPS):
-            aim, before = self.expanded(points, chosen).least(limits, chosen, points).points, now
+            quadratic, before = self.expanded(points, chosen), now
+            aim = quadratic.least(limits, chosen, points).points
+            if (points - aim) @ (quadratic.hessian @ (points + aim) / 2 + quadratic.at_zero) < self._no_gain:
+                break
             trials = (points + length * (aim - points) for length in _LENGTHS[:_MOST_NEWTON_STEPS])
             points, now = next(
                 ((each, reached) for each in trials if (reached := self.value(each)) < now), (points, now)

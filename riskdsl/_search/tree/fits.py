@@ -42,10 +42,10 @@ class Fitter:
         self.box = np.array(Ranges.of(problem).box(problem.scale))  # by term
         # Like rows in a run would each wait for the one before to add to the same sum.
         self.rows = np.random.default_rng(0).permutation(len(problem.weight))
-        self.risk_rows = pool.profiles.risk_rows if pool.profiles else NO_RISK_ROWS
-        if pool.profiles:
-            self.rows = np.arange(len(problem.weight))[pool.profiles.order]
-        else:
+        self.risk_rows = NO_RISK_ROWS  # the tree's own passes know no periods
+        if pool.profiles and len(pool.profiles.order) and not pool.profiles.risk_rows.in_periods:
+            self.risk_rows, self.rows = pool.profiles.risk_rows, pool.profiles.order
+        elif not pool.profiles:
             design = Design(problem)
             self.x, self._family = design.x[:, self.rows], design.family
             self._outcomes = outcomes = problem.outcomes.weighted(problem.weight / problem.weight.sum()).take(self.rows)
