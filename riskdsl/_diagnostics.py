@@ -54,7 +54,7 @@ class RiskError(Exception):
         self.filename = filename
 
     def __str__(self) -> str:
-        return "\n\n".join(render(each, self.source, self.filename) for each in self.diagnostics)
+        return "\n\n".join(render(diagnostic, self.source, self.filename) for diagnostic in self.diagnostics)
 
 
 class NoModelError(RiskError):
@@ -126,15 +126,17 @@ class Findings:
         try:
             yield
         except RiskError as error:
-            for each in error.diagnostics:
-                self._found.append(replace(each, **asdict(span)) if span and each.line is None else each)
+            for diagnostic in error.diagnostics:
+                self._found.append(
+                    replace(diagnostic, **asdict(span)) if span and diagnostic.line is None else diagnostic
+                )
 
     @property
     def failed(self) -> bool:
-        return any(each.severity == "error" for each in self._found)
+        return any(diagnostic.severity == "error" for diagnostic in self._found)
 
     def sorted(self) -> list[Diagnostic]:
-        return sorted(dict.fromkeys(self._found), key=lambda each: (each.line or 0, each.column or 0))
+        return sorted(dict.fromkeys(self._found), key=lambda diagnostic: (diagnostic.line or 0, diagnostic.column or 0))
 
     def as_dicts(self) -> list["DiagnosticResult"]:
         return [diagnostic.to_dict() for diagnostic in self.sorted()]
@@ -156,7 +158,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     known = list(choices)
     if match := closest(word, known):
         return f"did you mean `{match}`?"
-    return f"choose from {listing(f'`{each}`' for each in known)}" if known else None
+    return f"choose from {listing(f'`{name}`' for name in known)}" if known else None
 
 
 def listing(items: Iterable[str], most: int = 12) -> str:
@@ -200,6 +202,6 @@ def _marked(text: str, diagnostic: Diagnostic) -> tuple[str, str]:
 
 def _width(text: str) -> int:
     return sum(
-        0 if unicodedata.category(each) in ("Mn", "Cf") else 1 + (unicodedata.east_asian_width(each) in "WF")
-        for each in text
+        0 if unicodedata.category(letter) in ("Mn", "Cf") else 1 + (unicodedata.east_asian_width(letter) in "WF")
+        for letter in text
     )

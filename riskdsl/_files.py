@@ -13,14 +13,14 @@ from typing import IO
 from riskdsl._diagnostics import mistake
 
 # What `kill`, a scheduler and a closed terminal send. Left alone, they end Python without running any `finally`.
-_ENDING_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+_ENDING_SIGNALS = [kind for kind in signal.Signals if kind.name in ("SIGTERM", "SIGHUP")]
 _scratch_files: set[Path] = set()
 
 
 def _remove_scratch_and_end(number: int, _frame: object) -> None:
-    for each in list(_scratch_files):
+    for file in list(_scratch_files):
         with suppress(OSError):
-            each.unlink()
+            file.unlink()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
 
@@ -29,17 +29,17 @@ def _remove_scratch_and_end(number: int, _frame: object) -> None:
 def removed_on_termination(scratch: Path) -> Iterator[None]:
     """Removes the file if a signal ends the process within the block. A host's own handlers are left as they are."""
     may_handle = threading.current_thread() is threading.main_thread()
-    taken = [each for each in _ENDING_SIGNALS if may_handle and signal.getsignal(each) == signal.SIG_DFL]
+    taken = [ending for ending in _ENDING_SIGNALS if may_handle and signal.getsignal(ending) == signal.SIG_DFL]
     _scratch_files.add(scratch)
-    for each in taken:
-        signal.signal(each, _remove_scratch_and_end)
+    for kind in taken:
+        signal.signal(kind, _remove_scratch_and_end)
     try:
         yield
     finally:
         _scratch_files.discard(scratch)
         with suppress(ValueError):  # a generator may be closed on another thread, which cannot set handlers
-            for each in taken:
-                signal.signal(each, signal.SIG_DFL)
+            for kind in taken:
+                signal.signal(kind, signal.SIG_DFL)
 
 
 @contextmanager

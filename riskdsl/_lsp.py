@@ -59,7 +59,9 @@ def _publish(server: LanguageServer, uri: str, is_typing: bool) -> None:
         is_large = path is not None and path.stat().st_size > _BYTES_WHILE_TYPING
     found = findings.sorted() if is_typing and is_large else source.check()
     server.text_document_publish_diagnostics(
-        types.PublishDiagnosticsParams(uri, [_converted(document, each) for each in found], document.version)
+        types.PublishDiagnosticsParams(
+            uri, [_converted(document, diagnostic) for diagnostic in found], document.version
+        )
     )
 
 

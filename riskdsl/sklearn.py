@@ -118,8 +118,8 @@ class _RiskEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         found: list[riskdsl.Diagnostic] = []
         predicted = dict(self.fit_.predict(self._columns(X, reset=False), on_warning=found.append))
-        for each in found:
-            warnings.warn(each.message, stacklevel=3)
+        for diagnostic in found:
+            warnings.warn(diagnostic.message, stacklevel=3)
         return predicted
 
 
@@ -159,10 +159,10 @@ class RiskClassifier(ClassifierMixin, _RiskEstimator):  # type: ignore[misc]
     def _chances_of_grades(self, X: Any) -> Floats:
         """By class. The best grade is the one that has no column of risks."""
         predicted, grades = self._predicted(X), self.fit_.to_dict()["grades"]
-        or_worse = np.column_stack([predicted[each["column"]] for each in grades])
-        places = {each["grade"]: place for place, each in enumerate(grades, 1)}
+        or_worse = np.column_stack([predicted[grade["column"]] for grade in grades])
+        places = {grade["grade"]: place for place, grade in enumerate(grades, 1)}
         chances = -np.diff(or_worse, axis=1, prepend=1, append=0)
-        return np.asarray(chances[:, [places.get(str(each).removesuffix(".0"), 0) for each in self.classes_]])
+        return np.asarray(chances[:, [places.get(str(label).removesuffix(".0"), 0) for label in self.classes_]])
 
     def predict(self, X: Any) -> Array:
         """The model's own decision, which follows `decide`, or else the most likely grade."""
@@ -222,7 +222,7 @@ class RiskRegressor(RegressorMixin, _RiskEstimator):  # type: ignore[misc]
             if (weight == np.abs(weight.round())).all() and 0 < weight.sum() <= _MOST_REPEATED_ROWS:
                 check_consistent_length(next(iter(columns.values())), y)
                 rows, sample_weight = np.arange(len(y)).repeat(weight.astype(np.int64)), None
-                columns, y = {name: _safe_indexing(each, rows) for name, each in columns.items()}, y[rows]
+                columns, y = {name: _safe_indexing(cells, rows) for name, cells in columns.items()}, y[rows]
         self._fit(source, columns, y.astype(np.float64), sample_weight)
         return self
 

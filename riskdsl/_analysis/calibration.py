@@ -76,7 +76,7 @@ class Curve:
                     return dict.fromkeys(map(str, range(len(linear))))
                 coefficients = fit.refitted(x, drawn := outcomes.weighted(weight))
                 values = coefficients @ columns + fit.family.baseline(drawn, coefficients @ x)
-                return {str(place): each for place, each in enumerate(values.tolist())}
+                return {str(place): value for place, value in enumerate(values.tolist())}
 
             return fitted
 

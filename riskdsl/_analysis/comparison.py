@@ -35,7 +35,7 @@ def against_score(trial: Trial, text: str, own_intervals: Intervals) -> Against:
     if values.levels is not None or not known.any():
         raise mistake("type", f"`{text}` gives no numbers to compare with")
     ours = trial.score if model.outcome.is_event else predict.expected(model, trial.score) * np.exp(outcomes.offset)
-    theirs, ours, weight = (each[known] for each in (values.numbers, ours, trial.evidence.counts))
+    theirs, ours, weight = (by_row[known] for by_row in (values.numbers, ours, trial.evidence.counts))
     name, outcomes = model.outcome.leading[0], outcomes.take(known)
 
     def judge(score: Floats, part: Outcomes) -> Callable[[Floats], float | None]:
@@ -57,7 +57,7 @@ def against_score(trial: Trial, text: str, own_intervals: Intervals) -> Against:
         judges = judge(theirs[some], outcomes.take(some)), judge(ours[some], outcomes.take(some))
 
         def compare(weights: Floats) -> Metrics:
-            other, own = (each(weights) for each in judges)
+            other, own = (of_model(weights) for of_model in judges)
             return {
                 name: other,
                 "model": own,

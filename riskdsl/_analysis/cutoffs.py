@@ -21,7 +21,7 @@ def _cuts(model: Model, rows: Ranked) -> list[float]:
     """Rising, each with rows on both sides. The model's own stand for any other that parts the same rows."""
     parts = rows.level if rows.level[-1] < _MOST_SCORES else rows.quantiles(_PARTS)
     firsts = rows.score[1:][np.diff(parts) > 0].tolist()
-    own = [each for each in (*(band.cut for band in model.bands), model.reported_cut) if each is not None]
+    own = [cut for cut in (*(band.cut for band in model.bands), model.reported_cut) if cut is not None]
     by_rows_below = {int(np.searchsorted(rows.score, cut)): cut for cut in (*firsts, *own)}
     return [cut for below, cut in sorted(by_rows_below.items()) if 0 < below < len(rows.score)]
 

@@ -22,7 +22,7 @@ SOME_SHIFT, LARGE_SHIFT = 0.1, 0.25
 
 
 def _stability_index(before: Floats, now: Floats) -> float:
-    expected, actual = (np.maximum(each / each.sum(), _LEAST_SHARE) for each in (before, now))
+    expected, actual = (np.maximum(counts / counts.sum(), _LEAST_SHARE) for counts in (before, now))
     return float((actual - expected) @ np.log(actual / expected))
 
 

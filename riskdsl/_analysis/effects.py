@@ -110,7 +110,7 @@ def lines(trial: Trial) -> list[Line]:
 
 
 def _information_value(slot: Array, known: Outcomes) -> float | None:
-    counts = np.array([np.bincount(slot, known.weight * each) for each in (known.y, 1 - known.y)])
+    counts = np.array([np.bincount(slot, known.weight * side) for side in (known.y, 1 - known.y)])
     if not (totals := counts.sum(axis=1, keepdims=True)).all():
         return None
     counts = counts[:, counts.any(axis=0)]
@@ -121,13 +121,13 @@ def _information_value(slot: Array, known: Outcomes) -> float | None:
 def strengths(trial: Trial) -> list[FeatureStrength]:
     """Of the training rows. A pair's shape belongs to neither of its features."""
     model, rows, outcomes = trial.model, trial.evidence.rows, trial.evidence.outcomes.weighted(trial.evidence.counts)
-    added = {each.name: np.zeros(rows.size) for each in model.features}
+    added = {feature.name: np.zeros(rows.size) for feature in model.features}
     owners = [*(term.feature for term in model.terms), *(shape.name for shape in model.shapes)]
     for owner, contribution in zip(owners, predict.contributions(model, rows), strict=True):
         if owner in added:
             added[owner] += contribution
-    varying = {name: each - outcomes.mean(each) for name, each in added.items() if np.ptp(each)}
-    standard = {name: each / math.sqrt(outcomes.mean(each**2)) for name, each in varying.items()}
+    varying = {name: points - outcomes.mean(points) for name, points in added.items() if np.ptp(points)}
+    standard = {name: points / math.sqrt(outcomes.mean(points**2)) for name, points in varying.items()}
 
     def correlation(first: str, second: str) -> float | None:
         return outcomes.mean(standard[first] * standard[second]) if {first, second} <= standard.keys() else None
@@ -135,14 +135,14 @@ def strengths(trial: Trial) -> list[FeatureStrength]:
     family, values = metrics.judging_family(model), dict[str, float | None]()
     if model.outcome.is_event and family.is_observed(outcomes):
         known = family.at_horizon(outcomes, trial.score)
-        for axis in (each.axis for each in model.training.profiles):
+        for axis in (profile.axis for profile in model.training.profiles):
             values[axis.feature] = _information_value(predict.locate(axis, model.feature(axis.feature), rows)[0], known)
     return [
         {
-            "name": each.name,
-            "label": each.label,
-            "information_value": values.get(each.name),
-            "correlations": {other: correlation(each.name, other) for other in added if other != each.name},
+            "name": feature.name,
+            "label": feature.label,
+            "information_value": values.get(feature.name),
+            "correlations": {other: correlation(feature.name, other) for other in added if other != feature.name},
         }
-        for each in model.features
+        for feature in model.features
     ]

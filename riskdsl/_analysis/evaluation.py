@@ -57,7 +57,7 @@ class Trial:
         if spec.cluster and not all(map(table.find, spec.cluster.expr.columns())):
             findings.warn("no-cluster", f"{table.label} has no `{spec.cluster.expr}`, so its rows count as independent")
             spec.cluster = None
-        named = [name for each in (*spec.observations, spec.rows) if each for name in each.expr.columns()]
+        named = [name for located in (*spec.observations, spec.rows) if located for name in located.expr.columns()]
         problems = Findings()
         for name in dict.fromkeys([*named, *model.needed_columns]):
             with problems.catching():
@@ -136,14 +136,14 @@ class Trial:
         return np.asarray(predict.expected(self.model, self.score) * np.exp(self.evidence.outcomes.offset))
 
     def statements_on_rows(self) -> list[RateLimit | Fair]:
-        stated = (each for each in self.resolver.spec.constraints if isinstance(each, RateLimit | Fair))
-        return [cast(RateLimit | Fair, sample.resolve_constraint(each, self.resolver)) for each in stated]
+        stated = (statement for statement in self.resolver.spec.constraints if isinstance(statement, RateLimit | Fair))
+        return [cast(RateLimit | Fair, sample.resolve_constraint(statement, self.resolver)) for statement in stated]
 
     def verdicts(self) -> list[Verdict]:
         """Statements about rows are judged anew; those about the model itself stand."""
-        found = {each.line: each for each in self.model.result.constraints}
-        for each in self.statements_on_rows():
-            found[each.span.line] = holds_on_rows(each, self.evidence, self.yes, self.predicted)
+        found = {verdict.line: verdict for verdict in self.model.result.constraints}
+        for statement in self.statements_on_rows():
+            found[statement.span.line] = holds_on_rows(statement, self.evidence, self.yes, self.predicted)
         return list(found.values())
 
 
@@ -192,27 +192,27 @@ def _with_intervals(trial: Trial) -> list[ConstraintResult]:
 
     def statistic(some: Array) -> Callable[[Floats], Metrics]:
         # Rows that no statement tells apart are summed, so that a resample costs little.
-        exprs = [expr for each in statements for expr in (each.when, *getattr(each, "across", ())) if expr]
+        exprs = [expr for stated in statements for expr in (stated.when, *getattr(stated, "across", ())) if expr]
         values = {expr: evidence.rows.values(expr).take(some) for expr in exprs}
-        keys = np.nan_to_num([yes[some], outcomes.y[some], *(each.numbers for each in values.values())], nan=np.inf)
+        keys = np.nan_to_num([yes[some], outcomes.y[some], *(value.numbers for value in values.values())], nan=np.inf)
         _, first, subgroup = np.unique(keys, axis=1, return_index=True, return_inverse=True)
-        rows = Rows(len(first), {expr: each.take(first) for expr, each in values.items()})
+        rows = Rows(len(first), {expr: found.take(first) for expr, found in values.items()})
         to_all = unit * outcomes.weight.sum() / outcomes.weight[some].sum()
 
         def judged(weight: Floats) -> Metrics:
-            mass, risks = (np.bincount(subgroup.ravel(), each) for each in (weight, weight * risk[some]))
+            mass, risks = (np.bincount(subgroup.ravel(), amounts) for amounts in (weight, weight * risk[some]))
             subgroups = Evidence(rows, Outcomes(outcomes.y[some][first], to_all * mass))
             said = yes[some][first], risks / np.maximum(mass, np.finfo(float).tiny)
-            return {str(each.span.line): holds_on_rows(each, subgroups, *said).value for each in statements}
+            return {str(stated.span.line): holds_on_rows(stated, subgroups, *said).value for stated in statements}
 
         return judged
 
     ends, verdicts = metrics.resampled(statistic, outcomes) if statements else {}, trial.verdicts()
-    defined = {each.line for each in verdicts if each.value is not None}
-    for each in statements:
-        if (line := each.span.line) in defined:
-            ends[str(line)] = _possible(each, exact.of_statement(each, evidence, yes, ends[str(line)]))
-    return [plain(each) | {"interval": ends.get(str(each.line))} for each in verdicts]
+    defined = {verdict.line for verdict in verdicts if verdict.value is not None}
+    for statement in statements:
+        if (line := statement.span.line) in defined:
+            ends[str(line)] = _possible(statement, exact.of_statement(statement, evidence, yes, ends[str(line)]))
+    return [plain(verdict) | {"interval": ends.get(str(verdict.line))} for verdict in verdicts]
 
 
 def _possible(statement: RateLimit | Fair, ends: list[float] | None) -> list[float] | None:
@@ -222,7 +222,7 @@ def _possible(statement: RateLimit | Fair, ends: list[float] | None) -> list[flo
         low, high = 0.0, 1.0 if is_share else math.inf
     else:
         most = [float(factor) * (math.inf if name in COUNTS else 1) for name, factor in statement.factors.items()]
-        low, high = sum(each for each in most if each < 0), sum(each for each in most if each > 0)
+        low, high = sum(reach for reach in most if reach < 0), sum(reach for reach in most if reach > 0)
     return ends and [float(min(max(end, low), high)) for end in ends]
 
 

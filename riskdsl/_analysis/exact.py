@@ -76,8 +76,8 @@ def instead_of(resampled: list[float] | None, low: float, high: float, outcomes:
 
 def _of_sum(parts: Sequence[tuple[float, Rate]]) -> tuple[float, float]:
     """Newcombe's bounds for rates times factors: the distances to their own bounds add in squares."""
-    total = sum(factor * each.value for factor, each in parts)
-    reaches = (sorted(factor * (end - each.value) for end in (each.low, each.high)) for factor, each in parts)
+    total = sum(factor * part.value for factor, part in parts)
+    reaches = (sorted(factor * (end - part.value) for end in (part.low, part.high)) for factor, part in parts)
     down, up = zip(*reaches, strict=True)
     return total - math.hypot(*down), total + math.hypot(*up)
 
@@ -107,7 +107,7 @@ def of_statement(
         return rate(float((weight * hit).sum() / weight.sum()), outcomes, weight)
 
     rates = {name: [of_group(name, rows) for rows in members.values()] for name in names}
-    if not any(each.is_scarce for by_group in rates.values() for each in by_group):
+    if not any(found.is_scarce for by_group in rates.values() for found in by_group):
         return resampled
     if isinstance(statement, RateLimit):
         ends = _of_sum([(float(factor), rates[name][0]) for name, factor in statement.factors.items()])

@@ -106,7 +106,7 @@ def observed(family: Family, outcomes: Outcomes, score: Floats, groups: Ints, co
     if outcomes.time is None:
         return found
     found = found.round(12)
-    is_followed = np.array([family.is_observed(outcomes.take(groups == each)) for each in range(count)])
+    is_followed = np.array([family.is_observed(outcomes.take(groups == group)) for group in range(count)])
     return np.where(family.is_observed(outcomes) & (is_followed | (found == 1)), found, np.nan)
 
 
@@ -135,7 +135,7 @@ def _separation(level: Ints, y: Floats, weight: Floats) -> Metrics:
     """KS is the greatest distance between the scores' distributions with the event and without it."""
     if (auc := _auc(level, y, weight)) is None:
         return dict.fromkeys(OF_RANKS)
-    positive, negative = (np.bincount(level, weight * each).cumsum() for each in (y, 1 - y))
+    positive, negative = (np.bincount(level, weight * side).cumsum() for side in (y, 1 - y))
     distance = np.abs(positive / positive[-1] - negative / negative[-1])
     return {"auc": auc, "gini": 2 * auc - 1, "ks": float(distance.max())}
 
@@ -200,7 +200,7 @@ def score_bins(scored: Scored, count: int | None = None, strict: bool = False) -
     bins = rows.level if by_score else rows.quantiles(count or min(_MOST_BINS, max(2, len(weight) // 10)))
     mass = np.bincount(bins, weight)
     columns = (rows.score, rows.predicted if family else np.zeros(len(weight)), rows.outcomes.y)
-    score, predicted, seen = (np.bincount(bins, weight * each)[mass > 0] / mass[mass > 0] for each in columns)
+    score, predicted, seen = (np.bincount(bins, weight * column)[mass > 0] / mass[mass > 0] for column in columns)
     if family:
         of_groups = partial(observed, family) if strict else family.observed
         seen = of_groups(rows.outcomes, rows.score, bins, len(mass))[mass > 0]
@@ -251,8 +251,8 @@ def _jackknife(judge: Callable[[Floats], Metrics], weight: Floats, cluster: Ints
     intervals: Intervals = dict.fromkeys(estimate)
     if not (freedom := len(clusters) - 1):
         return intervals
-    kept = (weight * (cluster != each) for each in clusters)
-    draws = [judge(each * (weight.sum() / each.sum())) for each in kept]
+    kept = (weight * (cluster != left_out) for left_out in clusters)
+    draws = [judge(part * (weight.sum() / part.sum())) for part in kept]
     for name, value in estimate.items():
         values = np.array([draw[name] for draw in draws], dtype=np.float64)
         if value is None or np.isnan(values).any():
@@ -284,7 +284,7 @@ def _bootstrap(statistic: Callable[[Array], Callable[[Floats], Metrics]], outcom
     draws = [on_some(random.poisson(counts)[unit] * weight / counts[unit]) for _ in range(_RESAMPLES)]
     intervals: Intervals = dict.fromkeys(estimate)
     for name, value in estimate.items():
-        values, middle = [each for draw in draws if (each := draw[name]) is not None], centre[name]
+        values, middle = [value for draw in draws if (value := draw[name]) is not None], centre[name]
         if value is not None and middle is not None and len(values) >= 0.9 * _RESAMPLES:
             intervals[name] = _interval(name, value, np.percentile(values, [2.5, 97.5]), middle, narrowing)
     return intervals
@@ -332,7 +332,7 @@ def _where_scarce(scored: Scored, yes: Mask | None, found: Intervals) -> Interva
                 mended[name] = exact.instead_of(found[name], rate.low, rate.high, outcomes)
     if (auc := values["auc"]) is not None and round(auc, 12) in (0, 1):
         # So many pairs of an event and a non-event share no row, and all of them are in one order.
-        pairs = min(exact.independent_rows(outcomes, known.weight * each) for each in (known.y, 1 - known.y))
+        pairs = min(exact.independent_rows(outcomes, known.weight * side) for side in (known.y, 1 - known.y))
         least = exact.TAIL ** (1 / pairs)
         mended["auc"] = [least, 1.0] if round(auc) else [0.0, 1 - least]
         mended["ks"] = None

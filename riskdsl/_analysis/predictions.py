@@ -91,7 +91,9 @@ def _noted_rows(columns: Columns) -> dict[str, int]:
 
 def _csv_cells(distinct: Any) -> Any:
     if not pa.types.is_string(distinct.type):
-        return pa.array([re.sub(r"^nan$|\.0$", "", repr(each)) for each in to_numpy(distinct).tolist()], pa.string())
+        return pa.array(
+            [re.sub(r"^nan$|\.0$", "", repr(number)) for number in to_numpy(distinct).tolist()], pa.string()
+        )
     runs = pc.and_not(pc.match_substring_regex(distinct, _FORMULA), pc.match_substring_regex(distinct, _SIGNED_NUMBER))
     texts = pc.if_else(runs, pc.binary_join_element_wise("'", distinct, ""), distinct)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
@@ -104,14 +106,14 @@ def _number_cells(column: Array) -> Any:
 
 
 def decoded(columns: Columns) -> dict[str, Array]:
-    return {name: each.decoded() if isinstance(each, Texts) else each for name, each in columns.items()}
+    return {name: column.decoded() if isinstance(column, Texts) else column for name, column in columns.items()}
 
 
 def as_json(pieces: Iterable[Columns]) -> Iterator[bytes]:
     """A list with an object for each row."""
     lead = b"[\n"
     for columns in pieces:
-        for row in zip(*(each.tolist() for each in decoded(columns).values()), strict=True):
+        for row in zip(*(column.tolist() for column in decoded(columns).values()), strict=True):
             yield lead + msgspec.json.encode(dict(zip(columns, row, strict=True)))
             lead = b",\n"
     yield b"[]\n" if lead == b"[\n" else b"\n]\n"
@@ -126,8 +128,10 @@ def as_csv(pieces: Iterable[Columns]) -> Iterator[bytes]:
 
 def _csv_rows(columns: Columns) -> bytes:
     cells = [
-        _csv_cells(each.distinct).take(from_numpy(each.codes)) if isinstance(each, Texts) else _number_cells(each)
-        for each in columns.values()
+        _csv_cells(column.distinct).take(from_numpy(column.codes))
+        if isinstance(column, Texts)
+        else _number_cells(column)
+        for column in columns.values()
     ]
     lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ",", null_handling="replace"), "", "\n")
     return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]) if len(lines) else b""

@@ -39,7 +39,9 @@ def _axis(feature: Feature, model: Model, evidence: Evidence) -> Axis:
 
 
 def _profile(axis: Axis, slot: Ints, outcomes: Outcomes, filled: float = 0.0) -> Profile:
-    weight, events = (np.bincount(slot, each, axis.size) for each in (outcomes.weight, outcomes.weight * outcomes.y))
+    weight, events = (
+        np.bincount(slot, amounts, axis.size) for amounts in (outcomes.weight, outcomes.weight * outcomes.y)
+    )
     return Profile(axis, tuple(weight.tolist()), tuple(events.tolist()), filled)
 
 

@@ -46,7 +46,7 @@ def possible_reasons(model: Model) -> list[Reason]:
         Reason([model.feature(axis.feature) for axis in shape.axes], [place], _lowest(model, shape))
         for place, shape in enumerate(model.shapes)
     ]
-    for feature in sorted(model.features, key=lambda each: each.name) if model.terms else ():
+    for feature in sorted(model.features, key=lambda feature: feature.name) if model.terms else ():
         places = [place for place, term in enumerate(model.terms) if term.feature == feature.name]
         is_code = model.terms[places[0]].role == "shared"  # nobody loses by not having one
         lowest = value_bins(model, feature)[0][1] if is_code else float(feature_scores(model, feature, True).min())
@@ -58,19 +58,19 @@ def told_reasons(model: Model) -> list[Reason]:
     """The same, but in a row that has a shared code in all its columns, all that they lose is one reason."""
     reasons, merged = possible_reasons(model), []
     for shared, members in sharing(model.features).items():
-        line = [each for each in model.features if each.name == shared.line]
-        inside = [all(feature in [*members, *line] for feature in each.features) for each in reasons]
+        line = [feature for feature in model.features if feature.name == shared.line]
+        inside = [all(feature in [*members, *line] for feature in reason.features) for reason in reasons]
         if sum(inside) < 2:
             continue
         whole = line[0] if line else shared.as_feature(members, members, model.features)
-        parts = [each for each, is_inside in zip(reasons, inside, strict=True) if is_inside]
-        places = [place for each in parts for place in each.parts]
-        merged.append(Reason([whole], places, sum(each.lowest for each in parts), whole.expr))
+        parts = [reason for reason, is_inside in zip(reasons, inside, strict=True) if is_inside]
+        places = [place for reason in parts for place in reason.parts]
+        merged.append(Reason([whole], places, sum(reason.lowest for reason in parts), whole.expr))
         reasons = [
-            replace(each, when=joined("and", [*filter(None, [each.when]), Expr("not", (whole.expr,))]))
+            replace(reason, when=joined("and", [*filter(None, [reason.when]), Expr("not", (whole.expr,))]))
             if is_inside
-            else each
-            for each, is_inside in zip(reasons, inside, strict=True)
+            else reason
+            for reason, is_inside in zip(reasons, inside, strict=True)
         ]
     return reasons + merged
 
@@ -90,8 +90,8 @@ def named_cases(feature: Feature) -> list[LineLabel]:
 def _names(feature: Feature, rows: Rows) -> tuple[Ints, list[str]]:
     """Each row's index into the names."""
     cases = named_cases(feature)
-    place = np.select([rows.values(each.when).true for each in cases], list(range(len(cases))), len(cases))
-    return place, [*(each.label for each in cases), feature.label]
+    place = np.select([rows.values(case.when).true for case in cases], list(range(len(cases))), len(cases))
+    return place, [*(case.label for case in cases), feature.label]
 
 
 def reason_columns(count: int) -> list[str]:
@@ -111,7 +111,7 @@ def ranked_reasons(model: Model, rows: Rows, count: int) -> tuple[Ints, list[str
         excess = np.sum([added[part] for part in reason.parts], axis=0) - reason.lowest
         applies = is_scored & (rows.where(reason.when) if reason.when else True)
         excesses.append(np.where(applies & (excess > NO_LOSS), excess, 0))
-        places, names = zip(*(_names(each, rows) for each in reason.features), strict=True)
+        places, names = zip(*(_names(feature, rows) for feature in reason.features), strict=True)
         label_of.append(len(labels) + np.ravel_multi_index(places, list(map(len, names))))
         labels += map(JOINED.join, product(*names))
     order = np.argsort(-np.array(excesses), axis=0, kind="stable")[:count]

@@ -75,7 +75,7 @@ def refitted_effects(model: Model, evidence: Evidence) -> list[tuple[str, Floats
     parts, rows = list[Term | Shape]((*model.chosen_terms, *model.shapes)), evidence.rows
     if not parts:
         return []
-    features = {each.name: each for each in model.features}
+    features = {feature.name: feature for feature in model.features}
     x = np.array(list(regressors(model.chosen_terms, features, rows) if model.terms else contributions(model, rows)))
     fit = Regression.of(family_of(model), evidence.outcomes.weighted(evidence.counts), x)
     effects: dict[str, Floats] = {}

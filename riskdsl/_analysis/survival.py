@@ -31,7 +31,7 @@ def _groups(model: Model, score: Floats, outcomes: Outcomes) -> dict[str, Mask]:
     quarter, found = ranked.quantiles(_GROUPS), {}
     for place in np.unique(quarter):
         low, high = ranked.score[quarter == place][[0, -1]]
-        ends = [f"{each:.4g}" if model.kind.is_card else f"{predict.expected(model, each):.1%}" for each in (low, high)]
+        ends = [f"{end:.4g}" if model.kind.is_card else f"{predict.expected(model, end):.1%}" for end in (low, high)]
         found[f"{'score' if model.kind.is_card else 'risk'} {' to '.join(dict.fromkeys(ends))}"] = (score >= low) & (
             score <= high
         )
@@ -100,7 +100,7 @@ def with_numbers_at_risk(model: Model, score: Floats, evidence: Evidence, basis:
             {
                 "name": name,
                 "risks": list(risks),
-                "at_risk": [float(outcomes.weight @ (groups[name] & (outcomes.time >= each))) for each in times],
+                "at_risk": [float(outcomes.weight @ (groups[name] & (outcomes.time >= time))) for time in times],
             }
             for name, risks in curves.risks.items()
         ],

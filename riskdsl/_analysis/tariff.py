@@ -23,7 +23,7 @@ _ROUNDING = 1e-10
 
 def unrated(model: Model) -> list[Feature]:
     """The features that have a curve or countless steps, and so no lines."""
-    return [each for each in model.features if each.kind in ("number", "trees", "spline")]
+    return [feature for feature in model.features if feature.kind in ("number", "trees", "spline")]
 
 
 def by_shape(model: Model, values: Array) -> list[Array]:
@@ -49,7 +49,7 @@ def log_relativities(model: Model, bases: dict[str, int]) -> Floats:
     """For the base rate and then each cell. A pair gives up what it has along its features' base lines."""
     tables = {shape.name: np.reshape(shape.values, _sizes(shape)) for shape in model.shapes}
     base_rate = model.intercept
-    for shape in (each for each in model.shapes if len(each.axes) == 2):
+    for shape in (pair for pair in model.shapes if len(pair.axes) == 2):
         for side, axis in enumerate(shape.axes):
             other = 1 - side
             along_base = tables[shape.name].take([bases[shape.axes[other].feature]], other)
@@ -68,7 +68,7 @@ def _is_base(model: Model, bases: dict[str, int]) -> Mask:
         )
         for shape in model.shapes
     )
-    return np.concatenate([[False], *(each.ravel() for each in marks)])
+    return np.concatenate([[False], *(mark.ravel() for mark in marks)])
 
 
 def _design(model: Model, evidence: Evidence) -> Any:
@@ -121,10 +121,10 @@ def tariff_lines(model: Model, score: Floats, evidence: Evidence) -> tuple[Tarif
     assert isinstance(family, LogLinkFamily)
     exposed = outcomes.weight * (1.0 if outcomes.exposure is None else outcomes.exposure)
     by_row = exposed, outcomes.weight * outcomes.y, exposed * predict.expected(model, score)
-    exposure, actual, expected = (x.T @ each for each in by_row)
+    exposure, actual, expected = (x.T @ values for values in by_row)
     is_free = ~_is_base(model, base_slots(model, by_shape(model, exposure))) & (exposure > 0)
     errors = np.full(len(exposure), np.nan)
     if not model.result.origin and is_free.sum() <= _MOST_COEFFICIENTS:
         errors[is_free] = _errors(family, x[:, is_free], predict.linear_predictor(model, score), evidence)
-    known = (None if np.isnan(each) else each for each in errors.tolist())
+    known = (None if np.isnan(error) else error for error in errors.tolist())
     return tuple(map(TariffLine, exposure.tolist(), actual.tolist(), expected.tolist(), known))

@@ -130,8 +130,8 @@ class Fit:
         """What `riskdsl fit --json` prints."""
         described = readout.summary(self._model, self._seconds)
         if self.alternatives:
-            best, others = described["objective"] or 0.0, [each.to_dict() for each in self.alternatives]
-            described["alternatives"] = [each | {"distance": (each["objective"] or 0.0) - best} for each in others]
+            best, others = described["objective"] or 0.0, [fit.to_dict() for fit in self.alternatives]
+            described["alternatives"] = [other | {"distance": (other["objective"] or 0.0) - best} for other in others]
         return described
 
     def save(self, path: PathLike) -> None:
@@ -184,8 +184,8 @@ class Fit:
         findings = Findings()
         pieces = list(map(predictions.decoded, self._predictions(data, keep, reasons, options, findings)))
         if on_warning:
-            for each in findings.sorted():
-                on_warning(each)
+            for diagnostic in findings.sorted():
+                on_warning(diagnostic)
         return _like(data, {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]})
 
     def write_predictions(
@@ -348,8 +348,8 @@ def _like(data: Any, columns: dict[str, Any]) -> Any:
     library = next(
         (
             name
-            for each in type(data).__mro__
-            if (name := each.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow")
+            for base in type(data).__mro__
+            if (name := base.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow")
         ),
         None,
     )
@@ -358,7 +358,7 @@ def _like(data: Any, columns: dict[str, Any]) -> Any:
     module = __import__(library)
     if library == "pandas":
         return module.DataFrame(columns, index=data.index)
-    plain = {name: each.tolist() if each.dtype == object else each for name, each in columns.items()}
+    plain = {name: column.tolist() if column.dtype == object else column for name, column in columns.items()}
     return module.DataFrame(plain) if library == "polars" else module.table(plain)
 
 

@@ -46,7 +46,7 @@ class Given:
             left_out = [table.find(name) for name in spec.outcome.expr.columns()] if spec.outcome else []
             added[_OUTCOME], event = _as_numbers(np.asarray(outcome), spec)
             names = (getattr(outcome, "name", None), "y", "outcome", _OUTCOME)
-            condition = column(next(each for each in names if each and isinstance(each, str) and not table.find(each)))
+            condition = column(next(name for name in names if name and isinstance(name, str) and not table.find(name)))
             if isinstance(event, str) or event not in (None, 1) or (event == 1 and not np.isin(outcome, (0, 1)).all()):
                 condition = Expr("==", (condition, constant(event if isinstance(event, str) else float(event))))
             grades = f": ordered({', '.join(map(spell, spec.grades.values))})" if spec.grades else ""

@@ -64,8 +64,8 @@ class Program:
         """A card's candidate terms, which index `points` and `used` in the Pyomo model; or a GAM's stated shapes."""
         lowered = self._compiled.lowered
         if isinstance(lowered, Plan):
-            return [each.name for each in (*lowered.shapes, *lowered.pairs)]
-        return [each.name for each in (lowered.problem if isinstance(lowered, LoweredCard) else lowered.offer).terms]
+            return [shape.name for shape in (*lowered.shapes, *lowered.pairs)]
+        return [term.name for term in (lowered.problem if isinstance(lowered, LoweredCard) else lowered.offer).terms]
 
     @property
     def plan(self) -> dict[str, Any] | None:

@@ -45,8 +45,13 @@ def summary(model: Model, seconds: float | None) -> FitResult:
     if not model.kind.is_card and model.family:
         described["link"], described["family"] = model.link, model.family.name
         described["repairs"] = [
-            {"line": each.line, "text": each.text, "loss_before": each.loss_before, "loss_after": each.loss_after}
-            for each in result.repairs
+            {
+                "line": repair.line,
+                "text": repair.text,
+                "loss_before": repair.loss_before,
+                "loss_after": repair.loss_after,
+            }
+            for repair in result.repairs
         ]
     else:
         described["cut"] = whole_if_it_is(model.card_scale.shown(model.cut or 0.0))
@@ -91,10 +96,10 @@ def table(model: Model) -> Iterator[BinRow]:
     for shape in model.shapes:
         cells = product(*(slot_bins(axis, model.feature(axis.feature)) for axis in shape.axes))
         for bins, effect, spread in zip(cells, shape.values, shape.spread, strict=True):
-            if any(each == UNSEEN and axis.form != "levels" for each, axis in zip(bins, shape.axes, strict=True)):
+            if any(part == UNSEEN and axis.form != "levels" for part, axis in zip(bins, shape.axes, strict=True)):
                 continue
             row = _row(shape.name, bins[0])
-            row |= {"label": " × ".join(each.label for each in bins), "effect": effect, "band": 2 * spread}
+            row |= {"label": " × ".join(part.label for part in bins), "effect": effect, "band": 2 * spread}
             for second in bins[1:]:
                 row |= {"second_low": second.low, "second_high": second.high, "second_level": second.level}
             yield row

@@ -49,8 +49,8 @@ def require_whole(model: Model) -> None:
     require(all(low.score < high.score for low, high in pairwise(risks)), "`risks`")
     require(all(0 <= row.risk <= 1 and model.kind.has_risk_table for row in risks), "`risks`")
     _require_expressions(model)
-    used = {term.feature for term in model.terms} | {axis.feature for each in model.shapes for axis in each.axes}
-    require(sorted(used) == sorted(each.name for each in model.features), "`features`")
+    used = {term.feature for term in model.terms} | {axis.feature for shape in model.shapes for axis in shape.axes}
+    require(sorted(used) == sorted(feature.name for feature in model.features), "`features`")
     for feature in model.features:
         _require_feature(feature, model)
     for term in model.terms:
@@ -78,7 +78,7 @@ def _require_expressions(model: Model) -> None:
 
 
 def _require_feature(feature: Feature, model: Model) -> None:
-    is_text = type_of(feature.expr.bare, {name: each.type for name, each in model.columns.items()}) == "text"
+    is_text = type_of(feature.expr.bare, {name: column.type for name, column in model.columns.items()}) == "text"
     has_levels = feature.kind in ("categories", "ordered")
     require(
         (has_levels or not (feature.levels or is_text))
@@ -129,9 +129,9 @@ def _require_figures(model: Model) -> None:
     require({*training.metrics, "ks"} >= set(NAMES), "`training.metrics`")  # formats 1 and 2 have no KS
     if not training.rows:
         return
-    require(training.bins and all(each.weight > 0 for each in training.bins), "`training.bins`")
+    require(training.bins and all(group.weight > 0 for group in training.bins), "`training.bins`")
     require(
-        not model.outcome.is_event or all(0 <= round(each.observed, 9) <= 1 for each in training.bins),
+        not model.outcome.is_event or all(0 <= round(group.observed, 9) <= 1 for group in training.bins),
         "`training.bins`",
     )
     require(all(0 <= size <= limits.INTERCEPT for pair in result.domain_sizes for size in pair), "`result`")
@@ -146,11 +146,11 @@ def agrees_with_its_figures(model: Model) -> bool:
     low, high = sum(part.min() for part in parts), sum(part.max() for part in parts)
     columns = [name for feature in model.features for name in feature.expr.columns()]
     is_plain = len(columns) == len(set(columns)) and all(
-        each.kind not in ("number", "categories") for each in model.features
+        feature.kind not in ("number", "categories") for feature in model.features
     )
     return (
         all(abs(term.points) <= max(largest for _, largest in model.result.domain_sizes) for term in model.terms)
-        and all(low - 1 <= each.score <= high + 1 for each in model.training.bins)
+        and all(low - 1 <= group.score <= high + 1 for group in model.training.bins)
         and (not is_plain or _are_sums_of(model.scores, parts, model))
         and _predicts_its_bins(model)
     )
@@ -170,7 +170,7 @@ def _is_centred(shape: Shape) -> bool:
 
 def _predicts_its_bins(model: Model) -> bool:
     """A bin's mean prediction lies between the predictions at its neighbours' mean scores."""
-    score, predicted = np.array([(each.score, each.predicted) for each in model.training.bins]).T
+    score, predicted = np.array([(group.score, group.predicted) for group in model.training.bins]).T
     at_scores = predict.expected(model, score)
     if model.link is None or (model.has_whole_scores and (score == np.round(score)).all()):
         return model.link is None or np.allclose(at_scores, predicted)

@@ -132,17 +132,17 @@ def _from_version_3(model: Model, spec: Spec) -> Model:
     is_asked = spec.kind.only_decides or spec.rate_limits or (spec.decide and not spec.decide.is_implied)
     options, levels = model.training.read_options, {name: set[str]() for name in model.columns}
     tested = [
-        (part, [each.value for each in part.args if each.op == "text"])
+        (part, [argument.value for argument in part.args if argument.op == "text"])
         for expr in model.expressions
         for part in expr.walk()
     ]
-    for expr, values in [*tested, *((each.expr, each.levels) for each in model.features)]:
+    for expr, values in [*tested, *((feature.expr, feature.levels) for feature in model.features)]:
         for name in expr.columns():
-            levels[name].update(each for each in values if isinstance(each, str))
+            levels[name].update(value for value in values if isinstance(value, str))
     columns = {
         name: msgspec.structs.replace(
-            each, decimal=options.decimal, thousands=options.thousands, levels=tuple(sorted(levels[name]))
+            column, decimal=options.decimal, thousands=options.thousands, levels=tuple(sorted(levels[name]))
         )
-        for name, each in model.columns.items()
+        for name, column in model.columns.items()
     }
     return msgspec.structs.replace(model, has_decision=bool(is_asked), columns=columns)

@@ -40,7 +40,7 @@ def offered_cuts(feature: Feature, kind: Form, evidence: Evidence) -> list[float
     most, least_share = bin_limits(kind)
     counts, y = evidence.counts, evidence.outcomes.severity
     distinct, mass = cuts.distribution(evidence.rows.values(feature.expr).numbers, counts)
-    events = min(counts[y != each].sum() for each in (y.min(), y.max()))
+    events = min(counts[y != side].sum() for side in (y.min(), y.max()))
     least = least_share * counts.sum() * SHARE_SLACK
     coarse, fine = (
         [
@@ -84,7 +84,7 @@ def pooled_levels(feature: Feature, kind: Form, evidence: Evidence) -> tuple[tup
     rates = (events + _PRIOR_ROWS * events.sum() / rows.sum()) / (rows + _PRIOR_ROWS)
     order, least = np.argsort(rates, kind="stable"), kind.options.get("least", 0.0) * evidence.counts.sum()
     starts = _best_runs(rows[order], (rates * rows)[order], kind.options.get("max", limits.BINS), least)
-    return tuple(tuple(feature.levels[each] for each in sorted(run)) for run in np.split(order, starts[1:]))
+    return tuple(tuple(feature.levels[place] for place in sorted(run)) for run in np.split(order, starts[1:]))
 
 
 def differ_plainly(rows: Floats, events: Floats, evidence: Evidence) -> bool:
@@ -96,8 +96,8 @@ def differ_plainly(rows: Floats, events: Floats, evidence: Evidence) -> bool:
 def totals(slot: Ints, count: int, evidence: Evidence) -> tuple[Floats, Floats]:
     """Each slot's rows and sum of outcomes. Slot -1 is none."""
     rows, events = (
-        np.bincount(slot + 1, each, count + 1)[1:].astype(np.float64)
-        for each in (evidence.counts, evidence.counts * evidence.outcomes.excess)
+        np.bincount(slot + 1, amounts, count + 1)[1:].astype(np.float64)
+        for amounts in (evidence.counts, evidence.counts * evidence.outcomes.excess)
     )
     return rows, events
 
@@ -105,7 +105,9 @@ def totals(slot: Ints, count: int, evidence: Evidence) -> tuple[Floats, Floats]:
 def _best_runs(rows: Floats, events: Floats, most: int, least_rows: float, price: float = 0.0) -> list[int]:
     """The starts of at most `most` runs of slots whose means have the least squared error, by dynamic programming."""
     count, about_mean = len(rows), events - rows * events.sum() / rows.sum()
-    size, total = (np.subtract.outer(*[np.cumsum([0, *each])] * 2).T for each in (rows, about_mean))  # by start and end
+    size, total = (
+        np.subtract.outer(*[np.cumsum([0, *amounts])] * 2).T for amounts in (rows, about_mean)
+    )  # by start and end
     is_allowed = (size > 0) & (size >= least_rows * SHARE_SLACK)
     gain = np.where(is_allowed, total**2 / np.where(is_allowed, size, 1), -math.inf)
     best, last_starts, chosen = gain[0], [np.zeros(count + 1, dtype=np.int64)], [0]

@@ -14,14 +14,18 @@ from riskdsl._scoring.evaluate import Rows, TableRows
 
 def _cuts(expr: Expr, name: str) -> Iterator[tuple[str, float | None]]:
     """Each test of the column against a number. `None` is a use of its value as an amount."""
-    subjects = [each for each in expr.args if each.op != "number"]
+    subjects = [argument for argument in expr.args if argument.op != "number"]
     if expr.op == "column":
         yield from [("", None)] * (expr.value == name)
-    elif expr.op in (*COMPARISONS, "==", "!=", "in", "between") and [each.bare for each in subjects] == [column(name)]:
+    elif expr.op in (*COMPARISONS, "==", "!=", "in", "between") and [subject.bare for subject in subjects] == [
+        column(name)
+    ]:
         op = expr.op if expr.args[0] == subjects[0] else MIRRORED.get(expr.op, expr.op)
-        yield from ((op, float(each.value)) for each in expr.args if each.op == "number")
+        yield from ((op, float(argument.value)) for argument in expr.args if argument.op == "number")
     elif expr.op != "missing":
-        yield from (cut for each in expr.args[: 1 if expr.op in PREPARATIONS else None] for cut in _cuts(each, name))
+        yield from (
+            cut for argument in expr.args[: 1 if expr.op in PREPARATIONS else None] for cut in _cuts(argument, name)
+        )
 
 
 def alike_beyond(name: str, exprs: Iterable[Expr]) -> tuple[float, float] | None:
@@ -38,7 +42,7 @@ def alike_beyond(name: str, exprs: Iterable[Expr]) -> tuple[float, float] | None
 def _stated_tests(expr: Expr, kind: Form | None, is_card: bool) -> list[Expr]:
     """Cuts that the fit chooses keep clear of a column's bounds, and a GAM's curve takes the value just beyond."""
     if kind and kind.name in ("thresholds", "bins") and kind.values:
-        cuts = listed_thresholds(kind) if kind.name == "thresholds" else [(">=", float(each)) for each in kind.values]
+        cuts = listed_thresholds(kind) if kind.name == "thresholds" else [(">=", float(value)) for value in kind.values]
         return [Expr(op, (expr, constant(cut))) for op, cut in cuts]
     is_chosen = kind is None or kind.name in ("thresholds", "bins", "trees", "spline")
     return [] if is_chosen and (expr.op == "column" or not (is_card or expr.op in CONDITIONS)) else [expr]
@@ -46,7 +50,7 @@ def _stated_tests(expr: Expr, kind: Form | None, is_card: bool) -> list[Expr]:
 
 def of_features(spec: Spec, name: str) -> list[Expr]:
     """What the stated features ask of a column."""
-    features = [(each.expr, each.kind) for each in spec.features]
+    features = [(feature.expr, feature.kind) for feature in spec.features]
     if spec.all_features and name not in spec.kept_from_all:
         features.append((column(name), spec.all_features.kind))
     return [test for expr, kind in features for test in _stated_tests(expr, kind, spec.kind.is_card)]
@@ -62,4 +66,4 @@ def settled_terms(terms: list[Term], subject: Expr, rows: Rows) -> list[Term]:
     def is_settled(op: str, cut: float | None) -> bool:
         return cut is None or (low <= cut <= high and (cut < high or op in (">=", "<")))
 
-    return [term for term in terms if all(is_settled(*each) for each in _cuts(term.expr, name))]
+    return [term for term in terms if all(is_settled(*cut) for cut in _cuts(term.expr, name))]

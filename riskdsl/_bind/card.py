@@ -84,8 +84,8 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
     conditions = _split_by_conditions(prepared, merger, findings)
     subgroup, subgroups = _subgroups(evidence, conditions, merger)
     terms, packed = _terms(prepared, merger, findings)
-    for each in evidence.outcomes.details:
-        merger.split(each)
+    for detail in evidence.outcomes.details:
+        merger.split(detail)
     merged, examples = merger.classes()
 
     offer = offer_of(prepared, terms, list(conditions))
@@ -139,11 +139,12 @@ def build_problem(prepared: Prepared, findings: Findings) -> LoweredCard:
 def offer_of(prepared: Prepared, terms: list[Term], conditions: list[Expr]) -> Offer:
     evidence = prepared.fitted
     features = {
-        each.feature.name: each.feature for each in sorted(prepared.learned, key=lambda each: each.feature.name)
+        learned.feature.name: learned.feature
+        for learned in sorted(prepared.learned, key=lambda declared: declared.feature.name)
     }
-    exprs = [*(each.expr for each in features.values()), *conditions]
+    exprs = [*(feature.expr for feature in features.values()), *conditions]
     observed = cache(lambda: _observed(exprs, prepared))
-    layouts = {each.feature.name: each.layout for each in prepared.learned}
+    layouts = {learned.feature.name: learned.layout for learned in prepared.learned}
     shares = cache(lambda test: evidence.outcomes.mean(evidence.rows.amounts(test)))
     return Offer(terms, features, prepared.constraints, observed, prepared.spec.default_points, layouts, shares)
 
@@ -151,7 +152,7 @@ def offer_of(prepared: Prepared, terms: list[Term], conditions: list[Expr]) -> O
 def _observed(exprs: list[Expr], prepared: Prepared) -> dict[Expr, Observed]:
     """A missing value whose points are stated is a possible case, even if training had none."""
     seen = observe(exprs, prepared.fitted.rows, prepared.columns)
-    for feature in (each.feature for each in prepared.learned):
+    for feature in (learned.feature for learned in prepared.learned):
         if feature.is_missing in stated_lines(prepared.constraints, feature):
             seen |= {part: replace(seen[part], had_missing=True) for part, _ in quantities(feature.raw)}
     return seen
@@ -172,7 +173,7 @@ def limits_on_rows(prepared: Prepared, findings: Findings) -> tuple[Ints, list[P
         Offer((), {}, prepared.constraints, dict), subgroups, float(prepared.fitted.weight.min()), findings
     )
     found = list[Primitive](top_bounds(prepared.spec, subgroups)[1:])  # a GAM's cut is put at the share itself
-    for statement in (each for each in prepared.constraints if isinstance(each, RateLimit | Fair)):
+    for statement in (stated for stated in prepared.constraints if isinstance(stated, RateLimit | Fair)):
         with findings.catching(statement.span):
             found += _constraints.expand(statement, expansion)
     findings.raise_if_failed()
@@ -205,26 +206,39 @@ def _split_by_conditions(prepared: Prepared, merger: _Merger, findings: Findings
             with findings.catching(statement.span):
                 among = evidence.where(statement.when)
                 groups(statement.across, evidence, among)
-                for each in statement.across:
-                    conditions[each] = evidence.rows.values(each)
-                    merger.split(np.where(among, conditions[each].numbers, np.nan))
+                for across in statement.across:
+                    conditions[across] = evidence.rows.values(across)
+                    merger.split(np.where(among, conditions[across].numbers, np.nan))
     findings.raise_if_failed()
     return conditions
 
 
 def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[list[Term], list[Array]]:
     """The terms in an order that no column order changes, and their values: yes/no ones as packed bits."""
-    ranges = [each for each in prepared.constraints if isinstance(each, Points)]
-    pinned = {name.value for each in ranges if 0 not in each.values for name in each.features}
-    pinned |= {name.value for each in prepared.constraints if isinstance(each, PointsAcross) for name in each.features}
-    pinned |= {each.feature.name for each in prepared.learned if each.feature.cuts and each.layout == "each"}
-    pinned |= {each.feature.name for each in prepared.learned if stated_value_lines(prepared.constraints, each.feature)}
-    stated = {each.feature.name: stated_lines(prepared.constraints, each.feature) for each in prepared.learned}
-    offered = {
-        each: list(offered_terms(each, prepared.fitted))
-        for each in sorted(prepared.learned, key=lambda each: each.feature.name)
+    ranges = [statement for statement in prepared.constraints if isinstance(statement, Points)]
+    pinned = {name.value for statement in ranges if 0 not in statement.values for name in statement.features}
+    pinned |= {
+        name.value
+        for statement in prepared.constraints
+        if isinstance(statement, PointsAcross)
+        for name in statement.features
     }
-    if (count := sum(len(terms) + len(each.rare_levels) for each, terms in offered.items())) > limits.TERMS:
+    pinned |= {
+        declared.feature.name for declared in prepared.learned if declared.feature.cuts and declared.layout == "each"
+    }
+    pinned |= {
+        declared.feature.name
+        for declared in prepared.learned
+        if stated_value_lines(prepared.constraints, declared.feature)
+    }
+    stated = {
+        declared.feature.name: stated_lines(prepared.constraints, declared.feature) for declared in prepared.learned
+    }
+    offered = {
+        declared: list(offered_terms(declared, prepared.fitted))
+        for declared in sorted(prepared.learned, key=lambda own: own.feature.name)
+    }
+    if (count := sum(len(terms) + len(declared.rare_levels) for declared, terms in offered.items())) > limits.TERMS:
         message = f"the features offer {count:,} terms, and a model may have at most {limits.TERMS:,}"
         raise mistake("limit", message, prepared.spec.header, "leave features out, or lower `thresholds(max = ...)`")
     kept: dict[str, tuple[Term, Array]] = {}
@@ -252,10 +266,10 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
             message = f"levels of `{feature.name}` with too few training rows to estimate are neutral: {levels}"
             findings.note("rare-level", message, learned.span, "`categories(least = 1%)` pools them with others")
         if dropped:
-            message = f"dropped as constant in the training rows: {listing(f'`{each}`' for each in dropped)}"
+            message = f"dropped as constant in the training rows: {listing(f'`{name}`' for name in dropped)}"
             findings.note("constant-term", message, learned.span)
     if not kept:
-        enough = " enough" * any(each.rare_levels for each in prepared.learned)
+        enough = " enough" * any(declared.rare_levels for declared in prepared.learned)
         findings.error("incomplete", f"no feature varies{enough} in the training rows", prepared.spec.header)
     findings.raise_if_failed()
     return [term for term, _ in kept.values()], [values for _, values in kept.values()]
@@ -272,7 +286,7 @@ def _objective(prepared: Prepared, subgroups: Evidence) -> tuple[Floats, float]:
     """A rule's loss. What is maximised is measured by how far it falls short of the best conceivable."""
     goal = prepared.spec.goal
     total = affine(goal.factors if goal else {"error": Fraction(1)}, subgroups, subgroups.where(None))
-    factors = np.array([float(each) for each in total.factors])
+    factors = np.array([float(factor) for factor in total.factors])
     if goal and goal.maximize:
         return -factors, float(np.maximum(factors, 0) @ subgroups.weight)
     return factors, float(total.offset + (goal.offset if goal else 0))

@@ -88,7 +88,7 @@ def _spread_cuts(distinct: Floats, mass: Floats, most: int, test: Comparison) ->
     found: dict[int, Cut] = {}
     # Where every value is common, none stands out.
     is_common = (share >= _COMMON_SHARE) & (bool(share[share < _COMMON_SHARE].sum()) or len(distinct) - 1 <= most)
-    for index in sorted(np.flatnonzero(is_common[:-1]), key=lambda each: -share[each])[:most]:
+    for index in sorted(np.flatnonzero(is_common[:-1]), key=lambda place: -share[place])[:most]:
         gap, value = int(index) + 1, float(distinct[index])
         in_gap = _cut_in(distinct, _Window(gap, gap, gap), test)[1]
         counts_up = test in (">=", "<") and distinct[gap] == value + 1 and value.is_integer()
@@ -143,4 +143,4 @@ def _windows(share: Floats, count: int, every_gap: bool) -> list[_Window]:
     spread = np.where(share >= _COMMON_SHARE, np.minimum(share, _COMMON_SHARE * others), share) if others else share
     below = np.round(np.cumsum(spread)[:-1] / spread.sum(), 12)
     targets = np.arange(1, count + 1)[:, None] + np.array([-_LEEWAY, _LEEWAY, 0])
-    return [_Window(*(1 + int(np.abs(below - each / (count + 1)).argmin()) for each in row)) for row in targets]
+    return [_Window(*(1 + int(np.abs(below - target / (count + 1)).argmin()) for target in row)) for row in targets]

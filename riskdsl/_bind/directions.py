@@ -88,8 +88,8 @@ def _beside_the_others(features: Sequence[Feature], evidence: Evidence) -> Itera
 
 
 def _left_for_all(statement: Monotone, features: Sequence[Feature], spec: Spec) -> tuple[Name, ...]:
-    directed = (each for each in spec.constraints if isinstance(each, Sign | Monotone | Shaped))
-    taken = {name.value for each in directed for name in each.features}
+    directed = (stated for stated in spec.constraints if isinstance(stated, Sign | Monotone | Shaped))
+    taken = {name.value for stated in directed for name in stated.features}
     readers = Counter(name for feature in features for name in set(feature.expr.columns()))
 
     def has_an_order(feature: Feature) -> bool:
@@ -108,7 +108,7 @@ def settled(statement: Monotone, features: Sequence[Feature], spec: Spec, eviden
         return statement
     if not evidence.rows.size:
         raise mistake("incomplete", "without data, no direction can be found", hint="state it")
-    by_name, found, turns = {each.name: each for each in features}, {}, []
+    by_name, found, turns = {feature.name: feature for feature in features}, {}, []
     # A lender must defend each variable by its own event rates. Elsewhere, what it plainly adds to the others counts.
     is_adjusted = statement.may_turn and not spec.scaling
     adjusted = dict(zip(by_name, _beside_the_others(features, evidence), strict=True)) if is_adjusted else {}

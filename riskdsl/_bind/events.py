@@ -29,24 +29,26 @@ def _words(level: str) -> str:
 
 def event_among(values: Sequence[Scalar]) -> Scalar | None:
     """Codes say nothing: R's survival data has 2 for a death, and a questionnaire has 1 for yes and 2 for no."""
-    words = {each: _words(each) for each in values if isinstance(each, str)}
-    events = [each for each in words if _EVENT.fullmatch(words[each])]
+    words = {value: _words(value) for value in values if isinstance(value, str)}
+    events = [word for word in words if _EVENT.fullmatch(words[word])]
     if not events and len(words) == 2:
-        negated = {f"{prefix}{each}" for prefix in _NEGATIONS for each in words.values()}
-        events = [each for each, said in words.items() if not _NO_EVENT.fullmatch(said) and said not in negated]
+        negated = {f"{prefix}{word}" for prefix in _NEGATIONS for word in words.values()}
+        events = [value for value, said in words.items() if not _NO_EVENT.fullmatch(said) and said not in negated]
     return events[0] if len(events) == 1 else None
 
 
 def censoring_among(values: Sequence[Scalar]) -> list[Scalar]:
     """Of the ways in which follow-up ends without the event. Among three codes or more, 0 is the field's."""
-    words = {each: _words(str(each)) for each in values}
-    return [each for each in values if each == 0 or _NO_EVENT.fullmatch(words[each]) or _LEFT.fullmatch(words[each])]
+    words = {value: _words(str(value)) for value in values}
+    return [
+        value for value in values if value == 0 or _NO_EVENT.fullmatch(words[value]) or _LEFT.fullmatch(words[value])
+    ]
 
 
 def may_compete(others: Sequence[Scalar]) -> list[Scalar]:
     """Of the values beside the event's. One alone is censoring, unless it speaks of a death."""
-    doubtful = [each for each in others if each not in censoring_among(others)]
-    return doubtful if len(others) > 1 else [each for each in doubtful if _DEATH.search(_words(str(each)))]
+    doubtful = [other for other in others if other not in censoring_among(others)]
+    return doubtful if len(others) > 1 else [value for value in doubtful if _DEATH.search(_words(str(value)))]
 
 
 def competing_statement(status: Expr, values: Sequence[Scalar]) -> str:
@@ -56,9 +58,9 @@ def competing_statement(status: Expr, values: Sequence[Scalar]) -> str:
 def which_event(expr: Expr, found: list[Scalar], as_typed: Callable[[Expr], str]) -> RiskError:
     """The error for an outcome under `time` that is not yes or no. `as_typed` shows how to predict a condition."""
     likely = event_among(found)
-    events = [each for each in found if len(found) == 2 or each not in censoring_among(found)]
-    choices = (Expr("==", (expr, constant(each))) for each in (events[:3] if likely is None else [likely]))
-    ways = " or ".join(f"`{as_typed(each)}`" for each in choices)
+    events = [value for value in found if len(found) == 2 or value not in censoring_among(found)]
+    choices = (Expr("==", (expr, constant(value))) for value in (events[:3] if likely is None else [likely]))
+    ways = " or ".join(f"`{as_typed(choice)}`" for choice in choices)
     hint = f"say which is the event, as in {ways}"
     hint += "; another kind of event can then be named as `competing`" if len(found) > 2 else ""
     if found == [1, 2]:

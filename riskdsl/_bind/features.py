@@ -43,27 +43,33 @@ class Learned:
 
 def learn_features(resolver: Resolver, evidence: Evidence) -> list[Learned]:
     spec, findings = resolver.spec, resolver.findings
-    declared = {each.name.value: each for each in spec.features}
+    declared = {feature.name.value: feature for feature in spec.features}
     inferred = _remaining_columns(resolver)
     for use in [*spec.feature_uses, *spec.specials]:
         if use.value not in declared and use.value not in inferred and not spec.needs_no_feature(use):
             hint = hint_for_unknown_feature(use, [*declared, *inferred], spec)
             findings.error("unknown-feature", f"`{use.value}` is not a feature", use.span, hint)
-    everything = sorted([*inferred.values(), *declared.values()], key=lambda each: each.name.span.line)
+    everything = sorted([*inferred.values(), *declared.values()], key=lambda declared: declared.name.span.line)
     preparations = Preparations(resolver)
-    preparations.learn_fills(evidence, [each.expr for each in everything])
+    preparations.learn_fills(evidence, [declared.expr for declared in everything])
     learned = []
-    for each in everything:
-        with findings.catching(each.name.span):
-            learned.append(_learn(each, each.name.value in inferred, preparations, resolver, evidence))
-    refuse_misfits(spec, {each.feature.name: each.kind for each in learned}, findings)
-    features = with_shared_codes([each.feature for each in learned], spec, evidence)
-    learned = [_with_neutral(each, feature, spec, evidence) for each, feature in zip(learned, features, strict=True)]
+    for stated in everything:
+        with findings.catching(stated.name.span):
+            learned.append(_learn(stated, stated.name.value in inferred, preparations, resolver, evidence))
+    refuse_misfits(spec, {declared.feature.name: declared.kind for declared in learned}, findings)
+    features = with_shared_codes([declared.feature for declared in learned], spec, evidence)
+    learned = [
+        _with_neutral(declared, feature, spec, evidence) for declared, feature in zip(learned, features, strict=True)
+    ]
     for line in shared_lines(features) if spec.kind.is_card else ():
-        span = next(each.span for each in learned if any(code.line == line.name for code in each.feature.shared))
+        span = next(
+            declared.span for declared in learned if any(code.line == line.name for code in declared.feature.shared)
+        )
         learned.append(Learned(line, Form("binary", span), span, is_shared_code=True))
-    offered = [*declared, *inferred, *(each.feature.name for each in learned if each.is_shared_code)]
-    for name in (name for each in spec.constraints if isinstance(each, Points) for name in each.features):
+    offered = [*declared, *inferred, *(declared.feature.name for declared in learned if declared.is_shared_code)]
+    for name in (
+        name for statement in spec.constraints if isinstance(statement, Points) for name in statement.features
+    ):
         if may_name_a_shared_line(name.value) and name.value not in offered:
             hint = did_you_mean(name.value, filter(may_name_a_shared_line, offered))
             findings.error("unknown-feature", f"the columns share no `{name.value}`", name.span, hint)
@@ -104,7 +110,7 @@ def _learn(
     type_, values = resolver.type(expr), evidence.rows.occurring(expr)
     known = values.numbers[~values.missing]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    specials = tuple(float(each.value) for each in expr.args[1:]) if expr.op == "unless" else ()
+    specials = tuple(float(argument.value) for argument in expr.args[1:]) if expr.op == "unless" else ()
     if (
         type_ == "number"
         and not specials
@@ -164,7 +170,7 @@ def _binned(feature: Feature, kind: Form, evidence: Evidence) -> Feature:
         return replace(feature, cuts=tuple(map(float, kind.values)))
     if "groups" in kind.options:
         levels = iter(feature.levels)
-        return replace(feature, groups=tuple(tuple(islice(levels, len(each))) for each in kind.options["groups"]))
+        return replace(feature, groups=tuple(tuple(islice(levels, len(group))) for group in kind.options["groups"]))
     if kind.name == "categories" and kind.options:
         return replace(feature, groups=pooled_levels(feature, kind, evidence))
     return feature
@@ -186,7 +192,7 @@ def _inferred_kind(resolver: Resolver, name: str, type_: str | None) -> FeatureK
         return "binary" if type_ == "flag" else "categories"
     if resolver.spec.kind.is_card:
         return "bins" if resolver.spec.scaling else "thresholds"
-    if any(each.bends_throughout for each in resolver.spec.stated(Shaped, name)):
+    if any(statement.bends_throughout for statement in resolver.spec.stated(Shaped, name)):
         return "spline"
     return "spline" if resolver.spec.learner and resolver.spec.learner.name == "least_squares" else "trees"
 
@@ -209,12 +215,12 @@ def _levels(name: str, values: Values) -> tuple[Scalar, ...]:
 
 
 def _listed_levels(name: str, expr: Expr, kind: Form, values: Values, resolver: Resolver) -> tuple[Scalar, ...]:
-    listed, present = tuple(resolver.matching(expr, each).value for each in kind.values), _levels(name, values)
-    if repeated := [each for each in listed if listed.count(each) > 1]:
+    listed, present = tuple(resolver.matching(expr, value).value for value in kind.values), _levels(name, values)
+    if repeated := [level for level in listed if listed.count(level) > 1]:
         raise mistake("stated-twice", f"{spell(repeated[0])} is listed twice", kind.span)
-    if unlisted := [each for each in present if each not in listed]:
+    if unlisted := [level for level in present if level not in listed]:
         hint = f"add them to `{'groups' if 'groups' in kind.options else kind.name}`, or mark them with `missing`"
         raise mistake("unlisted-level", f"`{name}` also has {listing(map(spell, unlisted), 6)}", hint=hint)
-    if kind.name == "categories" and present and (absent := [each for each in listed if each not in present]):
+    if kind.name == "categories" and present and (absent := [level for level in listed if level not in present]):
         resolver.findings.warn("absent-level", f"`{name}` is never {listing(map(spell, absent), 6)}", kind.span)
     return listed

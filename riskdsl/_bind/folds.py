@@ -25,7 +25,7 @@ class Folds:
         if group is not None:
             values = groups_of(prepared, group)
             found = (np.unique(values.numbers[of_row == fold]) for fold in range(count))
-            names = [[str(values.scalar(each)) for each in numbers] for numbers in found]
+            names = [[str(values.scalar(number)) for number in numbers] for numbers in found]
         return Folds(of_row, np.bincount(of_row, prepared.evidence.weight).astype(np.float64), names)
 
 

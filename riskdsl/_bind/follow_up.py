@@ -40,9 +40,9 @@ def refuse_other_endings(spec: Spec, evidence: Evidence) -> None:
     others = values.take(np.flatnonzero(evidence.outcomes.censored)).distinct()
     if (doubtful := may_compete(others)) and (values.levels is not None or len(values.distinct()) <= _MOST_CODES):
         message = f"beside the event, `{status}` has {listing(map(spell, others), 6)}, which may not all be censoring"
-        choices = [doubtful] if len(doubtful) < len(others) else [[each] for each in doubtful]
+        choices = [doubtful] if len(doubtful) < len(others) else [[value] for value in doubtful]
         hint = (
-            f"add {' or '.join(f'`{competing_statement(status, each)}`' for each in choices)} if the event cannot "
+            f"add {' or '.join(f'`{competing_statement(status, choice)}`' for choice in choices)} if the event cannot "
             "happen after that, as after a death from another cause; else add `competing false`"
         )
         raise mistake("competing-event", message, spec.predicted.span, hint)
@@ -68,9 +68,9 @@ def refuse_late_starts(time: Located, evidence: Evidence, has_clusters: bool) ->
 
 def _chained_start(time: Expr, evidence: Evidence) -> str | None:
     """Under `time stop - start`, rows that begin where the one above was censored."""
-    if time.op != "-" or any(each.op != "column" for each in time.args):
+    if time.op != "-" or any(argument.op != "column" for argument in time.args):
         return None
-    stop, start = (evidence.rows.values(each).numbers for each in time.args)
+    stop, start = (evidence.rows.values(argument).numbers for argument in time.args)
     goes_on, censored = start[1:] == stop[:-1], evidence.outcomes.censored[:-1]
     by_chance = np.mean(start == np.roll(stop, len(stop) // 2))
     return str(time.args[1].value) if (goes_on & censored).sum() > (_CHAINED + by_chance) * len(stop) else None
@@ -81,7 +81,7 @@ def _named_start(evidence: Evidence) -> str | None:
     assert isinstance(evidence.rows, TableRows)
     table, time = evidence.rows.table, evidence.outcomes.time
     assert time is not None
-    for name in (each for each in table.columns if _NAMES_A_START.match(words_of(each))):
+    for name in (header for header in table.columns if _NAMES_A_START.match(words_of(header))):
         with suppress(RiskError):  # it holds no numbers
             cells, values = read_column(table, name, Column("number"))
             start = values.numbers[cells.codes]

@@ -34,10 +34,10 @@ _ROWS_A_TREE = 30_000
 
 def build_plan(prepared: Prepared, findings: Findings) -> Plan:
     spec, family = prepared.spec, prepared.family
-    on_decisions = [each for each in spec.constraints if isinstance(each, RateLimit | Fair)]
+    on_decisions = [stated for stated in spec.constraints if isinstance(stated, RateLimit | Fair)]
     stated_decision = None if spec.decide and spec.decide.is_implied else spec.decide
     for statement, use in (
-        *((each, "to decide by") for each in (stated_decision, *on_decisions)),
+        *((stated, "to decide by") for stated in (stated_decision, *on_decisions)),
         (spec.bands, "to put in bands"),
     ):
         if statement and not family.gives_risk:
@@ -45,17 +45,19 @@ def build_plan(prepared: Prepared, findings: Findings) -> Plan:
             findings.error("wrong-kind", message, statement.span, "it needs `link logit`")
     if on_decisions and family.gives_risk:
         limits_on_rows(prepared, findings)  # for its warnings and errors, which `check` should give
-    learned = sorted(prepared.learned, key=lambda each: each.feature.name)
-    sides = {each.feature.name: _side(each, prepared, findings) for each in learned}
+    learned = sorted(prepared.learned, key=lambda declared: declared.feature.name)
+    sides = {declared.feature.name: _side(declared, prepared, findings) for declared in learned}
     name = spec.learner.name if spec.learner else "boosting"
     trees = min(24, 1 + prepared.fitted.rows.size // _ROWS_A_TREE) if name == "boosting" else 1
     default_pair = "spline" if name == "least_squares" else "trees"
-    shapes = tuple(ShapePlan((each.feature.name,), _method(each.kind, name, trees, False)) for each in learned)
+    shapes = tuple(
+        ShapePlan((declared.feature.name,), _method(declared.kind, name, trees, False)) for declared in learned
+    )
     pairs = []
     for pair in spec.pairs:
-        features = tuple(sorted(each.value for each in pair.features))
+        features = tuple(sorted(feature.value for feature in pair.features))
         pairs.append(ShapePlan(features, _method(pair.kind or Form(default_pair, pair.span), name, trees, True)))
-        if math.prod(sides[each].pair_axis.size for each in features) > MOST_PAIR_CELLS:
+        if math.prod(sides[feature].pair_axis.size for feature in features) > MOST_PAIR_CELLS:
             findings.error("limit", f"a pair may have at most {MOST_PAIR_CELLS:,} cells", pair.span, "group the levels")
     search = None
     if (wanted := spec.pair_search) and wanted.count:
@@ -63,15 +65,15 @@ def build_plan(prepared: Prepared, findings: Findings) -> Plan:
         search = PairSearchPlan(wanted.count, "greedy" if wanted.greedy else "fast", method)
         if wanted.count > (possible := math.comb(sum(not side.curve for side in sides.values()), 2) - len(pairs)):
             findings.warn("few-pairs", f"the features make only {possible} pairs to choose from", wanted.span)
-    size = sum(_coefficients(each.method, sides[each.name]) for each in shapes)
+    size = sum(_coefficients(shape.method, sides[shape.name]) for shape in shapes)
     if spec.learner and name == "least_squares" and size > _MOST_COEFFICIENTS:
         message = f"least squares takes at most {_MOST_COEFFICIENTS:,} coefficients, and this model has {size:,}"
         findings.error("limit", message, spec.learner.span, "use `learn boosting`")
     findings.raise_if_failed()
-    methods = [each.method for each in (*shapes, *pairs)] + ([search.method] if search else [])
+    methods = [part.method for part in (*shapes, *pairs)] + ([search.method] if search else [])
     repairs = tuple(
-        RepairPlan(each.span.line, each.text, each.feature.value, cast(Any, tuple(each.action.values) or None))
-        for each in sorted(spec.repairs, key=lambda each: each.feature.value)
+        RepairPlan(repair.span.line, repair.text, repair.feature.value, cast(Any, tuple(repair.action.values) or None))
+        for repair in sorted(spec.repairs, key=lambda stated: stated.feature.value)
     )
     learner = _learner(name, spec.learner.options if spec.learner else {}, methods, bool(pairs or search))
     return Plan(
@@ -81,7 +83,7 @@ def build_plan(prepared: Prepared, findings: Findings) -> Plan:
         learner,
         sides,
         shapes,
-        tuple(sorted(pairs, key=lambda each: each.name)),
+        tuple(sorted(pairs, key=lambda shape: shape.name)),
         search,
         repairs,
         _blend(prepared, shapes, sides),
@@ -96,11 +98,11 @@ def _coefficients(method: Method, side: Side) -> int:
 def _blend(prepared: Prepared, shapes: tuple[ShapePlan, ...], sides: dict[str, Side]) -> Method | None:
     """For a GAM that leaves its learner and some shape unnamed, and asks for no trees."""
     spec, spline = prepared.spec, Method("spline", knots=_BLEND_KNOTS)
-    kinds = [each.kind for each in (*spec.features, spec.all_features) if each]
+    kinds = [declared.kind for declared in (*spec.features, spec.all_features) if declared]
     if spec.learner or all(kinds) or any(kind and kind.name == "trees" for kind in kinds):
         return None
     size = sum(
-        _coefficients(spline if each.method.kind == "trees" else each.method, sides[each.name]) for each in shapes
+        _coefficients(spline if shape.method.kind == "trees" else shape.method, sides[shape.name]) for shape in shapes
     )
     return spline if size <= _MOST_BLEND_COEFFICIENTS and prepared.fitted.rows.size <= _MOST_BLEND_ROWS else None
 
@@ -108,12 +110,14 @@ def _blend(prepared: Prepared, shapes: tuple[ShapePlan, ...], sides: dict[str, S
 def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
     feature, directions, curve = learned.feature, set[int](), None
     sharing = [
-        each.feature.name for each in prepared.learned
-        if each is not learned and set(each.feature.expr.columns()) & set(feature.expr.columns())
+        other.feature.name for other in prepared.learned
+        if other is not learned and set(other.feature.expr.columns()) & set(feature.expr.columns())
     ]  # fmt: skip
     turns = [turn for stated in prepared.constraints if isinstance(stated, Monotone) for turn in stated.turns]
-    for statement in (each for each in (*prepared.constraints, *turns) if isinstance(each, Sign | Monotone | Shaped)):
-        for name in (each for each in statement.features if each.value == feature.name):
+    for statement in (
+        stated for stated in (*prepared.constraints, *turns) if isinstance(stated, Sign | Monotone | Shaped)
+    ):
+        for name in (name for name in statement.features if name.value == feature.name):
             if isinstance(statement, Shaped):
                 curve = statement.curve
             else:
@@ -146,10 +150,10 @@ def _method(kind: Form, learner: str, trees: int, is_pair: bool) -> Method:
 
 
 def _learner(name: str, options: dict[str, Any], methods: list[Method], has_pairs: bool) -> Learner:
-    bags = max(each.bags for each in methods)
+    bags = max(method.bags for method in methods)
     if name == "boosting":
         rate, holdout = options.get("rate", 0.3), options.get("holdout", 0.15)
-        trees = max(1, *(each.rounds for each in methods))
+        trees = max(1, *(method.rounds for method in methods))
         # Averaging the bags removes noise, so their mean is at its best later than any one bag.
         # Where pairs follow, they go on from the single shapes instead.
         overrun = 1.3 if bags != 1 and not has_pairs else 1.0

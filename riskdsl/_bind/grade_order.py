@@ -59,7 +59,7 @@ def in_order(values: Sequence[Scalar]) -> list[Scalar] | None:
     """`None` unless these look like grades."""
     if not 2 < len(values) <= MOST_GRADES:
         return None
-    if all(isinstance(each, float) and each.is_integer() for each in values):
+    if all(isinstance(value, float) and value.is_integer() for value in values):
         return sorted(values, key=float)
     return _ranked(values, [_in_words(_numbered_rank), *(_in_words(scale.get) for scale in _RANKS)])
 

@@ -93,12 +93,12 @@ def words_of(name: str) -> str:
 
 
 def _mostly(pattern: re.Pattern[str], texts: list[str]) -> bool:
-    return sum(bool(pattern.match(each)) for each in texts) > _MOST_CELLS * len(texts)
+    return sum(bool(pattern.match(text)) for text in texts) > _MOST_CELLS * len(texts)
 
 
 def _are_about_as_long(texts: list[str]) -> bool:
     """Phone numbers differ by a country code at most. A bill or a count of cells has decimals, or any length."""
-    digits = [len(re.findall(r"\d", each)) for each in texts if _PHONE.match(each) and each.count(".") != 1]
+    digits = [len(re.findall(r"\d", text)) for text in texts if _PHONE.match(text) and text.count(".") != 1]
     return len(digits) > _MOST_CELLS * len(texts) and max(digits) - min(digits) <= 3
 
 
@@ -107,6 +107,6 @@ def _serial_numbers(numbers: Floats, rows: int, may_be_named: bool) -> Unfit | N
         return None
     if len(numbers) >= 0.98 * rows and np.ptp(numbers) < 1.5 * rows:
         return Unfit(IDENTIFIER, is_plain=True)
-    shortest, longest = (len(f"{each:.0f}") for each in (numbers.min(), numbers.max()))
+    shortest, longest = (len(f"{end:.0f}") for end in (numbers.min(), numbers.max()))
     fewest_digits = _DIGITS_OF_A_NAMED_CODE if may_be_named else _DIGITS_OF_ANY_CODE
     return Unfit(IDENTIFIER, may_be_named) if numbers.min() > 0 and shortest == longest >= fewest_digits else None

@@ -26,7 +26,7 @@ def _found(stated: list[tuple[Name, Expr]], feature: Feature, kind: Form) -> lis
             message = f"`{name.value}` is filled, so a missing value is in the line of its fill"
             raise mistake("conflicting-settings", message, name.span, "remove this line, or the `fill`")
         if test not in lines:
-            spelled = listing((f"`{spell_line(each, feature)}`" for each in lines), _MOST_LINES_LISTED)
+            spelled = listing((f"`{spell_line(line, feature)}`" for line in lines), _MOST_LINES_LISTED)
             message = f"`{condition}` is not a line of `{name.value}`" + f", which has {spelled}" * bool(lines)
             raise mistake("bad-value", message, name.span, _way_to_a_line(condition, feature, kind))
     return tests
@@ -45,9 +45,9 @@ def _way_to_a_line(condition: Expr, feature: Feature, kind: Form) -> str | None:
 def check_stated_lines(feature: Feature, kind: Form, spec: Spec) -> None:
     stated = [
         (name, condition)
-        for each in spec.constraints
-        if isinstance(each, LinePoints)
-        for name, condition in zip(each.features, each.conditions, strict=True)
+        for stated in spec.constraints
+        if isinstance(stated, LinePoints)
+        for name, condition in zip(stated.features, stated.conditions, strict=True)
         if name.value == feature.name
     ]
     _found(stated, feature, kind)
@@ -95,6 +95,6 @@ def line_labels(feature: Feature, kind: Form, spec: Spec) -> Iterator[LineLabel]
     labels = {(name, Expr("==", (column(name.value), constant(value)))): text for (name, value), text in answers}
     own = {key: text for key, text in (labels | spec.line_labels).items() if key[0].value == feature.name}
     yield from map(LineLabel, _found(list(own), feature, kind), own.values())
-    for each in feature.value_labels:  # a level's name is its line's, unless it is pooled
-        if (each.value,) in feature.level_groups and each.label.strip():
-            yield LineLabel(Expr("in", (feature.expr, constant(each.value))), each.label)
+    for label in feature.value_labels:  # a level's name is its line's, unless it is pooled
+        if (label.value,) in feature.level_groups and label.label.strip():
+            yield LineLabel(Expr("in", (feature.expr, constant(label.value))), label.label)

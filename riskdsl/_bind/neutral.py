@@ -30,7 +30,7 @@ def with_neutral_lines(feature: Feature, spec: Spec, evidence: Evidence) -> tupl
         return replace(feature, unscored=_any_of([*free, *other_levels])), ()
     is_closed = scores_only_its_values(spec, feature.name, bool(feature.groups))
     is_closed &= not (feature.shared and must_score(spec.constraints, feature.name))
-    shared, fewest = [feature.has_code(each.code) for each in feature.shared], rare_below(evidence.counts)
+    shared, fewest = [feature.has_code(code.code) for code in feature.shared], rare_below(evidence.counts)
     barred = [*shared, feature.is_missing] if spec.impute else shared
     termless = [
         test for test in free if is_closed or test in barred or evidence.counts[evidence.where(test)].sum() < fewest
@@ -48,7 +48,9 @@ def _any_of(tests: list[Expr]) -> Expr | None:
 
 def _takes_mean_points(feature: Feature, spec: Spec) -> bool:
     """They take a term, which a card that is limited by terms cannot spare."""
-    is_limited = spec.penalty or any(isinstance(each, Size) and each.unit == "term" for each in spec.constraints)
+    is_limited = spec.penalty or any(
+        isinstance(statement, Size) and statement.unit == "term" for statement in spec.constraints
+    )
     has_fine_points = spec.scaling and feature.kind != "number"
     return bool(feature.kind == "bins" or feature.groups or has_fine_points) and not is_limited
 

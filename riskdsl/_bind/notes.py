@@ -14,8 +14,8 @@ from riskdsl._scoring.predict import locate
 def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note, ...]:
     """What to report of rows that are unlike any training row."""
     notes: dict[Expr, str] = {}
-    lines = {each.line for each in sharing(features)}
-    for feature in (each for each in features if each.name not in lines):
+    lines = {code.line for code in sharing(features)}
+    for feature in (feature for feature in features if feature.name not in lines):
         if not feature.had_missing:
             notes.setdefault(Expr("missing", (feature.raw.without_truth,)), f"{feature.name} is missing")
         for code in feature.specials:
@@ -39,8 +39,14 @@ def prediction_notes(features: list[Feature], evidence: Evidence) -> tuple[Note,
 def _partly_shared_codes(features: list[Feature]) -> dict[Expr, str]:
     notes = {}
     for shared, members in sharing(features).items():
-        read = (part for each in features if each.name == shared.line for part in each.expr.walk() if part.op == "==")
-        tests = list(dict.fromkeys([*(each.has_code(shared.code) for each in members), *read]))
+        read = (
+            part
+            for feature in features
+            if feature.name == shared.line
+            for part in feature.expr.walk()
+            if part.op == "=="
+        )
+        tests = list(dict.fromkeys([*(feature.has_code(shared.code) for feature in members), *read]))
         if len(tests) > 1:
             lacks = [Expr("or", (Expr("missing", test.args[:1]), Expr("not", (test,)))) for test in tests]
             text = f"the code {spell(shared.code)} is in only some of the columns that share it"

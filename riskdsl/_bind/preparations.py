@@ -47,7 +47,7 @@ class Preparations:
 
     def wrap(self, expr: Expr, parent: Expr | None = None) -> Expr:
         """`is missing` sees the value as it stands, and a test that names a special code sees the codes."""
-        wrapped = Expr(expr.op, tuple(self.wrap(each, expr) for each in expr.args), expr.value)
+        wrapped = Expr(expr.op, tuple(self.wrap(argument, expr) for argument in expr.args), expr.value)
         if parent and parent.op == "missing":
             return wrapped
         if expr in self._fills:
@@ -61,12 +61,12 @@ class Preparations:
         own, general = self._specials.get(expr, ()), self._resolver.spec.general_specials
         if not general or not self._is_number_column(expr):
             return own
-        return tuple(map(constant, sorted({*general, *(float(each.value) for each in own)})))
+        return tuple(map(constant, sorted({*general, *(float(value.value) for value in own)})))
 
     def _is_number_column(self, expr: Expr) -> bool:
         """Not one of yes and no, nor one whose numbers are levels."""
         resolver = self._resolver
-        kinds = [each.kind for each in resolver.spec.features if each.expr == expr]
+        kinds = [feature.kind for feature in resolver.spec.features if feature.expr == expr]
         return (
             expr.op == "column"
             and resolver.type(expr) == "number"
@@ -94,8 +94,8 @@ def _set_once(settings: dict[Expr, _Setting], subject: Expr, setting: _Setting, 
 def _parts_read_for_their_value(expr: Expr, is_read: bool = True) -> Iterator[Expr]:
     if is_read:
         yield expr
-    for each in expr.args:
-        yield from _parts_read_for_their_value(each, expr.op != "missing")
+    for argument in expr.args:
+        yield from _parts_read_for_their_value(argument, expr.op != "missing")
 
 
 def refuse_unfit_fills(expr: Expr) -> None:

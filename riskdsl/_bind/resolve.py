@@ -46,15 +46,15 @@ class Resolver:
         self._uses = column_uses(spec, table)
         self._named_levels: dict[str, set[str]] = defaultdict(set)
         parts = [with_dates(part) for expr in expressions(spec) for part in expr.walk()]
-        dated = (part for part in parts if any(each.op == "date" for each in part.args))
-        self._beside_dates = {each.value for part in dated for each in part.args if each.op == "column"}
+        dated = (part for part in parts if any(argument.op == "date" for argument in part.args))
+        self._beside_dates = {argument.value for part in dated for argument in part.args if argument.op == "column"}
         for part in (part for part in parts if part.op in EQUALITIES):
-            for name in (str(each.value) for each in part.args if each.op == "column"):
-                self._named_levels[name].update(str(each.value) for each in part.args if each.op == "text")
-        listing_levels = [(each.expr, each.kind) for each in spec.features]
+            for name in (str(argument.value) for argument in part.args if argument.op == "column"):
+                self._named_levels[name].update(str(argument.value) for argument in part.args if argument.op == "text")
+        listing_levels = [(feature.expr, feature.kind) for feature in spec.features]
         for expr, kind in [*listing_levels, (spec.outcome.expr if spec.outcome else None, spec.grades)]:
             if expr and expr.op == "column" and kind:
-                self._named_levels[str(expr.value)].update(each for each in kind.values if isinstance(each, str))
+                self._named_levels[str(expr.value)].update(value for value in kind.values if isinstance(value, str))
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
@@ -62,7 +62,7 @@ class Resolver:
             missing = [
                 value
                 for values, names in self.spec.missing
-                if not names or any(self.table.find(each.value) == header for each in names)
+                if not names or any(self.table.find(name.value) == header for name in names)
                 for value in values
             ]
             found = self._inferred(name, tuple(dict.fromkeys(missing)))
@@ -75,9 +75,11 @@ class Resolver:
     def _inferred(self, name: str, missing: tuple[Scalar, ...]) -> Column:
         named, uses = self._named_levels[name], self._uses[self.table.find(name)]
         spec = self.spec
-        of_levels = [each.expr for each in spec.features if each.kind and each.kind.name in LEVEL_KINDS]
+        of_levels = [feature.expr for feature in spec.features if feature.kind and feature.kind.name in LEVEL_KINDS]
         of_levels += [spec.outcome.expr] if spec.outcome and spec.grades else []
-        may_be_text = any(_as_number(level) is None for level in named) or any(each.value == name for each in of_levels)
+        may_be_text = any(_as_number(level) is None for level in named) or any(
+            level.value == name for level in of_levels
+        )
         if self.table.size:
             return infer_column(self.table, name, missing, uses, named, may_be_text)
         if name in self._beside_dates:
@@ -127,24 +129,24 @@ class Resolver:
         return constant(number)
 
     def _with_matching_constants(self, test: Expr, span: Span | None) -> Expr:
-        subjects = [each for each in test.args if each.op not in CONSTANTS]
+        subjects = [side for side in test.args if side.op not in CONSTANTS]
         if len(subjects) != 1:
             return test
-        for each in test.args:
-            if each.op == "text" and str(each.value).lower() in MISSING_WORDS:
+        for argument in test.args:
+            if argument.op == "text" and str(argument.value).lower() in MISSING_WORDS:
                 hint = f"write `{subjects[0]} is missing` or `{subjects[0]} is not missing`"
-                raise mistake("type", f"{each} is read as a missing value, which equals nothing", hint=hint)
-        arguments = tuple(each if each in subjects else self.matching(subjects[0], each.value) for each in test.args)
+                raise mistake("type", f"{argument} is read as a missing value, which equals nothing", hint=hint)
+        arguments = tuple(side if side in subjects else self.matching(subjects[0], side.value) for side in test.args)
         if subjects[0].op == "column":
-            for each in arguments:
-                if each.op == "text":
-                    self._check_level(str(subjects[0].value), str(each.value), span)
+            for operand in arguments:
+                if operand.op == "text":
+                    self._check_level(str(subjects[0].value), str(operand.value), span)
         return Expr(test.op, arguments)
 
     def _check_level(self, name: str, level: str, span: Span | None) -> None:
         levels = self.rows.distinct(name)[1].levels or ()
-        alike = [each for each in levels if _lookalike_key(each) == _lookalike_key(level)]
-        if unnamed := [each for each in alike if each != level and each not in self._named_levels[name]]:
+        alike = [other for other in levels if _lookalike_key(other) == _lookalike_key(level)]
+        if unnamed := [other for other in alike if other != level and other not in self._named_levels[name]]:
             spellings = listing(map(spell, dict.fromkeys([level, *alike])))
             cure = f"correct the file, or write `{spell_name(name)} in ({spellings})`"
             raise mistake(
@@ -163,7 +165,7 @@ class Resolver:
         name, seen = str(expr.value), dict[str, str]()
         for level in self.rows.distinct(name)[1].levels or ():
             if (other := seen.setdefault(_lookalike_key(level), level)) != level:
-                places = [f"{spell(each)} in {self._place(name, each)}" for each in (other, level)]
+                places = [f"{spell(spelling)} in {self._place(name, spelling)}" for spelling in (other, level)]
                 message = f"`{name}` has levels that all but agree in their spelling: {' and '.join(places)}"
                 raise mistake("lookalike-levels", message, hint=f"correct the file, or {cure}")
 

@@ -130,10 +130,10 @@ def resolve_constraint(statement: Constraint, resolver: Resolver) -> Constraint:
         statement = replace(statement, when=when)
     if isinstance(statement, Fair):
         statement = replace(
-            statement, across=tuple(resolver.resolve(each, statement.span) for each in statement.across)
+            statement, across=tuple(resolver.resolve(expr, statement.span) for expr in statement.across)
         )
-        for each in statement.across:
-            resolver.refuse_lookalikes(each, "group by a condition that lists the spellings")
+        for across in statement.across:
+            resolver.refuse_lookalikes(across, "group by a condition that lists the spellings")
     return statement
 
 

@@ -44,7 +44,7 @@ def _shown(value: Scalar) -> str:
 @lru_cache(maxsize=1)  # each level of a feature asks, and there may be thousands
 def _read_after_a_sign(levels: tuple[Scalar, ...]) -> bool:
     """`stage ≥ II` can be read, and `size ≥ >50` or `age ≥ 20-50` cannot."""
-    return not any(isinstance(each, str) and re.search(r"[<>≤≥=+]|[0-9]\s*[-–—,]\s*[0-9]", each) for each in levels)
+    return not any(isinstance(level, str) and re.search(r"[<>≤≥=+]|[0-9]\s*[-–—,]\s*[0-9]", level) for level in levels)
 
 
 def _tested(feature: Feature, op: Comparison, *levels: Scalar) -> tuple[str, str, str]:
@@ -66,7 +66,7 @@ def _among(feature: Feature, levels: tuple[Scalar, ...]) -> Term:
     test = Expr("in", (feature.expr, *map(constant, levels)))
     if len(levels) == 1:
         return Term(*_tested(feature, "==", *levels), test)
-    shown = " or ".join(feature.label_of(each) or _shown(each) for each in levels)
+    shown = " or ".join(feature.label_of(level) or _shown(level) for level in levels)
     return Term(
         f"{feature.name} in ({', '.join(map(spell, levels))})", f"{feature.label} is {shown}", feature.name, test
     )

@@ -59,16 +59,16 @@ class Prepared:
     def model(self, used: set[str], result: Result, **parts: Any) -> Model:
         """A fitted model that reads the features in `used`."""
         spec, table = self.spec, self.table
-        features = [each.feature for each in self.learned if each.feature.name in used]
+        features = [learned.feature for learned in self.learned if learned.feature.name in used]
         weight = float(self.evidence.weight.sum())
-        by_name = {each.name: each for each in sorted(features, key=lambda each: each.name)}
+        by_name = {feature.name: feature for feature in sorted(features, key=lambda own: own.name)}
         notes = prediction_notes(list(by_name.values()), self.evidence)
         for (axis,) in (shape.axes for shape in parts.get("shapes", ()) if len(shape.axes) == 1):
             notes += tuple(empty_bin_notes(by_name[axis.feature], axis, self.evidence))
         family = None if spec.kind.only_decides else self.family
         ranges = column_ranges(features, self.columns, self.evidence.rows)
         whole = whole_columns(ranges, features, self.evidence.rows)
-        offered = [each.feature.name for each in self.learned]
+        offered = [learned.feature.name for learned in self.learned]
         return Model(
             format_version=FORMAT_VERSION,
             riskdsl_version=version("riskdsl"),
@@ -100,7 +100,7 @@ class Prepared:
         """A card's bounds need only settle its own cuts. Levels that nothing tests may be people's identifiers."""
         spec, read = self.spec, self.columns[name]
         stated = conditions_and_amounts(replace(spec, cluster=None))
-        if not any(name in expr.columns() for expr in (*stated, *(each.expr for each in features))):
+        if not any(name in expr.columns() for expr in (*stated, *(feature.expr for feature in features))):
             read = msgspec.structs.replace(read, levels=())
         if read.type == "number" and spec.kind.is_card:
             alike = alike_beyond(name, [*stated, *(term.expr for term in terms if term.role == "value")])
@@ -111,18 +111,18 @@ class Prepared:
 def _bin_limits(learned: list[Learned]) -> Iterator[BinLimits]:
     """One for each place that asks for automatic bins."""
     by_place: dict[Span, list[Learned]] = defaultdict(list)
-    for each in learned:
-        if each.kind.name == "bins" and not each.kind.values:
-            by_place[each.kind.span].append(each)
+    for declared in learned:
+        if declared.kind.name == "bins" and not declared.kind.values:
+            by_place[declared.kind.span].append(declared)
     for span, features in by_place.items():
         most, least_share = bin_limits(features[0].kind)
-        names = tuple(Name(each.feature.name, span) for each in features)
+        names = tuple(Name(feature.feature.name, span) for feature in features)
         yield BinLimits(span, f"bins(max = {most}, least = {100 * least_share:g}%)", names, most, least_share)
 
 
 def _resolved(statement: Constraint, resolver: Resolver, learned: list[Learned], evidence: Evidence) -> Constraint:
     if isinstance(statement, Monotone):
-        return settled(statement, [each.feature for each in learned], resolver.spec, evidence)
+        return settled(statement, [declared.feature for declared in learned], resolver.spec, evidence)
     return sample.resolve_constraint(statement, resolver)
 
 
@@ -133,12 +133,12 @@ def bind_without_data(spec: Spec, findings: Findings) -> Prepared:
     evidence = Evidence(resolver.rows, Outcomes(np.zeros(0), np.zeros(0)))
     with findings.catching():
         learned = learn_features(resolver, evidence)
-        constraints = [_resolved(each, resolver, learned, evidence) for each in spec.constraints]
-    for each in (each for each in learned if is_automatic(each.kind)):
-        parts = "levels" if each.kind.name == "categories" else "cuts"
-        message = f"without data, the {parts} of `{each.feature.name}` must be listed"
+        constraints = [_resolved(statement, resolver, learned, evidence) for statement in spec.constraints]
+    for declared in (own for own in learned if is_automatic(own.kind)):
+        parts = "levels" if declared.kind.name == "categories" else "cuts"
+        message = f"without data, the {parts} of `{declared.feature.name}` must be listed"
         findings.error(
-            "wrong-feature-kind", message, each.span, 'write `ordered("a", "b")`, `bins(10, 20)` or a condition'
+            "wrong-feature-kind", message, declared.span, 'write `ordered("a", "b")`, `bins(10, 20)` or a condition'
         )
     findings.raise_if_failed()
     stated = spec.stated_family
@@ -170,7 +170,7 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
     with findings.catching(spec.all_features.span if spec.all_features else None):
         learned = learn_features(resolver, evidence)
     with findings.catching():
-        outcome = kind.stated(resolver, evidence, family, [each.feature.name for each in learned])
+        outcome = kind.stated(resolver, evidence, family, [declared.feature.name for declared in learned])
     copies, fitted = None, evidence
     if not findings.failed and (copies := imputed(resolver, picked, evidence, learned, outcome)):
         fitted, had_missing = (
@@ -186,7 +186,7 @@ def bind(spec: Spec, table: Table, findings: Findings, known: Mapping[str, Colum
             constraints.append(_resolved(statement, resolver, learned, fitted))
     findings.raise_if_failed()
     if spec.kind.is_card:
-        constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda each: each.span.line)
+        constraints = sorted([*constraints, *_bin_limits(learned)], key=lambda stated: stated.span.line)
     warn_of_spoilers(spec, learned, evidence, findings)
     return Prepared(
         spec, table, resolver.columns, evidence, family, picked, learned, constraints, outcome, reference, copies

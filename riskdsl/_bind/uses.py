@@ -34,26 +34,26 @@ def column_uses(spec: Spec, table: Table) -> dict[str | None, set[Use]]:
     for name in (*spec.specials, *numeric_fills):
         uses[table.find(name.value)].add("amount")
     if spec.all_features and spec.all_features.kind and spec.all_features.kind.name == "categories":
-        for header in set(table.columns) - {table.find(each.name.value) for each in spec.features}:
+        for header in set(table.columns) - {table.find(feature.name.value) for feature in spec.features}:
             uses[header].add("levels")
     return uses
 
 
 def _whole_expressions(spec: Spec) -> Iterator[tuple[Expr, Use | None]]:
-    yield from ((each.expr, "condition") for each in (spec.rows, spec.competing) if each)
+    yield from ((located.expr, "condition") for located in (spec.rows, spec.competing) if located)
     if spec.outcome:
         yield spec.outcome.expr, _use_by(spec.grades) or "condition"
-    yield from ((each.expr, "amount") for each in (spec.weight, spec.time, spec.exposure) if each)
+    yield from ((located.expr, "amount") for located in (spec.weight, spec.time, spec.exposure) if located)
     if spec.reference and spec.reference.expr:
         yield spec.reference.expr, "amount"
     if spec.cluster:
         yield spec.cluster.expr, "levels"
-    yield from ((each.expr, _use_by(each.kind)) for each in spec.features)
+    yield from ((feature.expr, _use_by(feature.kind)) for feature in spec.features)
     for statement in spec.constraints:
         if isinstance(statement, RateLimit | RiskLimit | Fair) and statement.when:
             yield statement.when, "condition"
         if isinstance(statement, Fair):
-            yield from ((each, "levels") for each in statement.across)
+            yield from ((across, "levels") for across in statement.across)
 
 
 def _use_by(kind: Form | None) -> Use | None:
@@ -61,16 +61,16 @@ def _use_by(kind: Form | None) -> Use | None:
         return None
     if kind.name == "binary":
         return "condition"
-    return "levels" if kind.name in LEVEL_KINDS and all(isinstance(each, str) for each in kind.values) else "amount"
+    return "levels" if kind.name in LEVEL_KINDS and all(isinstance(value, str) for value in kind.values) else "amount"
 
 
 def _arguments(expr: Expr) -> Iterator[tuple[Expr, Use]]:
     use: Use = "amount"
-    if expr.op in _LOGIC or any(each.op == "flag" for each in expr.args):
+    if expr.op in _LOGIC or any(argument.op == "flag" for argument in expr.args):
         use = "condition"
-    elif expr.op in EQUALITIES and any(each.op == "text" for each in expr.args):
+    elif expr.op in EQUALITIES and any(argument.op == "text" for argument in expr.args):
         use = "levels"
     if expr.op != "missing":
-        yield from ((each, use) for each in expr.args if each.op not in CONSTANTS)
+        yield from ((argument, use) for argument in expr.args if argument.op not in CONSTANTS)
     if expr.op in OF_DATES:
-        yield from ((each, "date") for each in expr.args)
+        yield from ((argument, "date") for argument in expr.args)

@@ -83,5 +83,5 @@ def _refuse_if_foreign(node: Node, kind: Kind) -> None:
             "wrong-kind",
             f"a {kind} cannot honour `{node.text.split()[0]}`",
             node.span,
-            "it belongs in " + " or ".join(f"a `{each}`" for each in allowed),
+            "it belongs in " + " or ".join(f"a `{kind}`" for kind in allowed),
         )

@@ -24,8 +24,8 @@ _POINTS_OF = "points "
 
 
 def _points(node: Node, scope: Scope) -> None:
-    if node.children[1] and any(each.kind != "name" for each in node[1].parts):
-        features, conditions = zip(*(read_line(each, scope, "points") for each in node[1].parts), strict=True)
+    if node.children[1] and any(part.kind != "name" for part in node[1].parts):
+        features, conditions = zip(*(read_line(part, scope, "points") for part in node[1].parts), strict=True)
         values = _point_values(node[0], scope)
         scope.spec.constraints.append(spec.LinePoints(node.span, node.text, values, features, conditions))
         return
@@ -51,7 +51,7 @@ def _point_values(node: Node, scope: Scope) -> tuple[int, ...]:
     if node.kind == "range":
         low, high = _range(node, scope, "points", limits.POINTS)
         return tuple(range(low, high + 1))
-    return tuple(sorted({scope.whole(each, "points", -limits.POINTS, limits.POINTS) for each in members(node)}))
+    return tuple(sorted({scope.whole(member, "points", -limits.POINTS, limits.POINTS) for member in members(node)}))
 
 
 def _points_across(node: Node, scope: Scope) -> None:
@@ -78,7 +78,7 @@ def _intercept(node: Node, scope: Scope) -> None:
 
 
 def _range(node: Node, scope: Scope, what: str, most: int) -> tuple[int, int]:
-    ends = [scope.whole(each, what, -most, most) for each in (node.parts if node.kind == "range" else [node])]
+    ends = [scope.whole(end, what, -most, most) for end in (node.parts if node.kind == "range" else [node])]
     if ends[0] > ends[-1]:
         raise mistake("bad-value", "this range is empty", node.span, f"write `{ends[1]}..{ends[0]}`")
     return ends[0], ends[-1]
@@ -100,7 +100,7 @@ def _use_count(node: Node, scope: Scope) -> None:
 
 
 def _use(node: Node, scope: Scope) -> None:
-    features, triggers = (scope.features(each) for each in node.children)
+    features, triggers = (scope.features(child) for child in node.children)
     scope.spec.constraints.append(spec.Use(node.span, node.text, features, triggers))
 
 
@@ -141,7 +141,7 @@ def _shape(node: Node, scope: Scope) -> None:
 
 def _direction(node: Node, words: dict[str, int]) -> int:
     if node.value not in words:
-        expected = " or ".join(f"`{each}`" for each in words)
+        expected = " or ".join(f"`{word}`" for word in words)
         raise mistake("unknown-name", f"expected {expected}", node.span, did_you_mean(node.value, words))
     return words[node.value]
 
@@ -245,7 +245,7 @@ def _require(node: Node, scope: Scope) -> None:
     def quantity(part: Node) -> str | None:
         if part.kind != "call" or part[0].value != "points":
             return _quantity(part, scope, (*_MEASURES, *PREDICTIVE_VALUES, "risk"))
-        if [each.kind for each in part[1].parts] != ["name"]:
+        if [word.kind for word in part[1].parts] != ["name"]:
             raise mistake("bad-value", "`points` takes one feature's name", part.span)
         (name,) = scope.features(part[1])
         mentioned[_POINTS_OF + name.value] = name
@@ -302,9 +302,9 @@ def _confidence(node: Node, scope: Scope) -> float | None:
 
 def _fair(node: Node, scope: Scope) -> None:
     allowed = (*_MEASURES, *PREDICTIVE_VALUES, CALIBRATION)
-    measures = tuple(dict.fromkeys(_measure(each, allowed) for each in node[0].parts))
+    measures = tuple(dict.fromkeys(_measure(part, allowed) for part in node[0].parts))
     by_ratio = node[2].value == "ratio"
-    is_share = by_ratio or any(each not in COUNTS for each in measures)
+    is_share = by_ratio or any(measure not in COUNTS for measure in measures)
     if CALIBRATION in measures and scope.spec.kind.only_decides:
         raise mistake("wrong-kind", "a decision rule has no risk", node.span, "it belongs in a `risk score` or a `gam`")
     if CALIBRATION in measures and by_ratio:

@@ -51,7 +51,7 @@ def _time(node: Node, scope: Scope) -> None:
 
 
 def _horizon(node: Node, scope: Scope) -> None:
-    times = [scope.number(each, "a horizon", 0) for each in node[0].parts]
+    times = [scope.number(part, "a horizon", 0) for part in node[0].parts]
     if times != sorted(set(times)) or not times[0]:
         raise mistake("bad-value", "horizons must be above 0, and rise", node[0].span, "such as `horizon 365, 1826`")
     if len(times) > limits.HORIZONS:
@@ -105,7 +105,7 @@ def _impute(node: Node, scope: Scope) -> None:
 
 
 def _special(node: Node, scope: Scope) -> None:
-    codes = tuple(sorted({scope.number(each, "a special code") for each in node[0].parts}))
+    codes = tuple(sorted({scope.number(part, "a special code") for part in node[0].parts}))
     if node[1].kind == "every":
         scope.state_once("special", "`special ... for all`", node.span)
         scope.spec.general_specials = codes
@@ -115,17 +115,17 @@ def _special(node: Node, scope: Scope) -> None:
 
 
 def _prepared(node: Node, scope: Scope, keyword: str) -> tuple[Name, ...]:
-    for each in node.parts:
-        scope.state_once((keyword, each.value), f"`{keyword}` for `{each.value}`", each.span)
-        scope.expression(each)
+    for part in node.parts:
+        scope.state_once((keyword, part.value), f"`{keyword}` for `{part.value}`", part.span)
+        scope.expression(part)
     return names(node)
 
 
 def _feature(node: Node, scope: Scope) -> None:
     kind = _kind(node.children[-1], scope)
-    for each in node[0].parts:
+    for part in node[0].parts:
         with scope.findings.catching():
-            _declare(each, kind, scope)
+            _declare(part, kind, scope)
 
 
 def _defined_feature(node: Node, scope: Scope) -> None:

@@ -35,36 +35,36 @@ def check_decide(node: Node, scope: Scope) -> None:
 
 def check_bands(node: Node, scope: Scope) -> None:
     *limited, last = node.parts
-    by_score = any(each.children[1] for each in node.parts)
+    by_score = any(band.children[1] for band in node.parts)
     if by_score and scope.spec.header and not scope.spec.kind.is_card:
         raise mistake("wrong-kind", "a gam has no score to put in bands", node.span, 'state risks: `"low" < 30%`')
-    tests = [each[2].value if each.children[2] and bool(each.children[1]) == by_score else "" for each in limited]
+    tests = [band[2].value if band.children[2] and bool(band.children[1]) == by_score else "" for band in limited]
     falls = by_score and all(">" in test for test in tests)
     what, subject = ("score", "score ") if by_score else ("risk", "")
     example = f"such as `bands {_BY_SCORE if by_score else _BY_RISK}`"
     if not limited or last.parts[1:] or not (falls or all("<" in test for test in tests)):
         message = f"every band but the last needs `{subject}<` and the {what} that it ends at"
         raise mistake("bad-value", message, node.span, example)
-    ends = [scope.number(each[3], f"the {what}", *(() if by_score else (0, 1))) for each in limited]
+    ends = [scope.number(band[3], f"the {what}", *(() if by_score else (0, 1))) for band in limited]
     if ends != sorted(set(ends), reverse=falls):
         raise mistake("bad-value", f"the bands' {what}s must {'fall' if falls else 'rise'}", node.span, example)
-    for each in node.parts:
-        if not each[0].value.strip():
-            raise mistake("bad-value", "a band needs a name", each.span)
-        scope.state_once(("band", each[0].value), f"the band {spell(each[0].value)}", each.span)
+    for part in node.parts:
+        if not part[0].value.strip():
+            raise mistake("bad-value", "a band needs a name", part.span)
+        scope.state_once(("band", part[0].value), f"the band {spell(part[0].value)}", part.span)
     starts = tuple(
         spec.Decide(node.span, node.text, strict="=" in test, score=end)
         if by_score
-        else spec.Decide(node.span, node.text, possible_risk(exact(end), each[3]), "=" in test)
-        for each, test, end in zip(limited, tests, ends, strict=True)
+        else spec.Decide(node.span, node.text, possible_risk(exact(end), band[3]), "=" in test)
+        for band, test, end in zip(limited, tests, ends, strict=True)
     )
-    bands = spec.Bands(node.span, node.text, tuple(each[0].value for each in node.parts), starts)
+    bands = spec.Bands(node.span, node.text, tuple(band[0].value for band in node.parts), starts)
     is_from_riskiest = by_score and falls != (scope.spec.scaling is not None)
     scope.spec.bands = _turned_round(bands) if is_from_riskiest else bands
 
 
 def _turned_round(bands: spec.Bands) -> spec.Bands:
-    starts = (replace(each, strict=not each.strict) for each in reversed(bands.starts))
+    starts = (replace(start, strict=not start.strict) for start in reversed(bands.starts))
     return replace(bands, names=bands.names[::-1], starts=tuple(starts))
 
 
@@ -91,7 +91,7 @@ def implied_decision(model: spec.Spec) -> spec.Decide | None:
     if model.risks:
         hint = "add a line such as `decide risk >= 10%`"
         raise mistake("incomplete", "beside `risks` no cut-off is fitted, and this needs one", limits[0].span, hint)
-    if required := [each for each in limits if isinstance(each, spec.RateLimit)]:
+    if required := [statement for statement in limits if isinstance(statement, spec.RateLimit)]:
         return spec.Decide(required[0].span, "decide auto", is_implied=True)
     return spec.Decide(limits[0].span, "decide top", is_implied=True, at_event_rate=True)
 

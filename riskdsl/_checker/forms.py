@@ -80,11 +80,11 @@ def _date_spelling(scope: Scope, node: Node, what: str) -> str:
 
 
 def _texts(scope: Scope, node: Node, what: str) -> tuple[str, ...]:
-    return tuple(_text(scope, each, what) for each in members(node))
+    return tuple(_text(scope, member, what) for member in members(node))
 
 
 def _tests(scope: Scope, node: Node, what: str) -> tuple[str, ...]:
-    return tuple(_one_of(">=", ">", "<=", "<")(scope, each, what) for each in members(node))
+    return tuple(_one_of(">=", ">", "<=", "<")(scope, member, what) for member in members(node))
 
 
 def _level(scope: Scope, node: Node, what: str) -> Scalar:

@@ -38,13 +38,13 @@ def _pairs(node: Node, scope: Scope) -> None:
 
 def _repair(node: Node, scope: Scope) -> None:
     action = forms.read_form(scope, node[1], forms.REPAIRS, "repair")
-    ends = [float(each) for each in action.values]
+    ends = [float(value) for value in action.values]
     if action.name == "flatten" and (len(ends) != 2 or ends[0] >= ends[1]):
         hint = "for example: flatten(85, 120)"
         raise mistake("bad-value", "`flatten` takes the low and the high end of a range", action.span, hint)
     for name in scope.features(node[0]):
         for other in scope.spec.repairs:
-            others = [float(each) for each in other.action.values]
+            others = [float(value) for value in other.action.values]
             apart = ends and others and (ends[1] < others[0] or others[1] < ends[0])
             if other.feature.value == name.value and not apart:
                 hint = f"line {other.span.line} repairs it too"

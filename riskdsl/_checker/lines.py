@@ -24,7 +24,7 @@ def _condition(node: Node, scope: Scope, keyword: str) -> tuple[Name, Expr]:
     if node.kind == "brackets":
         return _condition(node[0], scope, keyword)
     if node.kind == "and":
-        (name, first), (other, second) = (_condition(each, scope, keyword) for each in node.parts)
+        (name, first), (other, second) = (_condition(part, scope, keyword) for part in node.parts)
         if name.value != other.value:
             raise _no_line(node, keyword)
         return name, Expr("and", (first, second))
@@ -45,7 +45,7 @@ def _condition(node: Node, scope: Scope, keyword: str) -> tuple[Name, Expr]:
 def _test(subject: Node, op: Op, values: list[Node], scope: Scope, keyword: str) -> tuple[Name, Expr]:
     if subject.kind != "name":
         raise _no_line(subject, keyword)
-    arguments = (column(subject.value), *(constant(scope.scalar(each)) for each in values))
+    arguments = (column(subject.value), *(constant(scope.scalar(node)) for node in values))
     return Name(subject.value, subject.span), Expr(op, arguments)
 
 

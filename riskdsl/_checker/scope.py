@@ -59,7 +59,7 @@ class Scope:
         return name in self._definitions
 
     def _override(self, name: str, text: str) -> None:
-        lets = [each for each, node in self._definitions.items() if node.kind == "let"]
+        lets = [defined for defined, node in self._definitions.items() if node.kind == "let"]
         if name not in lets:
             hint = did_you_mean(name, lets) or f"add `let {name} = ...` to the model"
             raise mistake("bad-override", f"the model has no constant `{name}` to set", hint=hint)
@@ -155,7 +155,7 @@ class Scope:
     def _membership(self, node: Node) -> Expr:
         subject, choices = self.expression(node[0]), node[1]
         if choices.kind != "range":
-            return Expr("in", (subject, *(self.constant(each) for each in members(choices))))
+            return Expr("in", (subject, *(self.constant(choice) for choice in members(choices))))
         low, high = map(self.expression, choices.parts)
         if low.op == high.op == "number" and float(low.value) > float(high.value):
             raise mistake("bad-value", "this range is empty", choices.span, f"write `{high}..{low}`")
@@ -202,7 +202,7 @@ class Scope:
             return combine([(-1, self.linear(node[0], quantity))])
         if node.kind not in ("add", "subtract", "multiply", "divide"):
             return {None: exact(self.number(node, "this"))}
-        left, right = (self.linear(each, quantity) for each in node.parts)
+        left, right = (self.linear(part, quantity) for part in node.parts)
         if node.kind in ("add", "subtract"):
             return combine([(1, left), (1 if node.kind == "add" else -1, right)])
         if node.kind == "multiply" and set(left) == {None}:
@@ -224,10 +224,10 @@ class Scope:
 
 def names(node: Node | None) -> tuple[Name, ...]:
     found: dict[str, Name] = {}
-    for each in node.parts if node else ():
-        if each.value in found:
-            raise mistake("stated-twice", f"`{each.value}` is listed twice", each.span)
-        found[each.value] = Name(each.value, each.span)
+    for option in node.parts if node else ():
+        if option.value in found:
+            raise mistake("stated-twice", f"`{option.value}` is listed twice", option.span)
+        found[option.value] = Name(option.value, option.span)
     return tuple(found.values())
 
 
@@ -252,9 +252,9 @@ def _number(node: Node) -> Expr:
 
 def _folded(expr: Expr, span: Span) -> Expr:
     """Works out arithmetic on constants in fractions, so that 10% + 20% is exactly 30%."""
-    if expr.op not in (*_FOLDED, "^") or any(each.op != "number" for each in expr.args):
+    if expr.op not in (*_FOLDED, "^") or any(argument.op != "number" for argument in expr.args):
         return expr
-    values = [exact(float(each.value)) for each in expr.args]
+    values = [exact(float(argument.value)) for argument in expr.args]
     try:
         value = float(values[0]) ** float(values[1]) if expr.op == "^" else float(_FOLDED[expr.op](*values))
     except (ZeroDivisionError, OverflowError):
@@ -266,10 +266,10 @@ def _folded(expr: Expr, span: Span) -> Expr:
 
 def _folded_call(call: Expr) -> Expr:
     """A function of constants is a constant, unless it is undefined."""
-    if any(each.op != "number" for each in call.args):
+    if any(argument.op != "number" for argument in call.args):
         return call
     try:
-        value = _FOLDED_CALLS[call.op](*(float(each.value) for each in call.args))
+        value = _FOLDED_CALLS[call.op](*(float(argument.value) for argument in call.args))
     except (ValueError, OverflowError):
         return call
     return constant(value) if abs(value) <= limits.MAGNITUDE else call
@@ -283,7 +283,7 @@ def _check_size(expr: Expr, span: Span) -> None:
         if parts > limits.EXPRESSION_PARTS or depth > limits.NESTING + 1:
             most = f"{limits.EXPRESSION_PARTS:,} parts and {limits.NESTING} levels"
             raise mistake("limit", f"with its definitions written out, an expression may have {most}", span)
-        level = [argument for each in level for argument in each.args]
+        level = [argument for part in level for argument in part.args]
 
 
 def word_of(node: Node) -> str | None:

@@ -63,13 +63,13 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
         findings.error("incomplete", "the model has no features", spec.header, hint)
     if "all_features" not in kinds:
         _check_feature_uses(scope, statements)
-    for each in (each for each in spec.constraints if isinstance(each, Intercept)):
+    for statement in (stated for stated in spec.constraints if isinstance(stated, Intercept)):
         if spec.scale is None:
             hint = "remove this line, or fix the scale"
-            findings.error("conflicting-settings", "`scale auto` fits the intercept too", each.span, hint)
+            findings.error("conflicting-settings", "`scale auto` fits the intercept too", statement.span, hint)
         elif spec.scaling:
             message = "a scorecard has base points in place of an intercept"
-            findings.error("conflicting-settings", message, each.span, "remove this line")
+            findings.error("conflicting-settings", message, statement.span, "remove this line")
     if spec.scaling:
         spec.constraints = list(map(_rising_with_risk, spec.constraints))
     judges_no_rates = spec.rate_limits and (spec.time or spec.grades)  # those limits are refused below
@@ -97,7 +97,7 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
         message = f"`family {family.name}` takes `link {family.link}`"
         findings.error("conflicting-settings", message, spec.link.span, "remove this line")
     if kind_is_known:
-        refuse_misfits(spec, {each.name.value: each.kind for each in spec.features if each.kind}, findings)
+        refuse_misfits(spec, {feature.name.value: feature.kind for feature in spec.features if feature.kind}, findings)
     if whole and spec.kind.is_card and not findings.failed and not _size_is_limited(scope):
         hint = "add `use at most 5 terms` or a `penalty`"
         findings.warn("no-size-limit", "nothing limits the size of this card", spec.header, hint)
@@ -105,10 +105,10 @@ def check(scope: Scope, statements: list[Node], needs_outcome: bool, kind_is_kno
 
 def _refuse_void_promises(scope: Scope) -> None:
     spec = scope.spec
-    for each in spec.promises if spec.weight or spec.cluster else ():
+    for statement in spec.promises if spec.weight or spec.cluster else ():
         keyword = "weight" if spec.weight else "cluster"
         message = f"confidence needs independent rows that count alike, and `{keyword}` says otherwise"
-        scope.findings.error("conflicting-settings", message, each.span)
+        scope.findings.error("conflicting-settings", message, statement.span)
     is_cut_free = spec.decide is not None and spec.decide.risk is None  # a stated score stays too
     for other in spec.constraints if spec.shrink else ():
         is_on_risks = isinstance(other, RiskLimit) or (isinstance(other, Fair) and CALIBRATION in other.measures)
@@ -135,7 +135,7 @@ def _refuse_beside_a_baseline(scope: Scope, statements: list[Node]) -> None:
     """A model with `time` or with grades fits its baseline risks itself, by the likelihood alone."""
     spec = scope.spec
     subject, why = ("`time`", _UNDER_TIME) if spec.time else ("grades", _UNDER_GRADES)
-    reasons = {each.span: why.counts for each in spec.constraints if isinstance(each, RateLimit | Fair)}
+    reasons = {statement.span: why.counts for statement in spec.constraints if isinstance(statement, RateLimit | Fair)}
     for node in statements:
         if node.kind == "decide" and spec.decide and spec.decide.is_free and not spec.decide.top:
             reasons[node.span] = why.counts
@@ -155,11 +155,11 @@ def _rising_with_risk(statement: Constraint) -> Constraint:
     """A scorecard's stated points are those that it displays, where higher is safer."""
     match statement:
         case Points(values=values) | LinePoints(values=values):
-            return replace(statement, values=tuple(-each for each in reversed(values)))
+            return replace(statement, values=tuple(-value for value in reversed(values)))
         case PointsAcross(values=values):
-            return replace(statement, values=tuple(-each for each in values))
+            return replace(statement, values=tuple(-value for value in values))
         case PointsRelation(factors=factors):
-            return replace(statement, factors=tuple(-each for each in factors))
+            return replace(statement, factors=tuple(-factor for factor in factors))
         case _:
             return statement
 
@@ -178,15 +178,18 @@ def _size_is_limited(scope: Scope) -> bool:
     spec = scope.spec
     pinned = {
         name.value
-        for each in spec.constraints
-        if isinstance(each, PointsAcross) or (isinstance(each, Points) and 0 not in each.values)
-        for name in each.features
+        for statement in spec.constraints
+        if isinstance(statement, PointsAcross) or (isinstance(statement, Points) and 0 not in statement.values)
+        for name in statement.features
     }
     return (
         spec.penalty > 0
         or spec.scaling is not None
         or spec.is_published
         or needs_no_data(spec)
-        or any(isinstance(each, Size) and each.op != ">=" and not each.features for each in spec.constraints)
-        or (not spec.all_features and all(each.name.value in pinned for each in spec.features))
+        or any(
+            isinstance(statement, Size) and statement.op != ">=" and not statement.features
+            for statement in spec.constraints
+        )
+        or (not spec.all_features and all(feature.name.value in pinned for feature in spec.features))
     )

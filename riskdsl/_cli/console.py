@@ -50,9 +50,9 @@ class Commands(click.Group):
 
 
 def tell(diagnostics: Iterable[Diagnostic], source: str = "", filename: str = "") -> None:
-    for each in diagnostics:
-        heading, _, rest = render(each, source, filename).partition(":")
-        click.echo(f"{click.style(heading, _COLOURS[each.severity], bold=True)}:{rest}\n", err=True)
+    for diagnostic in diagnostics:
+        heading, _, rest = render(diagnostic, source, filename).partition(":")
+        click.echo(f"{click.style(heading, _COLOURS[diagnostic.severity], bold=True)}:{rest}\n", err=True)
 
 
 def model_text(path: Path) -> str:
@@ -80,7 +80,7 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
     """Before any work is done."""
     if output is None:
         return
-    if output.exists() and any(each and each.exists() and output.samefile(each) for each in inputs):
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise mistake("unwritable", f"{output} is one of the inputs, so it is not written", hint="choose another name")
     if not output.parent.is_dir() or output.is_dir():
         raise mistake("unwritable", f"{output} cannot be written: it is a folder, or its folder does not exist")

@@ -69,11 +69,11 @@ def init(
 def check(model: Path, data: Path | None, constants: dict[str, str], as_json: bool) -> None:
     """Report every mistake in a model."""
     found = riskdsl.check_file(model, data, constants=constants)
-    errors = sum(each.severity == "error" for each in found)
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
     if as_json:
-        print_json({"diagnostics": [each.to_dict() for each in found]})
+        print_json({"diagnostics": [diagnostic.to_dict() for diagnostic in found]})
     else:
-        tell(found, model_text(model) if any(each.line for each in found) else "", str(model))
+        tell(found, model_text(model) if any(diagnostic.line for diagnostic in found) else "", str(model))
         click.echo(f"{model}: {counted(errors, 'error') if errors else 'no errors'}", err=bool(errors))
     click.get_current_context().exit(min(errors, 1))
 

@@ -65,9 +65,12 @@ def predict(
     fit, reading = _load(fit_path), options.read_options(flags)
     with _sink(output) as sink:
         warnings = fit.write_predictions(data, sink, as_json=as_json, keep=keep, reasons=reasons, **reading)
-    found = [replace(each, severity="error") if strict and each.code == "noted-rows" else each for each in warnings]
+    found = [
+        replace(diagnostic, severity="error") if strict and diagnostic.code == "noted-rows" else diagnostic
+        for diagnostic in warnings
+    ]
     tell(found)
-    click.get_current_context().exit(int(any(each.severity == "error" for each in found)))
+    click.get_current_context().exit(int(any(diagnostic.severity == "error" for diagnostic in found)))
 
 
 @click.command()
@@ -111,9 +114,12 @@ def evaluate(
     fit = _load(fit_path)
     other = _load(Path(against)) if against and against.lower().endswith(".json") else against
     result = fit.evaluate(data, where=where, by=by, against=other, thresholds=thresholds, **options.read_options(flags))
-    tell(diagnose("warning", each["code"], each["message"], hint=each["hint"]) for each in result["diagnostics"])
+    tell(
+        diagnose("warning", diagnostic["code"], diagnostic["message"], hint=diagnostic["hint"])
+        for diagnostic in result["diagnostics"]
+    )
     show(result, evaluation_blocks.evaluation(fit._model, result, by or ""), as_json)
-    click.get_current_context().exit(int(check and not all(each["holds"] for each in result["constraints"])))
+    click.get_current_context().exit(int(check and not all(statement["holds"] for statement in result["constraints"])))
 
 
 @click.command()

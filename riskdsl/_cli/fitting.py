@@ -126,7 +126,7 @@ def fit(
 
 
 def _tell_warnings(result: Mapping[str, Any], model: Path) -> None:
-    tell((riskdsl.Diagnostic(**each) for each in result.get("warnings", ())), model_text(model), str(model))
+    tell((riskdsl.Diagnostic(**warning) for warning in result.get("warnings", ())), model_text(model), str(model))
 
 
 def _exit_by(statuses: list[str]) -> None:
@@ -209,8 +209,10 @@ def study(
     program = _program(model, data, constants)
     with _saying_why_none(as_json), progress_line() as progress:
         result = program.study(**settings, **reading, to=output, progress=progress)
-    warnings = (riskdsl.Diagnostic(**each) for each in result["warnings"])
-    tell((each for each in warnings if each not in program.diagnostics), model_text(model), str(model))
+    warnings = (riskdsl.Diagnostic(**warning) for warning in result["warnings"])
+    tell(
+        (diagnostic for diagnostic in warnings if diagnostic not in program.diagnostics), model_text(model), str(model)
+    )
     show(result, summary.in_brief(program._outcome, result), as_json)
     if output:
         click.echo(f"wrote {output}", err=True)
@@ -242,7 +244,7 @@ def sweep(
         raise click.UsageError("give one of --terms, --features and --vary")
     _require_suffix(output, ".svg", ".png", ".pdf")
     values = {
-        name: [each.strip() for each in listed.split(",")]
+        name: [value.strip() for value in listed.split(",")]
         for name, listed in map(options.split_assignment, [vary] if vary else [])
     }
     program = _program(model, data, constants, output)

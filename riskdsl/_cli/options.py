@@ -66,9 +66,9 @@ def read_options(flags: dict[str, Any]) -> dict[str, Any]:
         spelled["columns"] = f"({', '.join(map(spell, given['columns']))},)"
     if "separator" in given:
         given["separator"] = given["separator"].replace("\\t", "\t")
-    for each in riskdsl.check(f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})'):
-        if each.code != "header":
-            raise click.UsageError(each.message + (f" ({each.hint})" if each.hint else ""))
+    for diagnostic in riskdsl.check(f'data "" ({", ".join(f"{name} = {value}" for name, value in spelled.items())})'):
+        if diagnostic.code != "header":
+            raise click.UsageError(diagnostic.message + (f" ({diagnostic.hint})" if diagnostic.hint else ""))
     return given
 
 

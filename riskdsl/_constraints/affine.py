@@ -27,7 +27,7 @@ class Affine:
     offset: Fraction
 
     def __mul__(self, factor: Fraction | int) -> "Affine":
-        return Affine(tuple(factor * each for each in self.factors), factor * self.offset)
+        return Affine(tuple(factor * own for own in self.factors), factor * self.offset)
 
     def __add__(self, other: "Affine") -> "Affine":
         pairs = zip(self.factors, other.factors, strict=True)

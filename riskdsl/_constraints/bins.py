@@ -65,9 +65,9 @@ def built_in_rows(offer: Offer) -> Iterator[LinearRow]:
         if term.role == "rare":
             with_a_value = offer.share(_has_a_value(offer.features[term.feature]))
             mean = {
-                each: offer.share(offer.terms[each].expr) / with_a_value
-                for each in offer.of_feature(term.feature, "base", "value")
-                if offer.share(offer.terms[each].expr)
+                index: offer.share(offer.terms[index].expr) / with_a_value
+                for index in offer.of_feature(term.feature, "base", "value")
+                if offer.share(offer.terms[index].expr)
             }
             for side in (1, -1):
                 yield LinearRow(None, _HALF_A_POINT, points={index: side, **{t: -side * x for t, x in mean.items()}})

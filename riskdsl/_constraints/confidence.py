@@ -49,7 +49,7 @@ def margin(statement: RateLimit | Fair, evidence: Evidence) -> float:
     rate = _UNKNOWN_RATE if isinstance(statement, Fair) else limit
 
     def of_measure(measure: str) -> float:
-        sizes = sorted(max(float(each.parts(measure)[1]), 1) for each in tallies)[:2]
+        sizes = sorted(max(float(tally.parts(measure)[1]), 1) for tally in tallies)[:2]
         errors = [math.sqrt(rate * (1 - rate) / size) + 1 / (2 * size) for size in sizes]
         return float(-ndtri(_chance(statement)) * sum(errors) + _LUCK * math.sqrt(2) * math.hypot(*errors))
 
@@ -78,7 +78,9 @@ def certifiable(statement: RateLimit | Fair, test: Evidence, yes: Mask, known_gr
     """The strictest limit that these rows support. A group without rows here may have any rate."""
     nobody = Tally(*[Fraction(0)] * 4)
     tallies = dict.fromkeys(known_groups, nobody) | _tallies(statement, test, yes)
-    ends = [[_ends(each, measure, _chance(statement)) for each in tallies.values()] for measure in _measures(statement)]
+    ends = [
+        [_ends(tally, measure, _chance(statement)) for tally in tallies.values()] for measure in _measures(statement)
+    ]
     if isinstance(statement, RateLimit):
         return ends[0][0][is_upper(statement)]
     pairs = [(low, high) for by_group in ends for (low, _), (_, high) in permutations(by_group, 2)]

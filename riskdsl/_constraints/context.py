@@ -105,4 +105,4 @@ class Judgement:
     risk: Floats
 
     def points_of(self, term: Term) -> float:
-        return next((each.points for each in self.model.chosen_terms if each.name == term.name), 0)
+        return next((chosen.points for chosen in self.model.chosen_terms if chosen.name == term.name), 0)

@@ -28,13 +28,13 @@ def _spelled(across: Sequence[Expr]) -> str:
 
 
 def ungrouped(across: Sequence[Expr], evidence: Evidence) -> Mask:
-    return np.asarray(np.any([evidence.rows.values(each).missing for each in across], axis=0))
+    return np.asarray(np.any([evidence.rows.values(expr).missing for expr in across], axis=0))
 
 
 def groups(across: Sequence[Expr], evidence: Evidence, among: Mask) -> dict[str, Mask]:
     """The rows of each mix of values that occurs. A row that misses one of them is in no group."""
-    values = [evidence.rows.values(each) for each in across]
-    numbers = np.array([each.numbers for each in values]).T
+    values = [evidence.rows.values(expr) for expr in across]
+    numbers = np.array([value.numbers for value in values]).T
     known = numbers[among & ~ungrouped(across, evidence)]
     found = np.unique(known, axis=0) if len(across) > 1 else np.unique(known)[:, None]
     if len(found) > limits.GROUPS:

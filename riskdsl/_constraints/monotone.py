@@ -66,7 +66,7 @@ def expand(statement: Monotone, context: Expansion) -> Iterator[LinearRow | Turn
         steps[np.abs(steps) <= _NOISE * np.maximum(np.abs(values).max(axis=0), 1) * 1e-3] = 0
         steps = steps[steps.any(axis=1)]
         for step in np.unique(steps / np.abs(steps).max(axis=1, keepdims=True), axis=0):
-            factors = {index: -direction * float(each) for index, each in zip(moving, step, strict=True) if each}
+            factors = {index: -direction * float(factor) for index, factor in zip(moving, step, strict=True) if factor}
             yield LinearRow(statement, 0, points=factors)
 
 
@@ -97,7 +97,7 @@ def falls_then_rises(steps: Array, noise: float = 0.0) -> bool:
 
 def turn_holds(statement: Shaped, context: Judgement) -> Verdict:
     steps = (np.diff(value_points(name.value, context.model)) for name in statement.features)
-    return Verdict(statement.span.line, statement.text, all(falls_then_rises(statement.side * each) for each in steps))
+    return Verdict(statement.span.line, statement.text, all(falls_then_rises(statement.side * step) for step in steps))
 
 
 def holds(statement: Monotone, context: Judgement) -> Verdict:

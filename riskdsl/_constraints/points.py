@@ -30,9 +30,9 @@ def range_of(term: Term, offer: Offer) -> Points | PointsAcross | LinePoints | N
     if is_a_line and (line := stated_lines(offer.statements, feature).get(term.expr)):
         return line
     is_own = term.role in ("value", "rare", "shared")
-    for each in offer.statements if is_own else ():
-        if isinstance(each, PointsAcross) and term.feature in [name.value for name in each.features]:
-            return each
+    for statement in offer.statements if is_own else ():
+        if isinstance(statement, PointsAcross) and term.feature in [name.value for name in statement.features]:
+            return statement
     has_a_range = feature.kind == "bins" and not has_fixed_points(offer.statements, feature.name)
     return ruling_range(offer.statements, term.feature, is_own or has_a_range)
 
@@ -78,9 +78,11 @@ def _under_own_line(term: Term, offer: Offer) -> list[int]:
     if term.role not in ("special", "missing") or not has_bounded_lines:
         return []
     under = [
-        each for each in offer.of_feature(feature.name, "base", "value") if typical_amount(offer.terms[each], feature)
+        index
+        for index in offer.of_feature(feature.name, "base", "value")
+        if typical_amount(offer.terms[index], feature)
     ]
-    return under if all(range_of(offer.terms[each], offer) is range_of(term, offer) for each in under) else []
+    return under if all(range_of(offer.terms[index], offer) is range_of(term, offer) for index in under) else []
 
 
 def own_line_within(term: int, points: tuple[int, ...], origin: Statement | None, offer: Offer) -> Iterator[LinearRow]:
@@ -106,7 +108,7 @@ def expand_range(statement: Points, context: Expansion) -> Iterator[Domain | Lin
 
 def value_points(feature: str, model: Model) -> list[float]:
     """The points of each bin or level of a fitted card's feature. One that is not used has none."""
-    if feature not in [each.name for each in model.features]:
+    if feature not in [feature.name for feature in model.features]:
         return []
     return [points for _, points in value_bins(model, model.feature(feature))]
 
@@ -121,7 +123,7 @@ def points_lie_in(points: tuple[int, ...], statement: Points | None, context: Ju
         if term.role == "rare":
             return given in domain_for(term, points, context.offer)
         if under := _under_own_line(term, context.offer):
-            line = given + sum(context.points_of(context.offer.terms[each]) for each in under)
+            line = given + sum(context.points_of(context.offer.terms[index]) for index in under)
             return given in (0, *points) and min(0, points[0]) <= line <= max(0, points[-1])
         return given in points or (given == 0 and not _is_asked_for(term, context.offer))
 
@@ -164,7 +166,7 @@ def across_holds(statement: PointsAcross, context: Judgement) -> Verdict:
         tuple(line_points(context.model, feature, test) for test in _value_lines(feature, context.offer))
         for feature in features
     )
-    return Verdict(statement.span.line, statement.text, all(each == statement.values for each in given))
+    return Verdict(statement.span.line, statement.text, all(points == statement.values for points in given))
 
 
 def _named_lines(statement: LinePoints, offer: Offer) -> Iterator[tuple[Feature, Expr]]:
@@ -190,7 +192,7 @@ def expand_lines(statement: LinePoints, context: Expansion) -> Iterator[Domain |
 
 def lines_hold(statement: LinePoints, context: Judgement) -> Verdict:
     given = (line_points(context.model, *line) for line in _named_lines(statement, context.offer))
-    return Verdict(statement.span.line, statement.text, all(each in statement.values for each in given))
+    return Verdict(statement.span.line, statement.text, all(points in statement.values for points in given))
 
 
 def expand_intercept(statement: Intercept, context: Expansion) -> Iterator[InterceptRange]:
@@ -222,7 +224,7 @@ def sign_holds(statement: Sign, context: Judgement) -> Verdict:
     binned = {name for name in names if context.offer.features[name].kind == "bins"}
     signed = [term.points for term in context.model.terms if term.feature in names - binned and term.role == "value"]
     signed += [points for name in binned for points in value_points(name, context.model)]
-    return Verdict(statement.span.line, statement.text, all(statement.direction * each >= 0 for each in signed))
+    return Verdict(statement.span.line, statement.text, all(statement.direction * points >= 0 for points in signed))
 
 
 def expand_relation(statement: PointsRelation, context: Expansion) -> Iterator[LinearRow]:
@@ -238,12 +240,12 @@ def expand_relation(statement: PointsRelation, context: Expansion) -> Iterator[L
 def relation_holds(statement: PointsRelation, context: Judgement) -> Verdict:
     given = {term.feature: term.points for term in context.model.terms if term.role == "value"}
     found = [given.get(name.value, 0) for name in statement.features]
-    total = sum(factor * each for factor, each in zip(statement.factors, found, strict=True))
+    total = sum(factor * points for factor, points in zip(statement.factors, found, strict=True))
     met = COMPARE[statement.op](total, statement.limit)
     return Verdict(
         statement.span.line,
         statement.text,
         met,
         float(total),
-        " and ".join(str(context.model.card_scale.shown_points(each)) for each in found),
+        " and ".join(str(context.model.card_scale.shown_points(points)) for points in found),
     )

@@ -21,7 +21,9 @@ from riskdsl._scoring.predict import expected
 def _conjuncts(condition: Expr | None) -> list[Expr]:
     if condition is None:
         return []
-    return [part for each in condition.args for part in _conjuncts(each)] if condition.op == "and" else [condition]
+    return (
+        [part for argument in condition.args for part in _conjuncts(argument)] if condition.op == "and" else [condition]
+    )
 
 
 def _meeting(statement: RiskLimit, terms: Sequence[Term], offer: Offer) -> Iterator[tuple[Block, Mask]]:

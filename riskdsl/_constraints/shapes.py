@@ -49,7 +49,7 @@ def _never_turns(name: str, direction: int, model: Model) -> bool:
     least = 0.0
     for shape, index in found:
         axis = shape.axes[index]
-        table = np.moveaxis(np.reshape(shape.values, [each.size for each in shape.axes]), index, 0)
+        table = np.moveaxis(np.reshape(shape.values, [side.size for side in shape.axes]), index, 0)
         lines = table.reshape(axis.size, -1)[: axis.size - extra]
         lines = lines if axis.form == "levels" else slot_weights(axis, len(lines), points) @ lines
         least = least + (direction * np.diff(lines, axis=0)).min(axis=1)

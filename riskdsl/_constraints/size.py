@@ -24,7 +24,9 @@ def expand_size(statement: Size, context: Expansion) -> Iterator[LinearRow]:
 
 def _uses(model: Model) -> list[str]:
     """A feature's name for each term, or each axis of a shape."""
-    return [term.feature for term in model.chosen_terms] + [axis.feature for each in model.shapes for axis in each.axes]
+    return [term.feature for term in model.chosen_terms] + [
+        axis.feature for shape in model.shapes for axis in shape.axes
+    ]
 
 
 def size_holds(statement: Size, context: Judgement) -> Verdict:
@@ -58,21 +60,21 @@ def _count(statement: Size, kept: set[str]) -> int:
 
 
 def excess_features(statements: Sequence[Constraint], kept: set[str]) -> int:
-    limits = (each for each in statements if isinstance(each, Size) and each.op != ">=")
-    return sum(max(_count(each, kept) - int(each.limit), 0) for each in limits)
+    limits = (statement for statement in statements if isinstance(statement, Size) and statement.op != ">=")
+    return sum(max(_count(statement, kept) - int(statement.limit), 0) for statement in limits)
 
 
 def without_feature(statements: Sequence[Constraint], kept: set[str], feature: str) -> set[str] | None:
     """What is left once it and all that needs it are gone, or `None` if a statement asks for more."""
-    left, uses = kept - {feature}, [each for each in statements if isinstance(each, Use)]
+    left, uses = kept - {feature}, [statement for statement in statements if isinstance(statement, Use)]
     while lacking := [
-        each
-        for each in uses
-        if not left >= {name.value for name in each.features}
-        and (not each.triggers or left & {name.value for name in each.triggers})
+        statement
+        for statement in uses
+        if not left >= {name.value for name in statement.features}
+        and (not statement.triggers or left & {name.value for name in statement.triggers})
     ]:
-        if not all(each.triggers for each in lacking):
+        if not all(statement.triggers for statement in lacking):
             return None
-        left -= {name.value for each in lacking for name in each.triggers}
-    floors = (each for each in statements if isinstance(each, Size) and each.op != "<=")
-    return left if all(_count(each, left) >= each.limit for each in floors) else None
+        left -= {name.value for statement in lacking for name in statement.triggers}
+    floors = (statement for statement in statements if isinstance(statement, Size) and statement.op != "<=")
+    return left if all(_count(statement, left) >= statement.limit for statement in floors) else None

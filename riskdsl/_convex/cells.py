@@ -36,7 +36,7 @@ class Cells:
     def shares(self) -> tuple[Floats, Floats]:
         """Each cell's positive and negative share of all weight."""
         share, aim = self.problem.weight / self.problem.weight.sum(), self.problem.outcomes.aim
-        positive, negative = (np.bincount(self.of_row, share * each).astype(np.float64) for each in (aim, 1 - aim))
+        positive, negative = (np.bincount(self.of_row, share * side).astype(np.float64) for side in (aim, 1 - aim))
         return positive, negative
 
     def score_range(self, ranges: Ranges) -> tuple[Floats, Floats]:

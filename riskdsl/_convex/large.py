@@ -71,7 +71,9 @@ def rising_bounds(problem: Problem, low: Floats, high: Floats) -> Iterator[float
             return
         move = design @ _newton_step(design, squares, gradient, curvature)
         lengths = 0.5 ** np.arange(_MOST_HALVINGS)
-        length = next((each for each in lengths if family.loss(outcomes, linear + each * move) <= loss + _ROUNDING), 0)
+        length = next(
+            (length for length in lengths if family.loss(outcomes, linear + length * move) <= loss + _ROUNDING), 0
+        )
         if not length:
             return
         linear = linear + length * move

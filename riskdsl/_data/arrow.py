@@ -61,7 +61,7 @@ def _from_extension(array: Any) -> Any | None:
     if name == "arrow.json":
         return plain(array.storage)
     if name == "arrow.uuid":
-        return pa.array([str(each or "") for each in array.to_pylist()], pa.string())
+        return pa.array([str(cell or "") for cell in array.to_pylist()], pa.string())
     return None
 
 

@@ -60,7 +60,7 @@ class _Reading:
     def __init__(self, table: Table, name: str, missing: tuple[Scalar, ...], marks: Marks | None = None) -> None:
         self.table, self.name = table, name
         self.cells: Cells = table.cells(name)
-        distinct, words = self.cells.distinct, [each for each in missing if isinstance(each, str)]
+        distinct, words = self.cells.distinct, [code for code in missing if isinstance(code, str)]
         self.occurs: Mask = np.zeros(len(distinct.raw), dtype=np.bool_)
         self.occurs[self.cells.codes] = True
         if distinct.is_numeric:
@@ -76,7 +76,7 @@ class _Reading:
             numbers, self.marks = read_numerals(bare, self.occurs & ~self.absent, table, marks)
         self.numbers: Floats = np.where(is_bound, np.nan, numbers)
         self.bounds: Floats = np.where(is_bound & np.isfinite(numbers), numbers, np.nan)
-        codes = [float(each) for each in missing if not isinstance(each, str) or re.match(_NUMBER, each)]
+        codes = [float(code) for code in missing if not isinstance(code, str) or re.match(_NUMBER, code)]
         self.absent = self.absent | np.isin(self.numbers, codes)
         self.labels: list[str] = self.cells.labels.texts() if self.cells.labels else []
         if self.labels:
@@ -189,10 +189,10 @@ def as_text(table: Table, name: str) -> Column:
 def _holds_dates(reading: _Reading) -> bool:
     """In any spelling."""
     head = reading.cells.distinct.take(np.flatnonzero(reading.present)[:_CELLS_LOOKED_AT]).texts()
-    if head and (stated := reading.table.options.dates) and not any(np.isnan(days_of(each, stated)) for each in head):
+    if head and (stated := reading.table.options.dates) and not any(np.isnan(days_of(text, stated)) for text in head):
         return True
     places = np.flatnonzero(reading.present & np.isnan(reading.numbers))[:_CELLS_LOOKED_AT]
-    return 2 * sum(bool(LIKE_A_DATE.match(each)) for each in reading.cells.distinct.take(places).texts()) > len(places)
+    return 2 * sum(bool(LIKE_A_DATE.match(text)) for text in reading.cells.distinct.take(places).texts()) > len(places)
 
 
 def _not_iso(reading: _Reading) -> list[str]:
@@ -201,17 +201,17 @@ def _not_iso(reading: _Reading) -> list[str]:
 
 def _of_dates(reading: _Reading, missing: tuple[Scalar, ...]) -> Column:
     """A missing code in the file's own spelling is kept in ISO's too, which later files may have."""
-    fitting = fitting_spellings([each for each in _not_iso(reading) if LIKE_A_DATE.match(each)])
+    fitting = fitting_spellings([text for text in _not_iso(reading) if LIKE_A_DATE.match(text)])
     spelling = reading.table.options.dates or (fitting[0] if len(fitting) == 1 else None)
-    days = (days_of(str(each), spelling) for each in missing)
-    codes = (*missing, *(spell_date(each) for each in days if not np.isnan(each)))
+    days = (days_of(str(code), spelling) for code in missing)
+    codes = (*missing, *(spell_date(day) for day in days if not np.isnan(day)))
     return Column("date", tuple(dict.fromkeys(codes)), dates=spelling)
 
 
 def _days(reading: _Reading, column: Column) -> Floats:
     others, table = _not_iso(reading), reading.table
     spelling = table.options.dates or settled_spelling(
-        [each for each in others if LIKE_A_DATE.match(each)], column.dates
+        [other for other in others if LIKE_A_DATE.match(other)], column.dates
     )
     texts = reading.cells.distinct.texts()
     days = np.array([days_of(text, spelling) for text in texts], dtype=np.float64)
@@ -220,9 +220,9 @@ def _days(reading: _Reading, column: Column) -> Floats:
         flaw, choices = flaw_of(text, others, spelling)
         hint = f"correct the file, or write `missing {spell(text)} for {spell_name(reading.name)}`"
         if choices or bad.sum() > 1:
-            hint = _options_hint(table, tuple(f"dates = {spell(each)}" for each in choices or ["%d/%m/%Y"]))
+            hint = _options_hint(table, tuple(f"dates = {spell(choice)}" for choice in choices or ["%d/%m/%Y"]))
         raise mistake("bad-cell", f"{place}, which {flaw}", hint=hint)
-    codes = [days_of(str(each)) for each in column.missing]
+    codes = [days_of(str(code)) for code in column.missing]
     return np.where(np.isin(np.floor(days), codes) & np.isin(texts, others), np.nan, days) if others else days
 
 
@@ -357,7 +357,7 @@ def _bad_cells(reading: _Reading, bad: Mask, training: bool) -> RiskError:
         hint = _options_hint(reading.table, ('decimal = "."',))
         return mistake("bad-cell", f"{place}, but its decimal mark is taken to be a comma", hint=hint)
     cause = "is infinite" if re.match(_INFINITE, text) or re.match(_NUMBER, text) else "is not a number"
-    cells = [each for each, is_bad in zip(reading.cells.distinct.texts(), bad, strict=True) if is_bad]
+    cells = [text for text, is_bad in zip(reading.cells.distinct.texts(), bad, strict=True) if is_bad]
     name = spell_name(reading.name)
     hint = "correct the file"
     if len(cells) <= 8:

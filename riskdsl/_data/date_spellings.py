@@ -17,7 +17,7 @@ _SPELLINGS = (
 
 
 def fitting_spellings(texts: Sequence[str]) -> list[str]:
-    return [each for each in _SPELLINGS if not any(math.isnan(days_of(text, each)) for text in texts)]
+    return [spelling for spelling in _SPELLINGS if not any(math.isnan(days_of(text, spelling)) for text in texts)]
 
 
 def settled_spelling(texts: Sequence[str], trained: str | None) -> str | None:
@@ -25,7 +25,7 @@ def settled_spelling(texts: Sequence[str], trained: str | None) -> str | None:
     known = [days_of(text, trained) for text in texts]
     if not any(map(math.isnan, known)):
         return trained
-    readings = {tuple(days_of(text, each) for text in texts): each for each in fitting_spellings(texts)}
+    readings = {tuple(days_of(text, spelling) for text in texts): spelling for spelling in fitting_spellings(texts)}
     agreeing = [
         spelling
         for days, spelling in readings.items()
@@ -44,7 +44,7 @@ def flaw_of(text: str, column: Sequence[str], spelling: str | None) -> tuple[str
         return f"is not spelled {spelling}, as other cells could be", fitting
     if fitting_spellings([text]):
         return "is spelled unlike other dates of the column", []
-    short = [each.replace("%Y", "%y") for each in _SPELLINGS]
-    if fitting := [each for each in short if not math.isnan(days_of(text, each))]:
+    short = [spelling.replace("%Y", "%y") for spelling in _SPELLINGS]
+    if fitting := [spelling for spelling in short if not math.isnan(days_of(text, spelling))]:
         return "has a year of two digits", fitting[:2]
     return "is no day and time of the calendar, in any spelling that is known", []

@@ -46,7 +46,7 @@ def read_head(path: Path, options: ReadOptions, wanted: Collection[str]) -> Head
         raise _encoding_mistake(path, options, None)
     skip = options.skip or 0
     lines = list(islice(io.StringIO(text, newline=""), skip, skip + layout.HEAD_ROWS))
-    readings = [_reading(lines, each, options, wanted) for each in options.separator or _SEPARATORS]
+    readings = [_reading(lines, mark, options, wanted) for mark in options.separator or _SEPARATORS]
     _, head = max(readings, key=lambda reading: reading[0])
     if not head.names:
         raise mistake("empty-data", f"{path.name} is empty" + " below the skipped rows" * bool(skip))
@@ -140,7 +140,7 @@ def read_blocks(path: Path, options: ReadOptions, head: Head) -> Iterator[list[C
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
             ):
-                block = [Cells.of(each) for each in batch.columns]
+                block = [Cells.of(column) for column in batch.columns]
                 _refuse_open_quotes(path, block, head)
                 yield block
     except UnicodeError as error:

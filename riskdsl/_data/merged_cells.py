@@ -46,8 +46,8 @@ def _count(part: ElementTree.Element, what: str) -> int:
 
 def fill_merged(rows: list[list[str]], merges: list[Merge]) -> None:
     """A title that runs across an otherwise empty row stays one cell, so that it does not pass for the header."""
-    titles = {each for each in merges if each.top < len(rows) and sum(map(bool, rows[each.top])) <= 1}
-    for merge in (each for each in merges if each not in titles or each.left == each.right):
+    titles = {merge for merge in merges if merge.top < len(rows) and sum(map(bool, rows[merge.top])) <= 1}
+    for merge in (merge for merge in merges if merge not in titles or merge.left == merge.right):
         for row in rows[merge.top : merge.bottom + 1]:
             for column in range(merge.left, min(merge.right + 1, len(row))):
                 row[column] = rows[merge.top][merge.left]
@@ -55,13 +55,13 @@ def fill_merged(rows: list[list[str]], merges: list[Merge]) -> None:
 
 def merged_header(rows: list[list[str]], header: int, merges: list[Merge]) -> tuple[list[str], int]:
     """The names, and the header's last row. A name that repeats under several headings takes its heading too."""
-    touching = [each for each in merges if each.top <= header <= each.bottom]
-    last = min(max((each.bottom for each in touching), default=header), len(rows) - 1)
-    wide = [column for each in touching if each.left < each.right for column in range(each.left, each.right + 1)]
+    touching = [merge for merge in merges if merge.top <= header <= merge.bottom]
+    last = min(max((merge.bottom for merge in touching), default=header), len(rows) - 1)
+    wide = [column for merge in touching if merge.left < merge.right for column in range(merge.left, merge.right + 1)]
     below = [cell for row in rows[last + 1 : last + 2] for column, cell in enumerate(row) if column in wide]
     if last == header and below and all(below) and not any(map(is_numeral, rows[last + 1])):
         last += 1
-    has_headings = any(each.bottom == last - 1 and each.left < each.right for each in merges)
+    has_headings = any(merge.bottom == last - 1 and merge.left < merge.right for merge in merges)
     headings = rows[last - 1] if has_headings else [""] * len(rows[last])
     counts = Counter(rows[last])
     return [

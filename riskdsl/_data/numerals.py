@@ -28,7 +28,9 @@ class Marks(NamedTuple):
     thousands: str | None = None
 
 
-_MARKS = [Marks(decimal, each) for decimal in ".," for each in (None, ",", ".", " ", "'") if each != decimal]
+_MARKS = [
+    Marks(decimal, thousands) for decimal in ".," for thousands in (None, ",", ".", " ", "'") if thousands != decimal
+]
 
 
 def matching(texts: Any, pattern: str) -> Mask:
@@ -58,8 +60,8 @@ def parsed(texts: Any, marks: Marks) -> Floats:
 
 def _decimal_mark_of(table: Table) -> str | None:
     """The one that its columns show. Between semicolons a point may be a code's, and a workbook's are our own."""
-    texts = (each.distinct for each in table.columns.values() if not each.distinct.is_numeric)
-    heads = pa.concat_arrays([each.trimmed[:_CELLS_LOOKED_AT] for each in texts])
+    texts = (column.distinct for column in table.columns.values() if not column.distinct.is_numeric)
+    heads = pa.concat_arrays([text.trimmed[:_CELLS_LOOKED_AT] for text in texts])
     is_sure = ~matching(heads, f"{_MAY_BE_A_THOUSAND}|{_MAY_BE_A_LIST}")
     shown = {mark for mark in ".," if (is_sure & matching(heads, rf"^-?[0-9]+[{mark}][0-9]+$")).any()}
     return shown.pop() if shown == {","} or (shown == {"."} and table.separator not in (";", "")) else None
@@ -82,17 +84,17 @@ def read_numerals(texts: Any, among: Mask, table: Table, trained: Marks | None) 
     # Semicolons, tabs and workbooks are also used where 1.234 is a thousand and more.
     if not np.isnan(known).any() and (is_shown or (table.separator in (None, ",") and _decimal_mark_of(table) != ",")):
         return numbers, Marks(usual.decimal or ".", usual.thousands)
-    fitting = {each: found for each in _MARKS if not np.isnan(found := parsed(marked, each)).any()}
+    fitting = {mark: found for mark in _MARKS if not np.isnan(found := parsed(marked, mark)).any()}
     if usual.decimal:
-        fitting = {each: found for each, found in fitting.items() if (np.isnan(known) | (known == found)).all()}
+        fitting = {marks: found for marks, found in fitting.items() if (np.isnan(known) | (known == found)).all()}
     if table.separator != ";" and matching(marked, _MAY_BE_A_LIST).all():
         fitting = {}
-    if len({each.decimal for each in fitting}) > 1:
+    if len({marks.decimal for marks in fitting}) > 1:
         if is_ungrouped:
-            fitting = {each: found for each, found in fitting.items() if not each.thousands} or fitting
+            fitting = {marks: found for marks, found in fitting.items() if not marks.thousands} or fitting
         elif trained is None:
             shown = _decimal_mark_of(table)
-            fitting = {each: found for each, found in fitting.items() if each.decimal == shown} or fitting
+            fitting = {marks: found for marks, found in fitting.items() if marks.decimal == shown} or fitting
     if len({found.tobytes() for found in fitting.values()}) == 1:
         return parsed(texts, marks := next(iter(fitting))), marks
     numbers[is_marked & matching(texts, _MAY_BE_A_THOUSAND) & (not usual.decimal)] = np.nan

@@ -50,8 +50,8 @@ def stream_table(data: object, options: ReadOptions, wanted: Collection[str] = (
         try:
             yield from _file_pieces(path, options, wanted)
         except FileNotFoundError:
-            neighbours = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
-            hint = did_you_mean(path.name, [each for each in neighbours if each.endswith(path.suffix)])
+            neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+            hint = did_you_mean(path.name, [neighbour for neighbour in neighbours if neighbour.endswith(path.suffix)])
             raise mistake("no-file", f"there is no file {path}", hint=hint) from None
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
@@ -112,7 +112,7 @@ def _parquet(path: Path) -> tuple[list[str], Iterator[list[Cells]]]:
         with pa.OSFile(str(path)) as file:
             # In nanoseconds, the old INT96 timestamps would wrap round outside 1677 to 2262.
             for batch in parquet.ParquetFile(file, coerce_int96_timestamp_unit="us").iter_batches(1 << 17):
-                yield [Cells.of(each) for each in batch.columns]
+                yield [Cells.of(column) for column in batch.columns]
 
     return names, blocks()
 
@@ -150,7 +150,7 @@ def _frame_columns(frame: Any) -> list[tuple[object, Cells]]:
         hint = "pass a path, a pandas, Polars or Arrow table, a dict of columns or a list of dicts"
         raise mistake("unreadable-data", f"a {type(frame).__name__} has no named columns", hint=hint)
     table = pa.table(frame)
-    return [(name, Cells.of(each)) for name, each in zip(table.column_names, table.columns, strict=True)]
+    return [(name, Cells.of(array)) for name, array in zip(table.column_names, table.columns, strict=True)]
 
 
 def _polars_cells(series: Any) -> Cells:
@@ -175,7 +175,7 @@ def _cells(values: Any) -> Cells:
             return Cells.of(array)
     if hasattr(values, "cat"):  # beside a missing value, (0, 5] would come out as (0.0, 5.0]
         values = values.cat.rename_categories(_text)
-    return Cells.of(pa.array([_text(each) for each in values], pa.string()))
+    return Cells.of(pa.array([_text(value) for value in values], pa.string()))
 
 
 def _text(cell: object) -> str:

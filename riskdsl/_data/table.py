@@ -45,8 +45,8 @@ class Distinct:
 
     def texts(self) -> list[str]:
         if self.is_numeric:
-            return ["" if np.isnan(each) else spell_number(each) for each in to_numpy(self.raw)]
-        return [unicodedata.normalize("NFC", each) for each in self.trimmed.to_pylist()]
+            return ["" if np.isnan(number) else spell_number(number) for number in to_numpy(self.raw)]
+        return [unicodedata.normalize("NFC", text) for text in self.trimmed.to_pylist()]
 
     def take(self, places: Array) -> "Distinct":
         return Distinct(self.raw.take(from_numpy(places)))
@@ -72,7 +72,7 @@ class Cells:
     def of(array: Any) -> "Cells":
         """The cells of any Arrow array."""
         if isinstance(array, pa.ChunkedArray):
-            return Cells.joined([Cells.of(each) for each in array.chunks or [pa.nulls(0)]])
+            return Cells.joined([Cells.of(chunk) for chunk in array.chunks or [pa.nulls(0)]])
         is_encoded_text = pa.types.is_dictionary(array.type) and array.type.value_type == pa.string()
         if not is_encoded_text or array.null_count or array.dictionary.null_count:
             cells = plain(array)
@@ -106,8 +106,10 @@ class Cells:
     def same_as(self, other: "Cells") -> bool:
         known: dict[str, int] = {}
         mine, theirs = (
-            np.array([known.setdefault(text, len(known)) for text in each.distinct.texts()], dtype=np.int64)[each.codes]
-            for each in (self, other)
+            np.array([known.setdefault(text, len(known)) for text in cells.distinct.texts()], dtype=np.int64)[
+                cells.codes
+            ]
+            for cells in (self, other)
         )
         return np.array_equal(mine, theirs)
 
@@ -156,7 +158,7 @@ class Table:
         """The header that a name means: itself, or the only one that differs in letter case alone."""
         if name in self.columns:
             return name
-        alike = [each for each in self.columns if each.casefold() == name.casefold()]
+        alike = [column for column in self.columns if column.casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else None
 
     def cells(self, name: str, span: Span | None = None) -> Cells:
@@ -175,7 +177,7 @@ class Table:
         if guess:
             hint = f"did you mean `{spell_name(guess).strip('`')}`?"
         else:
-            hint = f"its columns are {listing(f'`{each[:40]}`' for each in self.columns)}"
+            hint = f"its columns are {listing(f'`{column[:40]}`' for column in self.columns)}"
         if len(self.columns) == 1:
             hint += '; if that is several, state the `separator`, as in `data "..." (separator = ";")`'
         elif not self.options.columns and 2 * sum(map(is_numeral, self.columns)) >= len(self.columns) > 0:

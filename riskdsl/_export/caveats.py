@@ -18,8 +18,8 @@ def of_every_export(model: Model) -> Iterator[str]:
 def of_typed_exports(model: Model) -> Iterator[str]:
     """For an engine that cannot tell a cell that was text from one that it printed itself."""
     columns = [model.columns[name] for name in model.needed_columns]
-    if any(each.decimal == "," or each.thousands for each in columns):
+    if any(column.decimal == "," or column.thousands for column in columns):
         yield "Unlike in the training file, numbers must have a decimal point and no thousands separator."
-    if any(each.dates for each in columns):
+    if any(column.dates for column in columns):
         yield "Unlike in the training file, dates must be typed as dates, or spelled as 2020-12-31."
     yield from of_every_export(model)

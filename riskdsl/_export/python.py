@@ -24,7 +24,7 @@ def _code(expr: Expr, score: str | None = None) -> str:
         return f"cells[{expr.value!r}]"
     if expr.op in CONSTANTS:
         return repr(expr.value)
-    return f"_do({expr.op!r}, {', '.join(_code(each, score) for each in expr.args)})"
+    return f"_do({expr.op!r}, {', '.join(_code(argument, score) for argument in expr.args)})"
 
 
 def _comment(text: str) -> str:
@@ -67,7 +67,7 @@ def _points(model: Model, term: Term) -> str:
 
 
 def _name(feature: Feature) -> str:
-    cases = ", ".join(f"({_code(each.when)}, {each.label!r})" for each in named_cases(feature))
+    cases = ", ".join(f"({_code(case.when)}, {case.label!r})" for case in named_cases(feature))
     return f"_name([{cases}], {feature.label!r})"
 
 
@@ -127,7 +127,7 @@ def to_python(model: Model, reasons: int) -> str:
     heading = (
         f"# Exported by riskdsl {model.riskdsl_version!r}. Call predict(row).\n#\n{_comment(wording.title(model))}\n"
     )
-    heading += "".join(f"# {each}\n" for each in caveats.of_every_export(model))
+    heading += "".join(f"# {caveat}\n" for caveat in caveats.of_every_export(model))
     return f"{heading}{runtime}\n\n{shapes}def predict(row: dict) -> dict:\n" + "".join(
         f"    {line}\n" for line in body
     )

@@ -71,7 +71,7 @@ def _read(row: Mapping[Any, Any], name: str, kind: str, missing: Sequence[Any] =
     text = text.lower() if text in ("True", "False") and not isinstance(cell, str) else text
     marks = trained.get("marks", ()) if isinstance(cell, str) else ()
     number = _number(text, *marks)
-    codes = [float(each) for each in missing if _NUMBER.fullmatch(str(each))]
+    codes = [float(code) for code in missing if _NUMBER.fullmatch(str(code))]
     if text.lower() in _MISSING or text in missing or number in codes or (_DATE.match(text) and text[:10] in missing):
         return None
     if kind == "date":
@@ -163,6 +163,6 @@ def _name(cases: Sequence[tuple[Any, str]], otherwise: str) -> str:
 
 def _ranked(losses: Sequence[tuple[float, str]], least: float, count: int) -> list[Any]:
     """The names of the largest losses, and then their sizes."""
-    found = sorted((each for each in losses if each[0] > least), key=lambda each: -each[0])
+    found = sorted((loss for loss in losses if loss[0] > least), key=lambda loss: -loss[0])
     sizes, names = zip(*(found + [(0.0, "")] * count)[:count], strict=True)
     return [*names, *sizes]

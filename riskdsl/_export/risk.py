@@ -43,7 +43,7 @@ def _values(values: Iterable[Scalar]) -> str:
 def _kind_and_lines(feature: Feature, stated: Form | None, model: Model) -> tuple[str, list[Expr]]:
     """The kind that lists the feature's cuts or levels, and the tests of the lines that these make."""
     if feature.groups:
-        return f"groups({_listed(f'({_values(each)})' for each in feature.groups)})", value_lines(feature)
+        return f"groups({_listed(f'({_values(group)})' for group in feature.groups)})", value_lines(feature)
     if feature.levels:
         return f"{feature.kind}({_values(feature.levels)})", value_lines(feature)
     if feature.kind not in ("bins", "thresholds"):
@@ -73,9 +73,9 @@ def _refuse_unlistable(feature: Feature) -> None:
 class _Writer:
     def __init__(self, model: Model, spec: Spec) -> None:
         self.model, self.spec = model, spec
-        self.used = {each.name: each for each in model.features}
-        self.shared_lines = sorted({each.line for each in sharing(model.features)} | self._with_role("shared"))
-        self.declared = {each.name.value: each.kind for each in spec.features}
+        self.used = {feature.name: feature for feature in model.features}
+        self.shared_lines = sorted({code.line for code in sharing(model.features)} | self._with_role("shared"))
+        self.declared = {feature.name.value: feature.kind for feature in spec.features}
         self.inferred = self._under_all()
         self.keeps_all = any(name not in self.used for name in self.inferred)
 
@@ -108,7 +108,7 @@ class _Writer:
         """Of its codes and its missing value. A neutral line is left to follow the others, where it will."""
         is_refitted = bool(self.spec.scaling or self.keeps_all or feature.groups or feature.shared)
         follows, by_points = is_refitted == (feature.typical is None), defaultdict(list)
-        for test in (each for each in other_lines(feature) if each != feature.is_missing or lists_missing(feature)):
+        for test in (line for line in other_lines(feature) if line != feature.is_missing or lists_missing(feature)):
             points = self.model.card_scale.shown_points(line_points(self.model, feature, test))
             if are_neutral(self.model, feature, in_line(feature, test))[0] and (follows or points % 1):
                 continue
@@ -148,7 +148,7 @@ class _Writer:
             case "let" if node[0].value in model.overrides:
                 return f"let {spell_name(node[0].value)} = {model.overrides[node[0].value]}"
             case "feature":
-                names = [each.value for each in node[0].parts]
+                names = [part.value for part in node[0].parts]
                 unused = _listed(spell_name(name) for name in names if name not in self.used)
                 kind = f": {_text_of(node[1], model)}" if node.children[1] else ""
                 return self._features(names, f"feature {unused}{kind}")
@@ -165,12 +165,14 @@ class _Writer:
             case "scale" if spec.shrink:  # fixed points leave no overfitting to find
                 intercept = f"\nintercept {spell(model.intercept)}" * (not model.outcome.risks)
                 return f"scale {spell(model.scale)}  # shrunk{intercept}"
-        stated = next((each for each in spec.constraints if each.span == node.span), None)
+        stated = next((statement for statement in spec.constraints if statement.span == node.span), None)
         return self._constraint(stated, written) if stated else written
 
     def ending(self) -> Iterator[str]:
         # Several cut-offs may make as few errors, so a rule's is stated too.
-        if self.model.kind.only_decides and not any(isinstance(each, Intercept) for each in self.spec.constraints):
+        if self.model.kind.only_decides and not any(
+            isinstance(statement, Intercept) for statement in self.spec.constraints
+        ):
             yield f"intercept {spell(self.model.intercept)}\n"
         on_terms = [part for part in self.spec.constraints if isinstance(part, Size) and part.unit == "term"]
         if on_terms and not self.spec.penalty and all(map(self._counts_other_terms, on_terms)):

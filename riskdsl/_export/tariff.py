@@ -44,7 +44,7 @@ def _require_tariff(model: Model) -> None:
         message = f"under `link {model.link}` the effects do not multiply, as a tariff's relativities do"
         raise mistake("wrong-kind", message, hint="fit it with `link log`")
     if features := unrated(model):
-        kinds = listing(f"`{each.name}` is `{each.kind}`" for each in features)
+        kinds = listing(f"`{feature.name}` is `{feature.kind}`" for feature in features)
         hint = f"write `feature {spell_name(features[0].name)}: bins`, or list its cuts as in `bins(25, 40)`"
         raise mistake("inexpressible", f"a tariff needs bins or levels, and {kinds}", hint=hint)
 
@@ -53,19 +53,19 @@ def _lines(model: Model, axis: Axis) -> Iterator[_Line]:
     """A missing value that has a `fill` is counted in the fill's line, and has its relativity."""
     feature = model.feature(axis.feature)
     bins = slot_bins(axis, feature)
-    for slot, each in enumerate(bins):
-        if each == MISSING and feature.unfilled != feature.raw:
+    for slot, part in enumerate(bins):
+        if part == MISSING and feature.unfilled != feature.raw:
             blank = Rows(1, {feature.unfilled: Values(np.array([np.nan]))})
             filled = int(predict.locate(axis, feature, blank)[0][0])
-            yield _Line(f"{each.label} (as {bins[filled].label})", filled, has_totals=False)
-        elif each != UNSEEN or feature.levels:
-            yield _Line(each.label, slot)
+            yield _Line(f"{part.label} (as {bins[filled].label})", filled, has_totals=False)
+        elif part != UNSEEN or feature.levels:
+            yield _Line(part.label, slot)
 
 
 def _figures(model: Model) -> Floats:
     """The columns of numbers, for the base rate and then each cell. What the fit does not keep is NaN."""
     if model.training.tariff:
-        kept = [(each.exposure, each.actual, each.expected, each.error) for each in model.training.tariff]
+        kept = [(line.exposure, line.actual, line.expected, line.error) for line in model.training.tariff]
         exposure, actual, expected, error = np.array(kept, dtype=np.float64).T
         sizes = exposure
     else:
@@ -83,7 +83,7 @@ def to_tariff(model: Model) -> str:
     rows = [("(base rate)", "everyone", *figures[:, 0].tolist())]
     for shape, places in zip(model.shapes, by_shape(model, np.arange(figures.shape[1])), strict=True):
         for lines in product(*(_lines(model, axis) for axis in shape.axes)):
-            *totals, relativity, low, high = figures[:, places[tuple(each.slot for each in lines)]].tolist()
-            totals = totals if all(each.has_totals for each in lines) else [math.nan] * len(totals)
-            rows.append((shape.name, JOINED.join(each.label for each in lines), *totals, relativity, low, high))
+            *totals, relativity, low, high = figures[:, places[tuple(line.slot for line in lines)]].tolist()
+            totals = totals if all(line.has_totals for line in lines) else [math.nan] * len(totals)
+            rows.append((shape.name, JOINED.join(line.label for line in lines), *totals, relativity, low, high))
     return csv_table(_HEADINGS, rows)

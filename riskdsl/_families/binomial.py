@@ -44,7 +44,7 @@ class Logistic(RowLikelihood):
         )
 
     def written(self, linears: Sequence[Any], algebra: Algebra) -> Any:
-        softplus = (algebra.log(1 + algebra.exp(each)) for each in linears)
+        softplus = (algebra.log(1 + algebra.exp(linear)) for linear in linears)
         return algebra.weighted(self.share, softplus) - algebra.weighted(self.share * self.outcomes.aim, linears)
 
 

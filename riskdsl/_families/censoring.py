@@ -30,8 +30,8 @@ def _leaving(outcomes: Outcomes, horizon: float, stratum: Ints) -> tuple[Floats,
     before = int(np.searchsorted(follow_up.times, horizon))  # all later times are as one
     shape, slot = (int(stratum.max()) + 1, before + 1), np.minimum(follow_up.slot, before)
     ended, left = (
-        np.bincount(stratum * shape[1] + slot, outcomes.weight * each, shape[0] * shape[1]).reshape(shape)
-        for each in (1.0, outcomes.censored)
+        np.bincount(stratum * shape[1] + slot, outcomes.weight * side, shape[0] * shape[1]).reshape(shape)
+        for side in (1.0, outcomes.censored)
     )
     later = ended[:, ::-1].cumsum(axis=1)[:, ::-1] - ended
     return np.where(np.arange(before + 1) < before, left, 0.0), np.maximum(later + left, _TINY)
@@ -44,7 +44,7 @@ def _strata(outcomes: Outcomes, horizon: float, score: Floats) -> Ints:
     mass = np.bincount(level, weight)
     tenth = ((mass.cumsum() - mass / 2) / mass.sum() * _MOST_STRATA).astype(np.int64)[level]
     # A tenth in which nobody got to the horizon has nobody to stand in for its leavers, and joins the one below.
-    reached, lost = (np.bincount(tenth, weight * each) > 0 for each in (outcomes.time >= horizon, outcomes.censored))
+    reached, lost = (np.bincount(tenth, weight * side) > 0 for side in (outcomes.time >= horizon, outcomes.censored))
     stands_alone = reached | (~lost & (np.bincount(tenth, weight) > 0))
     stratum: Ints = np.maximum(stands_alone.cumsum() - 1, 0)[tenth]
     if not stratum.any():

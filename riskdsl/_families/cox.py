@@ -121,7 +121,7 @@ class Cox(Family):
         so_far = sets.events.cumsum()
         ends = np.unique(np.searchsorted(so_far, np.linspace(0, so_far[-1], _STRETCHES + 1)[1:]))
         stretch = np.searchsorted(ends, np.arange(len(so_far)))
-        within = np.column_stack([sets.expected(1.0 * (stretch == each)) for each in range(len(ends))])
+        within = np.column_stack([sets.expected(1.0 * (stretch == place)) for place in range(len(ends))])
         return np.asarray(within * np.sqrt((1 - CURVATURE_LEFT) / np.diff(so_far[ends], prepend=0)))
 
     def saturated_loss(self, outcomes: Outcomes) -> float:

@@ -78,7 +78,9 @@ class Family(ABC):
 
     def observed(self, outcomes: Outcomes, score: Floats, groups: Ints, count: int) -> Floats:
         """What each group's mean prediction should be. An empty group's is 0."""
-        sums, weights = (np.bincount(groups, each, count) for each in (outcomes.weight * outcomes.y, outcomes.weight))
+        sums, weights = (
+            np.bincount(groups, amounts, count) for amounts in (outcomes.weight * outcomes.y, outcomes.weight)
+        )
         return np.asarray(sums / np.maximum(weights, np.finfo(float).tiny))
 
     def calibration_error(self, rows: Ranked) -> float:
@@ -144,7 +146,7 @@ class Family(ABC):
         """The best intercept beside these scores."""
         intercept = self.link.of_mean(outcomes.mean(outcomes.aim)) - outcomes.mean(score)
         for _ in range(0 if self.is_quadratic else _MOST_STEPS):
-            gradient, curvature = (each.sum() for each in self.derivatives(outcomes, score + intercept))
+            gradient, curvature = (by_row.sum() for by_row in self.derivatives(outcomes, score + intercept))
             step = float(np.clip(gradient / (curvature + _SETTLED_STEP), -1, 1))
             intercept -= step
             if abs(step) < _SETTLED_STEP:

@@ -74,7 +74,7 @@ class LingeringSets(RiskSets):
     @classmethod
     def written_logs(cls, outcomes: Outcomes, linears: Sequence[Any], slots: Ints, algebra: Algebra) -> list[Any]:
         lingering, logs = lingering_in(outcomes), super().written_logs(outcomes, linears, slots, algebra)
-        own = [linears[each] for each in lingering.rows]
+        own = [linears[row] for row in lingering.rows]
         for place, past in enumerate(running_logs(lingering.weight, own, lingering.before[slots], algebra)):
             if past is not None:
                 parts = np.array([logs[place] is not None, lingering.staying[slots[place]]])

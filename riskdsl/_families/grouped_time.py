@@ -110,13 +110,13 @@ class Periods(RiskSets):
         layout, weight = self._layout, self.outcomes.weight[self._layout.rows]
         if not len(weight):
             return self._log_total
-        most, least = (each.reduceat(self._relative, layout.starts, axis=-1) for each in (np.maximum, np.minimum))
+        most, least = (pick.reduceat(self._relative, layout.starts, axis=-1) for pick in (np.maximum, np.minimum))
         # Σ w p is at most the events, at least half of them while no z is above 1, and nothing once all z are large.
         high = np.minimum(np.log(self.events[layout.slot]), np.log(HAZARD_REACH + np.abs(least)) - least)
         low, at = np.minimum(np.log(self.events[layout.slot] / 2), -most), high
         for _ in range(_MOST_STEPS):
             derivatives = _event_derivatives(self._relative + at[..., layout.period])
-            pull, curvature = (layout.by_period(weight * each) for each in derivatives)
+            pull, curvature = (layout.by_period(weight * derivative) for derivative in derivatives)
             excess = at - np.log(pull)
             low, high = np.where(excess < 0, at, low), np.where(excess > 0, at, high)
             aim = at - excess / (1 + curvature / pull)
@@ -154,7 +154,7 @@ class Periods(RiskSets):
     def sums(self, x: Floats) -> Floats:
         """Each row counts by its expected events."""
         outcomes = self.outcomes
-        sums = np.array([outcomes.follow_up.at_each(outcomes.weight * outcomes.y * each) for each in x])
+        sums = np.array([outcomes.follow_up.at_each(outcomes.weight * outcomes.y * values) for values in x])
         sums[:, self._layout.slot] = self._by_period(x, self._derivatives[0])
         return sums
 
@@ -205,7 +205,7 @@ class GroupedLikelihood(PartialLikelihood):
             exp(linears[row] + baselines[period]) for row, period in zip(layout.rows, layout.period, strict=True)
         )
         total = sum(exp(log + baseline) for log, baseline in zip(logs, baselines, strict=True))
-        total -= algebra.weighted(outcomes.weight[layout.rows], (algebra.log(1 - exp(-each)) for each in hazards))
+        total -= algebra.weighted(outcomes.weight[layout.rows], (algebra.log(1 - exp(-hazard)) for hazard in hazards))
         return (total + algebra.weighted(outcomes.weight * (outcomes.y - outcomes.aim), linears)) / self._total
 
 

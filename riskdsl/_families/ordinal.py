@@ -117,7 +117,7 @@ class _Graded(Likelihood):
         for stated, least in zip(linears[count:-1], self._least_gaps.tolist(), strict=True):
             gaps.append(algebra.variable(1 + least, least))
             algebra.require(gaps[-1] == stated)
-        of_gaps = algebra.weighted(self._gap_shares, (algebra.log(1 - algebra.exp(-each)) for each in gaps))
+        of_gaps = algebra.weighted(self._gap_shares, (algebra.log(1 - algebra.exp(-gap)) for gap in gaps))
         return self._weight * self._logistic.written(linears[:count], algebra) - of_gaps + linears[-1]
 
     def at_best(self, score: Floats) -> tuple[Floats, Floats]:
@@ -126,7 +126,7 @@ class _Graded(Likelihood):
         cuts = self._by_full_steps(own) if len(self.nuisance) else np.zeros(0)
         if cuts is None:
             start = np.append(1.0, self.nuisance_start - np.median(score))
-            low, high = (np.append(1.0, np.full(len(start) - 1, each)) for each in (-np.inf, np.inf))
+            low, high = (np.append(1.0, np.full(len(start) - 1, end)) for end in (-np.inf, np.inf))
             *_, fit = descent(self, np.vstack([own, self.nuisance]), low, high, start)
             cuts = fit.at[1:]
         return cuts, own + cuts @ self.nuisance
@@ -142,7 +142,7 @@ class _Graded(Likelihood):
         for _ in range(_MOST_FULL_STEPS):
             risk = 1 / (1 + against * np.exp(-cuts)[self._cut])
             odds, curvature, lack = self._gap_terms(cuts @ by_gap)
-            expected, square = (np.bincount(self._cut, each, count) for each in (weight * risk, weight * risk**2))
+            expected, square = (np.bincount(self._cut, amounts, count) for amounts in (weight * risk, weight * risk**2))
             gradient = expected - yeses - by_gap @ ((odds + lack * curvature) * self._gap_shares)
             hessian = np.diag(expected - square) + weighted_products(by_gap, curvature * self._gap_shares)
             if not (np.isfinite(hessian).all() and (expected - square > _LEAST_CURVATURE * expected).all()):
@@ -184,7 +184,7 @@ class Ordinal(Family):
         """What the cut-points take up of a move."""
         graded = _graded(outcomes)
         curvature = graded.curvature(graded.at_best(linear)[1])
-        shared = np.array([graded.by_row(curvature * each) for each in graded.nuisance]).reshape(-1, len(linear))
+        shared = np.array([graded.by_row(curvature * column) for column in graded.nuisance]).reshape(-1, len(linear))
         values, vectors = np.linalg.eigh(weighted_products(graded.nuisance, curvature))
         inverse = np.divide((1 - CURVATURE_LEFT) * outcomes.weight.sum(), values, out=0 * values, where=values > 0)
         return np.asarray(shared.T @ vectors * np.sqrt(inverse))

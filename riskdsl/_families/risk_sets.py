@@ -45,7 +45,7 @@ def running_logs(weight: Floats, linears: Sequence[Any], ends: Ints, algebra: Al
             logs.append(logs[-1])
             continue
         total = algebra.variable(math.log(weight[:end].sum()))
-        joining = algebra.weighted(weight[start:end], (algebra.exp(each - total) for each in linears[start:end]))
+        joining = algebra.weighted(weight[start:end], (algebra.exp(linear - total) for linear in linears[start:end]))
         algebra.require(joining + (0 if logs[-1] is None else algebra.exp(logs[-1] - total)) <= 1)
         logs.append(total)
     return logs[1:]
@@ -121,7 +121,7 @@ class RiskSets:
         """For a solver, the log of the hazard at risk at each of these rising times."""
         order = np.arange(len(outcomes))[outcomes.follow_up.longest_first]
         ends = outcomes.follow_up.last_at_risk[slots[::-1]] + 1
-        return running_logs(outcomes.weight[order], [linears[each] for each in order], ends, algebra)[::-1]
+        return running_logs(outcomes.weight[order], [linears[row] for row in order], ends, algebra)[::-1]
 
     def moments(self, x: Floats) -> tuple[Floats, Floats]:
         """By time, the mean and the variance of x among the rows at risk."""

@@ -98,17 +98,17 @@ def _verdicts_on(attempt: Attempt, prepared: Prepared, problem: Problem) -> list
     score = sum(points * evidence.rows.amounts(problem.terms[term].expr) for term, points in attempt.points.items())
     yes = np.asarray(score >= attempt.cut)
     return [
-        (each.span, _constraints.holds_on_rows(each, evidence, yes, yes.astype(np.float64)))
-        for each in prepared.constraints
-        if isinstance(each, RateLimit) or (isinstance(each, Fair) and CALIBRATION not in each.measures)
+        (statement.span, _constraints.holds_on_rows(statement, evidence, yes, yes.astype(np.float64)))
+        for statement in prepared.constraints
+        if isinstance(statement, RateLimit) or (isinstance(statement, Fair) and CALIBRATION not in statement.measures)
     ]
 
 
 def _describe(conflict: Conflict) -> dict[str, Any]:
-    nearest = {each.statement.span.line: float(each.value) for each in conflict.nearest}
+    nearest = {found.statement.span.line: float(found.value) for found in conflict.nearest}
     listed = [
-        {"line": each.span.line, "text": each.text, "nearest": nearest.get(each.span.line)}
-        for each in conflict.statements
+        {"line": statement.span.line, "text": statement.text, "nearest": nearest.get(statement.span.line)}
+        for statement in conflict.statements
     ]
     return {"status": "infeasible", "conflict": listed, "conflict_is_smallest": conflict.is_smallest}
 
@@ -124,7 +124,7 @@ def _diagnose(conflict: Conflict) -> Sequence[Diagnostic]:
         hint = None
         if isinstance(statement, Decide) and statement.is_implied:
             hint = f"without a `decide`, this is judged as under `{statement.text}`, the event rate; state another"
-        for nearest in (each for each in conflict.nearest if each.statement is statement):
+        for nearest in (found for found in conflict.nearest if found.statement is statement):
             value = f"{float(nearest.value) * 100:.4g}%" if nearest.is_rate else f"{int(nearest.value):,}"
             hint = (
                 "with the other statements as they are, "

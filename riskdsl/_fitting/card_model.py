@@ -56,9 +56,11 @@ def card_model(prepared: Prepared, lowered: LoweredCard, card: Card, solver: str
 
 def _reading_fewest_columns(prepared: Prepared, used: list[Term]) -> tuple[Prepared, list[Term]]:
     """The line of a shared code was offered on all its columns, which the card's user should not have to give."""
-    features = [each.feature for each in prepared.learned]
+    features = [declared.feature for declared in prepared.learned]
     lines = narrowed_lines(features, {term.feature for term in used}, prepared.fitted)
-    learned = [replace(each, feature=lines.get(each.feature.name, each.feature)) for each in prepared.learned]
+    learned = [
+        replace(declared, feature=lines.get(declared.feature.name, declared.feature)) for declared in prepared.learned
+    ]
     return replace(prepared, learned=learned), [
         msgspec.structs.replace(term, label=line.label, expr=line.expr) if (line := lines.get(term.feature)) else term
         for term in used
@@ -67,8 +69,10 @@ def _reading_fewest_columns(prepared: Prepared, used: list[Term]) -> tuple[Prepa
 
 def with_neutral_points(model: Model, prepared: Prepared, offer: Offer) -> Model:
     """Those that follow from the other terms, which no solver need know of."""
-    following = (each for each in model.features if each.neutral and not offer.of_feature(each.name, "rare"))
-    terms = (neutral_term(each, "unseen", neutral_points(each, model, prepared.fitted)) for each in following)
+    following = (
+        feature for feature in model.features if feature.neutral and not offer.of_feature(feature.name, "rare")
+    )
+    terms = (neutral_term(feature, "unseen", neutral_points(feature, model, prepared.fitted)) for feature in following)
     return msgspec.structs.replace(model, terms=(*model.terms, *(term for term in terms if term.points)))
 
 

@@ -61,7 +61,7 @@ def _runs_backwards(model: Model) -> bool:
 
 
 def _correlation(x: Floats, y: Floats, counts: Floats) -> float:
-    x, y = (each - np.average(each, weights=counts) for each in (x, y))
+    x, y = (values - np.average(values, weights=counts) for values in (x, y))
     spread = math.sqrt((counts @ x**2) * (counts @ y**2))
     return float(counts @ (x * y)) / spread if spread else 0.0
 
@@ -91,7 +91,7 @@ def _warn_of_directions(model: Model, prepared: Prepared, findings: Findings) ->
             -family_of(model).derivatives(evidence.outcomes, predict.linear_predictor(model, score)).gradient
             / evidence.weight
         )
-    for feature in (each.feature for each in prepared.learned):
+    for feature in (learned.feature for learned in prepared.learned):
         if feature.name not in stated or feature.name in scored or feature.kind == "categories":
             continue
         name, direction = stated[feature.name]
@@ -114,7 +114,7 @@ def _warn_of_few_events(model: Model, prepared: Prepared, findings: Findings) ->
     """By van Houwelingen's estimate of the slope, 1 - df / χ². A term chosen among p costs 1 + 2 log(p / terms) df."""
     spec, evidence, terms = prepared.spec, prepared.evidence, len(model.chosen_terms)
     candidates = sum(values > 0 for values, _ in model.result.domain_sizes)
-    is_fitted = not all(has_fixed_points(prepared.constraints, each.name) for each in model.features)
+    is_fitted = not all(has_fixed_points(prepared.constraints, feature.name) for feature in model.features)
     if not model.family or model.result.loss is None or spec.reference or spec.shrink or not is_fitted:
         return
     rows, events = (
@@ -133,7 +133,7 @@ def _warn_of_hollow_limits(model: Model, prepared: Prepared, findings: Findings)
     """Limits that were met by a decision that sorts hardly anyone."""
     spec, found = prepared.spec, model.training.metrics
     rate, tpr, fpr = (found[name] or 0.0 for name in ("positive_rate", "tpr", "fpr"))
-    fair = next((each for each in spec.rate_limits if isinstance(each, Fair)), None)
+    fair = next((statement for statement in spec.rate_limits if isinstance(statement, Fair)), None)
     top, what = spec.decide.top if spec.decide else None, "card" if model.kind.is_card else "GAM"
     if found["positive_rate"] in (0, 1) and (model.kind.only_decides or spec.rate_limits):
         message = f"this {what} says {'yes' if rate else 'no'} to every training row"
@@ -155,11 +155,11 @@ def _warn_of_hollow_limits(model: Model, prepared: Prepared, findings: Findings)
 
 def _warn_of_reversed_terms(model: Model, prepared: Prepared, findings: Findings) -> None:
     """Terms whose points oppose their effect, both alone and beside the card's other terms."""
-    fair = next((each for each in prepared.constraints if isinstance(each, Fair)), None)
+    fair = next((statement for statement in prepared.constraints if isinstance(statement, Fair)), None)
     if fair is None or not model.terms:
         return
     y, counts = prepared.evidence.outcomes.y, prepared.evidence.counts
-    features = {each.name: each for each in model.features}
+    features = {feature.name: feature for feature in model.features}
     x = np.array([np.ones(len(y)), *regressors(model.chosen_terms, features, prepared.evidence.rows)])
     adjusted = np.linalg.lstsq(x * counts @ x.T, x @ (counts * y), rcond=None)[0]
     for term, values, effect in zip(model.chosen_terms, x[1:], adjusted[1:], strict=True):

@@ -52,13 +52,15 @@ def _cut(model: Model, spec: Spec, stated: Decide | None) -> float:
     decision = Decision.of(spec, stated)
     if not model.card_scale.risks:
         return decision.cut(model.intercept, model.scale)
-    scores = np.array([each.score for each in model.card_scale.risks])
+    scores = np.array([row.score for row in model.card_scale.risks])
     is_yes = linear_predictor(model, scores) >= decision.cut(0.0, 1.0)
     if (is_yes[:-1] > is_yes[1:]).any():
         risk = percent(float(stated.risk or 0) if stated else 0.5)
         message = f"the table's risks pass {risk} and fall back below it, so no one score marks that risk"
         hint = "state another risk in `decide` or `bands`; if a higher score is safer, negate the points and the scores"
-        raise mistake("conflicting-settings", message, next(each.span for each in (stated, spec.risks) if each), hint)
+        raise mistake(
+            "conflicting-settings", message, next(source.span for source in (stated, spec.risks) if source), hint
+        )
     return float(scores[is_yes].min(initial=scores[-1] + 1))
 
 

@@ -34,7 +34,7 @@ def fit_gam(prepared: Prepared, plan: Plan, request: Request, watch: Watch, find
     def learn(outcomes: Outcomes) -> Learned:
         return within_limits(
             plan,
-            lambda each: run_plan(each, evidence.rows, outcomes, threads, watch),
+            lambda smaller: run_plan(smaller, evidence.rows, outcomes, threads, watch),
             partial(without_feature, prepared.constraints),
             partial(excess_features, prepared.constraints),
         )
@@ -42,16 +42,16 @@ def fit_gam(prepared: Prepared, plan: Plan, request: Request, watch: Watch, find
     learned = learn(evidence.outcomes)
     claim = Claim(_as_model(learned, prepared, plan), learned.loss)
     chooses_a_cut = spec.decide and spec.decide.is_free and not spec.decide.top
-    if chooses_a_cut or any(isinstance(each, RateLimit | Fair) for each in prepared.constraints):
+    if chooses_a_cut or any(isinstance(statement, RateLimit | Fair) for statement in prepared.constraints):
         claim = _within_rates(claim.model, prepared, lambda outcomes: _as_model(learn(outcomes), prepared, plan), watch)
     if learned.cut_short or not watch.left:
         findings.warn("cut-short", "the fit was stopped early, so shapes may be rough and pairs absent", spec.header)
-    offer = Offer((), {each.name: each for each in claim.model.features}, prepared.constraints, dict)
+    offer = Offer((), {feature.name: feature for feature in claim.model.features}, prepared.constraints, dict)
     return Fitted(verified(claim, prepared, offer), watch.seconds)
 
 
 def _as_model(learned: Learned, prepared: Prepared, plan: Plan) -> Model:
-    declared = [each.feature.name for each in prepared.learned]
+    declared = [declared.feature.name for declared in prepared.learned]
     ordered = sorted(
         learned.shapes,
         key=lambda shape: (len(shape.axes), [declared.index(axis.feature) for axis in shape.axes]),

@@ -48,17 +48,19 @@ def certified(prepared: Prepared, seed: int, fit_half: Callable[[Compiled], Fitt
     """The halves are drawn without a look at the rows, which keeps them independent samples."""
     halves = np.array_split(np.random.default_rng(seed).permutation(len(prepared.picked)), 2)
     (choosing, testing), chosen_rows = (
-        (_part(prepared, np.sort(each)) for each in halves),
+        (_part(prepared, np.sort(half)) for half in halves),
         prepared.picked[np.sort(halves[0])],
     )
     promises = {
-        each.span: each for each in prepared.constraints if isinstance(each, RateLimit | Fair) and each.confidence
+        stated.span: stated
+        for stated in prepared.constraints
+        if isinstance(stated, RateLimit | Fair) and stated.confidence
     }
     statements = [
-        replace(each, limit=confidence.tightened(promises[each.span], choosing))
-        if isinstance(each, RateLimit | Fair) and each.confidence
-        else each
-        for each in prepared.spec.constraints
+        replace(stated, limit=confidence.tightened(promises[stated.span], choosing))
+        if isinstance(stated, RateLimit | Fair) and stated.confidence
+        else stated
+        for stated in prepared.spec.constraints
     ]
     spec, table = replace(prepared.spec, constraints=statements), prepared.table.take(chosen_rows)
     half = Compiled.again(spec, table, prepared.columns, choosing.outcomes.cluster)
@@ -70,11 +72,11 @@ def certified(prepared: Prepared, seed: int, fit_half: Callable[[Compiled], Fitt
         _refuse(
             prepared,
             [
-                diagnose("error", "not-certified", message, each.span, _rows_needed(each, choosing))
-                for each in promises.values()
+                diagnose("error", "not-certified", message, stated.span, _rows_needed(stated, choosing))
+                for stated in promises.values()
             ],
         )
-    model, verdicts, failures = fitted.model, {each.line: each for each in fitted.model.result.constraints}, []
+    model, verdicts, failures = fitted.model, {verdict.line: verdict for verdict in fitted.model.result.constraints}, []
     yes = predict.scores(model, testing.rows) >= (math.inf if model.cut is None else model.cut)
     for span, statement in promises.items():
         verdict, is_upper = verdicts[span.line], confidence.is_upper(statement)

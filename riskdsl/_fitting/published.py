@@ -58,10 +58,13 @@ def _suggests_a_sign(expr: Expr) -> bool:
 
 def _notes_on_negatives(model: Model) -> Iterator[Note]:
     """Without data a column has no range, but a negative value is suspect where the card names none."""
-    for name in (each for each in model.needed_columns if model.columns[each].type == "number"):
-        readers = [each for each in model.features if name in each.expr.columns()]
-        exprs = [*(each.expr for each in readers), *(term.expr for each in readers for term in model.block(each))]
-        if any(each.levels for each in readers) or any(map(_suggests_a_sign, exprs)):
+    for name in (name for name in model.needed_columns if model.columns[name].type == "number"):
+        readers = [feature for feature in model.features if name in feature.expr.columns()]
+        exprs = [
+            *(feature.expr for feature in readers),
+            *(term.expr for feature in readers for term in model.block(feature)),
+        ]
+        if any(feature.levels for feature in readers) or any(map(_suggests_a_sign, exprs)):
             continue
         coded = (part for expr in exprs for part in expr.walk() if part.op == "unless" and part.bare == column(name))
         yield Note(Expr("<", (next(coded, column(name)), constant(0))), f"{name} is negative")
@@ -71,7 +74,9 @@ def as_published(prepared: Prepared) -> Published:
     spec, terms = prepared.spec, _terms(prepared)
     used = sorted((term for term in terms if term.points), key=lambda term: -term.points)
     offer = offer_of(
-        prepared, terms, [each.when for each in prepared.constraints if isinstance(each, RiskLimit) and each.when]
+        prepared,
+        terms,
+        [statement.when for statement in prepared.constraints if isinstance(statement, RiskLimit) and statement.when],
     )
     model = prepared.model(
         {term.feature for term in used},
@@ -96,7 +101,7 @@ def as_published(prepared: Prepared) -> Published:
         if lacking and not any(map(model.is_amount, model.terms)):
             message = f"the card can score {listing(lacking)}, for which this gives no risk"
             raise mistake("unlisted-score", message, spec.risks.span, "several scores can share one, as in `3..5: 22%`")
-        scores = tuple(each.score for each in model.card_scale.risks)
+        scores = tuple(row.score for row in model.card_scale.risks)
     return Published(with_decision(replace(model, scores=scores), spec, None), offer)
 
 
@@ -110,9 +115,9 @@ def checked(published: Published, prepared: Prepared) -> Model:
                 "error",
                 "infeasible",
                 "the stated card breaks this" + f": {verdict.shown}" * bool(verdict.shown),
-                each.span,
+                statement.span,
             )
-            for each, verdict in broken
+            for statement, verdict in broken
         ]
         conflict = [{"line": verdict.line, "text": verdict.text, "nearest": None} for _, verdict in broken]
         result = {

@@ -62,11 +62,11 @@ def summary(prepared: Prepared, lowered: Lowered, solver: str, reason: str) -> L
         "form": lowered.description,
         "relaxation": not structure.is_exact,
         "variables": len(variables),
-        "integer_variables": sum(not each.is_continuous() for each in variables),
+        "integer_variables": sum(not variable.is_continuous() for variable in variables),
         "constraints": structure.rows_by_line.total(),
         "statements": [
-            {"line": each.span.line, "text": each.text, "rows": structure.rows_by_line[each.span.line]}
-            for each in prepared.constraints
+            {"line": statement.span.line, "text": statement.text, "rows": structure.rows_by_line[statement.span.line]}
+            for statement in prepared.constraints
         ],
         "objective_unit": structure.objective_unit,
         "solver": solver,

@@ -28,7 +28,7 @@ def calibration_slope(family: Family, outcomes: Outcomes, linear: Floats) -> flo
 
 def with_stretched_shapes(model: Model, slope: float) -> Model:
     def stretched(shape: Shape) -> Shape:
-        values, spread = (tuple(slope * each for each in table) for table in (shape.values, shape.spread))
+        values, spread = (tuple(slope * value for value in table) for table in (shape.values, shape.spread))
         return replace(shape, values=values, spread=spread, importance=slope * shape.importance)
 
     cut, shapes = model.cut and slope * model.cut, tuple(map(stretched, model.shapes))
@@ -79,7 +79,9 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
             "outcome", f"in {table.label} the outcome {cause}, so no scale fits", hint="try `--intercept-only`"
         )
     lasting = {
-        each.span.line for each in spec.constraints if not isinstance(each, RateLimit | Fair | RiskLimit | Intercept)
+        statement.span.line
+        for statement in spec.constraints
+        if not isinstance(statement, RateLimit | Fair | RiskLimit | Intercept)
     }
     old, before = model.result, model.training
     first = old.origin or Origin(before.file, before.sha256, before.rows, intercept_only=True)
@@ -88,7 +90,7 @@ def recalibrated(trial: Trial, intercept_only: bool) -> Model:
         old.solver,
         errors=old.errors,
         domain_sizes=old.domain_sizes,
-        constraints=tuple(each for each in old.constraints if each.line in lasting),
+        constraints=tuple(verdict for verdict in old.constraints if verdict.line in lasting),
         origin=replace(first, intercept_only=intercept_only and first.intercept_only),
     )
     ranges = column_ranges(list(model.features), model.columns, evidence.rows)

@@ -62,9 +62,9 @@ def _fitted_gam(prepared: Prepared, watch: Watch) -> Model:
     constraints, learner = list(_directions(prepared)), Form("least_squares", stated.span)
     spec = replace(prepared.spec, kind=Kind.GAM, learner=learner, constraints=constraints, reference=None)
     spec = replace(spec, scale=1.0, scaling=None, penalty=0.0, decide=None, bands=None)
-    amounts = sum(each.feature.kind in _AMOUNTS for each in prepared.learned)
+    amounts = sum(declared.feature.kind in _AMOUNTS for declared in prepared.learned)
     curve = Form("spline", stated.span, options={"knots": int(np.clip(_KNOTS_IN_ALL // (amounts or 1), *_KNOTS))})
-    learned = [_for_a_gam(each, curve) for each in prepared.learned if not each.is_shared_code]
+    learned = [_for_a_gam(declared, curve) for declared in prepared.learned if not declared.is_shared_code]
     gam, findings = replace(prepared, spec=spec, learned=learned, constraints=constraints), Findings()
     with watch.inner(None) as inner:
         return fit_gam(gam, build_plan(gam, findings), Request(threads=1), inner, findings).model
@@ -83,15 +83,18 @@ def _for_a_gam(learned: Learned, curve: Form) -> Learned:
 def _with_points_left_free(prepared: Prepared) -> Iterator[Constraint]:
     """`monotone ... all` passes by a feature whose points are fixed, but fixing them must not move the reference."""
     unfixed: list[Constraint]
-    unfixed = [each for each in prepared.spec.constraints if not isinstance(each, Points | PointsAcross)]
+    unfixed = [statement for statement in prepared.spec.constraints if not isinstance(statement, Points | PointsAcross)]
     spec = replace(prepared.spec, constraints=unfixed)
-    features = [each.feature for each in prepared.learned if not each.is_shared_code]
-    return (settled(each, features, spec, prepared.fitted) if isinstance(each, Monotone) else each for each in unfixed)
+    features = [learned.feature for learned in prepared.learned if not learned.is_shared_code]
+    return (
+        settled(statement, features, spec, prepared.fitted) if isinstance(statement, Monotone) else statement
+        for statement in unfixed
+    )
 
 
 def _directions(prepared: Prepared) -> Iterator[Constraint]:
     """Each as a `sign`, which holds a GAM's curve by itself. On a card's bins and levels, a sign is no direction."""
-    features = {each.feature.name: each.feature for each in prepared.learned}
+    features = {learned.feature.name: learned.feature for learned in prepared.learned}
     for statement in _with_points_left_free(prepared):
         if isinstance(statement, Shaped):
             yield statement

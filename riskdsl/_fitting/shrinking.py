@@ -37,7 +37,7 @@ def _held_out_slope(prepared: Prepared, statement: Statement, seed: int, refit: 
         try:
             model = refit(Compiled.again(spec, table, prepared.columns, cluster))
         except RiskError as error:
-            cause = next(each.message for each in error.diagnostics if each.severity == "error")
+            cause = next(diagnostic.message for diagnostic in error.diagnostics if diagnostic.severity == "error")
             raise mistake("no-rows", f"a fold for shrinking could not be fitted: {cause}", statement.span) from None
         linear[fold_of == fold] = predict.linear_predictor(model, predict.scores(model, evidence.rows))[fold_of == fold]
     slope = calibration_slope(family_for(prepared.family), evidence.outcomes, linear)

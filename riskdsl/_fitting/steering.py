@@ -78,7 +78,7 @@ class _Spread:
 
     def loads(self, said: Floats) -> Floats:
         """How each excess grows with what is said of a subgroup."""
-        values, divisor = (each[:, None] for each in self._measured(said))
+        values, divisor = (part[:, None] for part in self._measured(said))
         by_row = {"ppv": self._y - values, "npv": values - (1 - self._y)}.get(self.limit.measure, 1.0)
         slopes = self.members * by_row / divisor
         loads = self._factor * slopes[self._higher] - slopes[self._lower]
@@ -93,15 +93,15 @@ class _Limits:
         self.outcomes, self.decision = prepared.fitted.outcomes, Decision.of(prepared.spec)
         self.family, self.threshold = family_for(prepared.family), float(expit(self.decision.logit))
         self.evidence, self.top = prepared.fitted, prepared.spec.decide.top if prepared.spec.decide else None
-        bounds = [each for each in primitives if isinstance(each, YesBound)]
-        factors = np.array([each.factors for each in bounds], dtype=np.float64)
+        bounds = [primitive for primitive in primitives if isinstance(primitive, YesBound)]
+        factors = np.array([bound.factors for bound in bounds], dtype=np.float64)
         factors = factors.reshape(len(bounds), self.subgroup.max() + 1)
         sizes = np.abs(factors).max(axis=1, initial=_TINY)
         self.loads = factors / sizes[:, None]
-        slack = _ROUNDING * self.outcomes.weight.sum() * np.array([-1 if each.strict else 1 for each in bounds])
-        self.ends = np.array([float(each.limit) for each in bounds]) / sizes + slack
+        slack = _ROUNDING * self.outcomes.weight.sum() * np.array([-1 if bound.strict else 1 for bound in bounds])
+        self.ends = np.array([float(bound.limit) for bound in bounds]) / sizes + slack
         totals = self._by_subgroup(1.0), self._by_subgroup(self.outcomes.y)
-        self.spreads = [_Spread(each, *totals) for each in primitives if isinstance(each, GroupLimit)]
+        self.spreads = [_Spread(primitive, *totals) for primitive in primitives if isinstance(primitive, GroupLimit)]
 
     def _by_subgroup(self, values: Floats | float) -> Floats:
         return np.bincount(self.subgroup, self.outcomes.weight * values).astype(np.float64)
@@ -109,10 +109,10 @@ class _Limits:
     def linearised(self, score: Floats, cut: float, intercept: float) -> tuple[Floats, Floats, Floats]:
         """Each limit's excess, and its loads on the decisions and on the risks."""
         yes, risks = self._by_subgroup((score >= cut).astype(np.float64)), self._by_subgroup(expit(score + intercept))
-        said = [risks if each.is_on_risks else yes for each in self.spreads]
+        said = [risks if spread.is_on_risks else yes for spread in self.spreads]
         excesses = [self.loads @ yes - self.ends, *map(_Spread.excess, self.spreads, said)]
         loads = np.concatenate([self.loads, *map(_Spread.loads, self.spreads, said)])
-        is_on_risks = np.repeat([False, *(each.is_on_risks for each in self.spreads)], list(map(len, excesses)))
+        is_on_risks = np.repeat([False, *(spread.is_on_risks for spread in self.spreads)], list(map(len, excesses)))
         return np.concatenate(excesses), loads * ~is_on_risks[:, None], loads * is_on_risks[:, None]
 
     def _cheapest_cut(self, score: Floats) -> tuple[float, float]:
@@ -125,8 +125,8 @@ class _Limits:
         costs = from_each(self.threshold - self.outcomes.y)
         for load, end in zip(self.loads, self.ends, strict=True):
             costs[from_each(load[self.subgroup]) > end] = np.inf
-        for spread in (each for each in self.spreads if not each.is_on_risks):
-            yes = np.array([from_each(1.0 * (self.subgroup == each)) for each in range(self.loads.shape[1])]).T
+        for spread in (spread for spread in self.spreads if not spread.is_on_risks):
+            yes = np.array([from_each(1.0 * (self.subgroup == subgroup)) for subgroup in range(self.loads.shape[1])]).T
             costs[(spread.excess(yes) > 0).any(axis=1)] = np.inf
         cuts = np.concatenate([scores[:1] - _BEYOND, (scores[1:] + scores[:-1]) / 2, scores[-1:] + _BEYOND])
         # Scores that differ by rounding alone would not be told apart once an intercept is added.
@@ -145,7 +145,7 @@ class _Limits:
             cut, cost = self.decision.cut(intercept, 1.0), self.family.loss(self.outcomes, score + intercept)
             cost = np.inf if (self.linearised(score, cut, intercept)[0] > 0).any() else cost
         risks = self._by_subgroup(expit(score + intercept))
-        if any((each.excess(risks) > 0).any() for each in self.spreads if each.is_on_risks):
+        if any((spread.excess(risks) > 0).any() for spread in self.spreads if spread.is_on_risks):
             cost = np.inf
         return Steered(msgspec.structs.replace(model, intercept=intercept), cut, cost)
 

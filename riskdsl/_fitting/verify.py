@@ -43,7 +43,7 @@ class Claim:
 def judged(model: Model, score: Floats, prepared: Prepared, offer: Offer) -> tuple[Judgement, tuple[Verdict, ...]]:
     yes = score >= (math.inf if model.cut is None else model.cut)
     judgement = Judgement(offer, unlifted(model), prepared.fitted, yes, predict.expected(model, score))
-    return judgement, tuple(_constraints.holds(each, judgement) for each in prepared.constraints)
+    return judgement, tuple(_constraints.holds(statement, judgement) for statement in prepared.constraints)
 
 
 def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
@@ -110,7 +110,9 @@ def verified(claim: Claim, prepared: Prepared, offer: Offer) -> Model:
 def _has_moved_risks(model: Model, spec: Spec, outcomes: Outcomes, score: Floats) -> bool:
     """Whether a card under limits on rates has an intercept that a point more or less would better."""
     has_own_say = (
-        spec.moves_intercept or spec.is_published or any(isinstance(each, RiskLimit) for each in spec.constraints)
+        spec.moves_intercept
+        or spec.is_published
+        or any(isinstance(statement, RiskLimit) for statement in spec.constraints)
     )
     if not (model.kind.is_card and spec.rate_limits) or has_own_say:
         return False

@@ -43,21 +43,21 @@ def run_plan(plan: Plan, rows: Rows, outcomes: Outcomes, threads: int, watch: Wa
 
     with one_blas_thread(), _compiling_excused(plan, watch):
         watch.attend([train], stop)
-        fits = [curved(tidy.enforce_directions(each), sample) for each in fits]
+        fits = [curved(tidy.enforce_directions(fit), sample) for fit in fits]
         fits = tidy.purify(fits, sample)
-        fits = [tidy.fill_empty_bins(each, sample) for each in fits]
-    if flattened := {each.feature for each in plan.repairs if each.range}:
+        fits = [tidy.fill_empty_bins(fit, sample) for fit in fits]
+    if flattened := {repair.feature for repair in plan.repairs if repair.range}:
         sample = Sample.of(plan, rows, outcomes, flattened)
-        fits = [Fitted(sample.part(each.part.shape), each.stack) for each in fits]
+        fits = [Fitted(sample.part(fit.part.shape), fit.stack) for fit in fits]
     repairs = []
     for repair in plan.repairs:
-        before = next(_shape(each, sample) for each in fits if each.part.name == repair.feature)
+        before = next(_shape(fit, sample) for fit in fits if fit.part.name == repair.feature)
         loss_before = _intercept_and_loss(fits, sample)[1]
-        touched = [each for each in fits if any(axis.feature == repair.feature for axis in each.part.axes)]
-        fits = [each for each in fits if each not in touched]
-        fits += [tidy.flattened(each, sample, repair.feature, *repair.range) for each in touched if repair.range]
+        touched = [fit for fit in fits if any(axis.feature == repair.feature for axis in fit.part.axes)]
+        fits = [fit for fit in fits if fit not in touched]
+        fits += [tidy.flattened(fit, sample, repair.feature, *repair.range) for fit in touched if repair.range]
         repairs.append(Repaired(repair.line, repair.text, loss_before, _intercept_and_loss(fits, sample)[1], before))
-    return Learned([_shape(each, sample) for each in fits], *_intercept_and_loss(fits, sample), repairs, cut_short)
+    return Learned([_shape(fit, sample) for fit in fits], *_intercept_and_loss(fits, sample), repairs, cut_short)
 
 
 def _compiling_excused(plan: Plan, watch: Watch) -> AbstractContextManager[None]:
@@ -76,7 +76,7 @@ def _intercept_and_loss(fits: list[Fitted], sample: Sample) -> tuple[float, floa
 
 
 def _rounded(values: Floats) -> tuple[float, ...]:
-    return tuple(float(f"{each:.4g}") for each in values.ravel().tolist())
+    return tuple(float(f"{value:.4g}") for value in values.ravel().tolist())
 
 
 def _shape(fit: Fitted, sample: Sample) -> Shape:

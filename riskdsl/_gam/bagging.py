@@ -54,7 +54,7 @@ class Bagging:
         holds_out_every_row = self.plan.learner.bags * self.plan.learner.holdout >= 1
         if not holds_out_every_row or not self.watch.left:
             return fits
-        found = {fit.part.name for fit in fits[len(self.singles) :]} - {each.name for each in self.plan.pairs}
+        found = {fit.part.name for fit in fits[len(self.singles) :]} - {pair.name for pair in self.plan.pairs}
         return faded(fits, self._latest, self.sample, found)
 
     def trial_gains(self, pairs: Iterable[Part], score: Floats) -> list[float]:
@@ -78,7 +78,7 @@ class Bagging:
         # Bags that share most of their rows differ less than fresh samples would: the jackknife's factor.
         widening = math.sqrt((1 - learner.holdout) / learner.holdout) if learner.holdout else 1.0
         for part in parts:
-            tables = np.concatenate([each.tables[part.name] for each in groups])[: learner.bags]
+            tables = np.concatenate([group.tables[part.name] for group in groups])[: learner.bags]
             deviations = (tables - tables.mean(axis=0)) * widening / math.sqrt(max(len(tables) - 1, 1))
             stack = np.concatenate([tables[: part.method.bags or None].mean(axis=0, keepdims=True), deviations])
             fits.append(Fitted(part, stack.reshape(-1, *part.sizes)))

@@ -125,8 +125,8 @@ class Bags:
         family = self.sample.family
         if not isinstance(family, RowFamily):
             return self._renew_bag_by_bag(family)
-        y, trained, held_out = (each.reshape(-1) for each in (self._y, self._trained, self._held_out))
-        rows = Parabolas(*(each.reshape(-1) for each in self._rows))
+        y, trained, held_out = (lanes.reshape(-1) for lanes in (self._y, self._trained, self._held_out))
+        rows = Parabolas(*(row.reshape(-1) for row in self._rows))
         return passes.renewal_for(type(family))(rows, y, trained, held_out, family.parameter)
 
     @cached_property
@@ -153,7 +153,7 @@ class Bags:
 
     def _boost(self, learner: Learner, steppers: list[Stepper]) -> tuple[list[Array], float]:
         stops_early = bool(self._held_out.any())
-        kept = [each.table.copy() for each in steppers]
+        kept = [stepper.table.copy() for stepper in steppers]
         least_loss, best_turn = math.inf, 0
         for turn in range(learner.rounds + 1):
             loss = self._renew()
@@ -163,14 +163,14 @@ class Bags:
                     least_loss, best_turn = loss, turn
                 wanted_turn = best_turn * learner.overrun
                 if turn == int(wanted_turn) or (is_last and turn < wanted_turn):
-                    kept = [each.table.copy() for each in steppers]
+                    kept = [stepper.table.copy() for stepper in steppers]
                 is_last |= turn - best_turn > learner.patience + best_turn // 2
             if is_last:
                 break
             has_bent = turn < _EARLY_ROUNDS or turn % _WEIGH_EVERY == 0 or learner.rate > _LOW_RATE
             weigh = turn == 0 or (has_bent and not self.sample.family.is_quadratic)
             self._visit(steppers, [first + turn for first in self._first_turns], weigh)
-        return (kept, least_loss) if stops_early else ([each.table for each in steppers], loss)
+        return (kept, least_loss) if stops_early else ([stepper.table for stepper in steppers], loss)
 
     def _backfit(self, learner: Learner, steppers: list[Stepper]) -> tuple[list[Array], float]:
         for _ in range(learner.rounds):
@@ -180,7 +180,7 @@ class Bags:
                 self._visit([stepper], [turn], weigh=True)
             if np.abs(self._rows.score - before).max() < SETTLED_SCORE or not self.watch.left:
                 break
-        return [each.table for each in steppers], self._renew()
+        return [stepper.table for stepper in steppers], self._renew()
 
     def _visit(self, steppers: list[Stepper], turns: list[int], weigh: bool) -> None:
         """One step for each shape. A shape's change reaches the scores in the next shape's pass."""

@@ -39,7 +39,7 @@ def blended(groups: list[Bagged], parts: list[Part], spline: Method, sample: Sam
     smooth_parts = [replace(part, method=spline) if part.method.kind == "trees" else part for part in parts]
     fit = LeastSquares(_with_copies_clustered(sample), smooth_parts, np.zeros(len(sample.outcomes))).run(watch)
     smooth = [replace(group, tables=fit.without(group.held_out)) for group in groups]
-    (rows, steps), (_, splines) = (out_of_bag(parts, each, sample) for each in (groups, smooth))
+    (rows, steps), (_, splines) = (out_of_bag(parts, fits, sample) for fits in (groups, smooth))
     covariance = _COMMON_VARIANCE + _OWN_VARIANCE * np.eye(len(parts))
     prior = Prior(_EVEN_SHARE, np.asarray(np.linalg.inv(covariance), dtype=np.float64), largest=1.0)
     shares = best_factors(sample.family, sample.outcomes.take(rows), splines - steps, prior, steps.sum(axis=0))

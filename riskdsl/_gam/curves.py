@@ -15,7 +15,7 @@ def _nearest_valley(values: Floats, weight: Floats) -> Floats:
         falling = isotonic_regression(values[:turn], weights=weight[:turn], increasing=False).x
         return np.concatenate([falling, isotonic_regression(values[turn:], weights=weight[turn:]).x])
 
-    return min(map(turning_at, range(1, len(values))), key=lambda each: weight @ (each - values) ** 2, default=values)
+    return min(map(turning_at, range(1, len(values))), key=lambda curve: weight @ (curve - values) ** 2, default=values)
 
 
 def _nearest_convex(x: Floats, values: Floats, weight: Floats, may_rise: bool, may_fall: bool) -> Floats:

@@ -48,18 +48,18 @@ class Training:
             score = total_score(fits, len(self.sample.outcomes))
             gains = self._fast_gains(left, score, fits) if search.search == "fast" else self._trial_gains(left, score)
             best = np.argsort(-np.array(gains), kind="stable")[: search.count if search.search == "fast" else 1]
-            pairs = sorted([*pairs, *(self.sample.part(left[index]) for index in best)], key=lambda each: each.name)
+            pairs = sorted([*pairs, *(self.sample.part(left[index]) for index in best)], key=lambda pair: pair.name)
             fits = self._fit(pairs)
         return fits
 
     def _candidates(self, search: PairSearchPlan, taken: list[Part]) -> list[ShapePlan]:
-        sides, names = self.plan.sides, {each.name for each in taken}
+        sides, names = self.plan.sides, {pair.name for pair in taken}
         free = [name for name, side in sides.items() if not side.curve]  # a pair could undo a curve
         every = [ShapePlan(pair, search.method) for pair in combinations(free, 2)]
         small = [
-            each for each in every if math.prod(sides[name].pair_axis.size for name in each.features) <= MOST_PAIR_CELLS
+            pair for pair in every if math.prod(sides[name].pair_axis.size for name in pair.features) <= MOST_PAIR_CELLS
         ]
-        return [each for each in small if each.name not in names]
+        return [pair for pair in small if pair.name not in names]
 
     def _fast_gains(self, pairs: list[ShapePlan], score: Floats, fits: list[Fitted]) -> list[float]:
         gradient, curvature = self.sample.derivatives(score + self.sample.intercept(score))
@@ -90,7 +90,7 @@ class Training:
             score + total_score(LeastSquares(self.sample, [part], score).run(self.watch).fits(), len(score))
             for part in parts
         )
-        return [-self.sample.loss(each + self.sample.intercept(each)) for each in scores]
+        return [-self.sample.loss(score + self.sample.intercept(score)) for score in scores]
 
     def _fit(self, pairs: list[Part]) -> list[Fitted]:
         learner, parts = self.plan.learner, [*self.singles, *pairs]

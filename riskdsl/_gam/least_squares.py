@@ -76,8 +76,8 @@ class LeastSquares:
         self._order = linalg.block_diag(np.zeros((0, 1)), *(basis.order for basis in self.bases))
         # X is kept as two factors: from the rows to all tables' cells, and from those to the coefficients.
         ones = sparse.csr_array(np.ones((len(offset), 1)))
-        self._cells = sparse.hstack([ones, *(each.design for each in parts)], "csr")
-        self._tables = sparse.block_diag([[[1.0]], *(sparse.csr_array(each.matrix) for each in self.bases)], "csr")
+        self._cells = sparse.hstack([ones, *(part.design for part in parts)], "csr")
+        self._tables = sparse.block_diag([[[1.0]], *(sparse.csr_array(basis.matrix) for basis in self.bases)], "csr")
         self._transposes = self._tables.T, self._cells.T
         self._dense = (self._cells @ self._tables).toarray() if len(offset) * ends[-1] <= _MOST_DENSE else None
         self._gram, self._summed_curvature = np.zeros((0, 0)), np.zeros(len(offset))
@@ -140,7 +140,7 @@ class LeastSquares:
         self._design_effects = [
             np.maximum(sandwich / (self._dispersion * alone + TINY), clusters.design_effect(together, alone))
             for sandwich, together, alone in zip(
-                *(self._cell_variances(inverse, each) for each in products), strict=True
+                *(self._cell_variances(inverse, product) for product in products), strict=True
             )
         ]
 

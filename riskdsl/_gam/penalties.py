@@ -68,52 +68,52 @@ class Penalties:
             self._fixed.append(fixed + (part.method.penalty or 0.0) * basis.roughness)
             self._chosen += _penalties_of(shape, part, basis, shares, sample)
         self._weigh(np.full(len(parts), sample.flat_dispersion))
-        for each in self._chosen:
-            if each.aspect == "pair":
-                each.weight = _FIRST_PAIR_WEIGHT * self._curvature
+        for penalty in self._chosen:
+            if penalty.aspect == "pair":
+                penalty.weight = _FIRST_PAIR_WEIGHT * self._curvature
 
     def smoothing(self, shape: int) -> float | None:
         """The chosen weight of a spline's roughness."""
-        bends = (each for each in self._chosen if each.shape == shape and each.aspect in ("bends", "pair"))
-        return next((each.weight for each in bends), None)
+        bends = (penalty for penalty in self._chosen if penalty.shape == shape and penalty.aspect in ("bends", "pair"))
+        return next((bend.weight for bend in bends), None)
 
     def matrix(self) -> Floats:
         total = np.zeros((self._blocks[-1].stop if self._blocks else 1,) * 2)
         for block, fixed in zip(self._blocks, self._fixed, strict=True):
             total[block, block] = fixed
-        for each in self._chosen:
-            total[self._blocks[each.shape], self._blocks[each.shape]] += each.weight * each.matrix
+        for penalty in self._chosen:
+            total[self._blocks[penalty.shape], self._blocks[penalty.shape]] += penalty.weight * penalty.matrix
         return total
 
     def update(self, inverse: Floats, best: Floats, dispersions: Floats) -> float:
         """Takes each shape's dispersion. Returns about how many degrees of freedom the largest change will move."""
-        learned = [each for each in self._chosen if each.rank]
-        freedom = np.array([self._freedom(each, inverse) for each in learned])
-        own = [best[self._blocks[each.shape]] for each in learned]
-        squares = np.array([each.scale * x @ each.matrix @ x for each, x in zip(learned, own, strict=True)])
+        learned = [penalty for penalty in self._chosen if penalty.rank]
+        freedom = np.array([self._freedom(penalty, inverse) for penalty in learned])
+        own = [best[self._blocks[penalty.shape]] for penalty in learned]
+        squares = np.array([penalty.scale * x @ penalty.matrix @ x for penalty, x in zip(learned, own, strict=True)])
         squares = np.maximum(squares / self._unit, TINY)
         for aspect, trust in _TRUST.items():
-            alike = np.flatnonzero([each.aspect == aspect for each in learned])
+            alike = np.flatnonzero([penalty.aspect == aspect for penalty in learned])
             usual = _usual(squares[alike], freedom[alike], trust, _EXPECTED[aspect])
             for index in alike:
                 most = learned[index].most_a_slot * max(freedom[index], 1)
                 learned[index].variance = min((squares[index] + trust * usual) / (freedom[index] + trust), most)
-        before = np.array([each.weight for each in learned])
+        before = np.array([penalty.weight for penalty in learned])
         self._weigh(dispersions)
         # A degree of freedom is a logistic function of log λ, whose slope is at most a quarter.
-        return float(np.max(freedom * np.abs(np.log([each.weight for each in learned] / before)) / 4, initial=0))
+        return float(np.max(freedom * np.abs(np.log([penalty.weight for penalty in learned] / before)) / 4, initial=0))
 
     def _weigh(self, dispersions: Floats) -> None:
         least, most = (self._curvature * share + TINY for share in _WEIGHT_RANGE)
-        for each in self._chosen:
-            highest = min(most, _FASTEST_STIFFENING * each.weight or most)
-            wanted = each.scale * float(dispersions[each.shape]) / self._unit / float(each.variance)
-            each.weight = min(max(wanted, least), highest)
+        for penalty in self._chosen:
+            highest = min(most, _FASTEST_STIFFENING * penalty.weight or most)
+            wanted = penalty.scale * float(dispersions[penalty.shape]) / self._unit / float(penalty.variance)
+            penalty.weight = min(max(wanted, least), highest)
 
     def _freedom(self, penalty: Penalty, inverse: Floats) -> float:
         block, rank = self._blocks[penalty.shape], float(penalty.rank)
         if penalty.aspect == "pair":  # its penalties overlap, and share the rank
-            total = sum(each.weight * each.matrix for each in self._chosen if each.shape == penalty.shape)
+            total = sum(other.weight * other.matrix for other in self._chosen if other.shape == penalty.shape)
             rank = penalty.weight * np.linalg.solve(total + self._fixed[penalty.shape], penalty.matrix).trace()
         return max(rank - penalty.weight * float(np.vdot(inverse[block, block], penalty.matrix)), NEGLIGIBLE_FREEDOM)
 

@@ -101,7 +101,7 @@ class Sample:
         endings = [*outcomes.details, outcomes.y]
         order = np.lexsort((*endings, key))
         starts_cell = np.append(True, key[order][1:] != key[order][:-1])
-        differs = np.any([np.diff(each[order]) != 0 for each in endings], axis=0)
+        differs = np.any([np.diff(ending[order]) != 0 for ending in endings], axis=0)
         starts = np.flatnonzero(starts_cell | np.append(True, differs))
         example, cell = order[starts], np.cumsum(starts_cell)[starts]
         counts = np.add.reduceat(outcomes.weight[order], starts)
@@ -204,4 +204,4 @@ class Fitted:
 
 
 def total_score(fits: list[Fitted], size: int) -> Floats:
-    return sum((each.part.at_rows(each.table) for each in fits), np.zeros(size))
+    return sum((fit.part.at_rows(fit.table) for fit in fits), np.zeros(size))

@@ -15,9 +15,9 @@ def _keeping(plan: Plan, kept: set[str]) -> Plan:
     return replace(
         plan,
         sides={name: side for name, side in plan.sides.items() if name in kept},
-        shapes=tuple(each for each in plan.shapes if kept.issuperset(each.features)),
-        pairs=tuple(each for each in plan.pairs if kept.issuperset(each.features)),
-        repairs=tuple(each for each in plan.repairs if each.feature in kept),
+        shapes=tuple(shape for shape in plan.shapes if kept.issuperset(shape.features)),
+        pairs=tuple(pair for pair in plan.pairs if kept.issuperset(pair.features)),
+        repairs=tuple(repair for repair in plan.repairs if repair.feature in kept),
     )
 
 
@@ -28,7 +28,7 @@ def within_limits(
 
     `dropped` gives the features that remain without one, or `None` where it must stay.
     """
-    kept = set(plan.sides) - {each.feature for each in plan.repairs if each.range is None}
+    kept = set(plan.sides) - {repair.feature for repair in plan.repairs if repair.range is None}
     erased = set(plan.sides) - kept
     while before := excess(kept):
         shapes = run(replace(_keeping(plan, kept | erased), pairs=(), pair_search=None)).shapes

@@ -48,8 +48,8 @@ def _resampling(side: Side, old: Axis, points: Floats) -> Floats:
 def _neutral_slots(part: Part, axis: int, sample: Sample) -> Mask:
     """The codes, missing value and levels that have too few rows. Rare levels that fill a table keep their effects."""
     rows, prior = (
-        np.moveaxis(each, axis, 0).reshape(part.sizes[axis], -1).sum(axis=1)
-        for each in (part.mass(sample.weight), rarity(part, sample).reshape(part.sizes))
+        np.moveaxis(by_cell, axis, 0).reshape(part.sizes[axis], -1).sum(axis=1)
+        for by_cell in (part.mass(sample.weight), rarity(part, sample).reshape(part.sizes))
     )
     is_rare = (rows == 0) | ((rows < rare_below(sample.weight)) & (prior > 0))
     levels = slice(part.regular[axis])
@@ -96,7 +96,7 @@ def _single_effects(fit: Fitted, sample: Sample, mass: Floats) -> list[Floats]:
 def purify(fits: list[Fitted], sample: Sample) -> list[Fitted]:
     """Moves all that single shapes can express out of the pairs, and centres every shape."""
     stacks = {fit.part.name: fit.stack.copy() for fit in fits}
-    for fit in (each for each in fits if len(each.part.sides) == 2):
+    for fit in (fit for fit in fits if len(fit.part.sides) == 2):
         first, second = _single_effects(fit, sample, fit.part.mass(sample.weight))
         stacks[fit.part.name] -= first[:, :, None] + second[:, None, :]
         for side, axis, effect in zip(fit.part.sides, fit.part.axes, (first, second), strict=True):

@@ -56,14 +56,14 @@ class Expr(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True, dic
     @cached_property
     def _columns(self) -> tuple[str, ...]:
         own = [str(self.value)] if self.op == "column" else []
-        return tuple(dict.fromkeys([*own, *(name for each in self.args for name in each._columns)]))
+        return tuple(dict.fromkeys([*own, *(name for argument in self.args for name in argument._columns)]))
 
     def reads_any(self, columns: Set[str]) -> bool:
         return not columns.isdisjoint(self._columns)
 
     def rewritten(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
         """The expression with `change` applied to every part, innermost first."""
-        return change(Expr(self.op, tuple(each.rewritten(change) for each in self.args), self.value))
+        return change(Expr(self.op, tuple(argument.rewritten(change) for argument in self.args), self.value))
 
     @property
     def bare(self) -> "Expr":
@@ -82,7 +82,11 @@ class Expr(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True, dic
         if op == "column" or op in CONSTANTS:
             return not count and isinstance(self.value, str) == (op in ("column", "text"))
         if op in ("in", *PREPARATIONS):
-            return count >= 2 and (op != "fill" or count == 2) and all(each.op in CONSTANTS for each in self.args[1:])
+            return (
+                count >= 2
+                and (op != "fill" or count == 2)
+                and all(argument.op in CONSTANTS for argument in self.args[1:])
+            )
         if op in FUNCTIONS:
             return FUNCTIONS[op][0] <= count <= FUNCTIONS[op][1]
         return count == (3 if op == "between" else 1 if op in ("neg", "not", "missing", "true") else 2)
@@ -158,7 +162,7 @@ def _spell(expr: Expr, outer: int) -> str:
     if op in FUNCTIONS:
         return f"{op}({', '.join(map(str, args))})"
     level = _PRECEDENCE.get(op, 4)
-    inner = [_spell(each, level + 1) for each in args]
+    inner = [_spell(argument, level + 1) for argument in args]
     if op == "not":
         text = f"not {_spell(args[0], 5)}"
     elif op == "neg":

@@ -112,10 +112,10 @@ def _refuse_curves(spec: Spec, statement: Shaped, kinds: Mapping[str, Form], fin
         elif kind and statement.bends_throughout and kind.name not in ("spline", "number"):
             message = f"the steps of `{kind.name}` cannot be {statement.curve}"
             findings.error("wrong-feature-kind", message, name.span, f"write `feature {name.value}: spline`")
-        for pair in (each for each in spec.pairs if name.value in [side.value for side in each.features]):
+        for pair in (pair for pair in spec.pairs if name.value in [side.value for side in pair.features]):
             message = f"this pair could undo `shape {statement.curve} {name.value}`"
             findings.error("entangled", message, pair.span, "keep one of the two")
-        for repair in (each for each in spec.repairs if each.feature.value == name.value):
+        for repair in (repair for repair in spec.repairs if repair.feature.value == name.value):
             if statement.bends_throughout and repair.action.name == "flatten":
                 message = f"a flattened shape would not be {statement.curve}"
                 findings.error("conflicting-settings", message, repair.span, "keep one of the two")

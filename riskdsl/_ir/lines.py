@@ -35,7 +35,7 @@ def other_lines(feature: Feature) -> list[Expr]:
 
 def ends_of(test: Expr) -> list[Expr]:
     """The comparisons that bound an interval."""
-    return [each for each in (test.args if test.op == "and" else [test]) if each.op in ("<", "<=", ">", ">=")]
+    return [side for side in (test.args if test.op == "and" else [test]) if side.op in ("<", "<=", ">", ">=")]
 
 
 def _as_level(value: Scalar, feature: Feature) -> Scalar:
@@ -51,11 +51,11 @@ def line_test(condition: Expr, feature: Feature) -> Expr:
     if condition.op == "missing":
         return feature.is_missing
     if condition.op == "and":
-        ends = (line_test(each, feature) for each in condition.args)
+        ends = (line_test(argument, feature) for argument in condition.args)
         return joined("and", sorted(ends, key=lambda end: end.op in ("<", "<=")))
     if condition.op not in ("==", "in"):
         return Expr(condition.op, (feature.expr, *condition.args[1:]))
-    values = [_as_level(each.value, feature) for each in condition.args[1:]]
+    values = [_as_level(argument.value, feature) for argument in condition.args[1:]]
     if len(values) == 1 and values[0] in feature.specials:
         return feature.has_code(float(values[0]))
     if feature.kind == "binary" and values in ([0.0], [1.0]):
@@ -72,7 +72,7 @@ def spell_line(test: Expr, feature: Feature) -> str:
     if feature.kind == "binary":
         return f"{name} == {'true' if test == feature.expr else 'false'}"
     if test.op == "and":
-        return " and ".join(spell_line(each, feature) for each in test.args)
+        return " and ".join(spell_line(argument, feature) for argument in test.args)
     op = "==" if test.op == "in" and len(test.args) == 2 else test.op
     return str(Expr(op, (column(feature.name), *test.args[1:])))
 
@@ -80,10 +80,10 @@ def spell_line(test: Expr, feature: Feature) -> str:
 def stated_lines(statements: Sequence[Constraint], feature: Feature) -> dict[Expr, LinePoints]:
     """The feature's lines that have a `points` statement of their own, by their tests."""
     return {
-        line_test(condition, feature): each
-        for each in statements
-        if isinstance(each, LinePoints)
-        for name, condition in zip(each.features, each.conditions, strict=True)
+        line_test(condition, feature): statement
+        for statement in statements
+        if isinstance(statement, LinePoints)
+        for name, condition in zip(statement.features, statement.conditions, strict=True)
         if name.value == feature.name
     }
 
@@ -91,4 +91,4 @@ def stated_lines(statements: Sequence[Constraint], feature: Feature) -> dict[Exp
 def stated_value_lines(statements: Sequence[Constraint], feature: Feature) -> dict[Expr, LinePoints]:
     """Those of them that are no code or missing value."""
     others = other_lines(feature)
-    return {test: each for test, each in stated_lines(statements, feature).items() if test not in others}
+    return {test: line for test, line in stated_lines(statements, feature).items() if test not in others}

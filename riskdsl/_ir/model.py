@@ -68,11 +68,11 @@ class SharedCode(_Record, frozen=True):
         self, read: Sequence["Feature"], members: Sequence["Feature"], variables: Sequence["Feature"]
     ) -> "Feature":
         """Yes where all that are `read` have the code, and never missing. A member's label for the code is its own."""
-        others = {each.name for each in variables if each.name != self.line}
-        is_everywhere = len(read) > 1 and {each.name for each in read} == others
-        places = "every variable" if is_everywhere else " and ".join(each.label for each in read)
-        stated = filter(None, (each.label_of(self.code) for each in members))
-        tests = (Expr("and", (Expr("not", (each.is_missing,)), each.has_code(self.code))) for each in read)
+        others = {feature.name for feature in variables if feature.name != self.line}
+        is_everywhere = len(read) > 1 and {feature.name for feature in read} == others
+        places = "every variable" if is_everywhere else " and ".join(feature.label for feature in read)
+        stated = filter(None, (feature.label_of(self.code) for feature in members))
+        tests = (Expr("and", (Expr("not", (feature.is_missing,)), feature.has_code(self.code))) for feature in read)
         label = next(stated, f"Code {spell_number(self.code)} in {places}")
         return Feature(self.line, label, "binary", joined("and", list(dict.fromkeys(tests))), high=1.0)
 
@@ -105,7 +105,7 @@ class Feature(_Record, frozen=True):
         return self.groups or tuple((level,) for level in self.levels)
 
     def label_of(self, value: Scalar) -> str | None:
-        return next((each.label for each in self.value_labels if each.value == value), None)
+        return next((label.label for label in self.value_labels if label.value == value), None)
 
     @property
     def raw(self) -> Expr:
@@ -135,8 +135,8 @@ def sharing(features: Iterable[Feature]) -> dict[SharedCode, list[Feature]]:
     """Each shared code, with those of the features that have it."""
     members: dict[SharedCode, list[Feature]] = {}
     for feature in features:
-        for each in feature.shared:
-            members.setdefault(each, []).append(feature)
+        for code in feature.shared:
+            members.setdefault(code, []).append(feature)
     return members
 
 
@@ -356,7 +356,7 @@ class Model(_Record, frozen=True, kw_only=True):
     result: Result
 
     def feature(self, name: str) -> Feature:
-        return next(each for each in self.features if each.name == name)
+        return next(feature for feature in self.features if feature.name == name)
 
     @property
     def gives_risk(self) -> bool:
@@ -432,16 +432,16 @@ class Model(_Record, frozen=True, kw_only=True):
 
     @property
     def needed_columns(self) -> list[str]:
-        exprs = [*(each.expr for each in self.features), *filter(None, [self.outcome.exposure])]
+        exprs = [*(feature.expr for feature in self.features), *filter(None, [self.outcome.exposure])]
         return list(dict.fromkeys(name for expr in exprs for name in expr.columns()))
 
     @property
     def expressions(self) -> list[Expr]:
         """All that is worked out on a row."""
         return [
-            *(each.expr for each in self.features),
-            *(each.expr for each in self.terms),
-            *(each.when for each in self.notes),
+            *(feature.expr for feature in self.features),
+            *(term.expr for term in self.terms),
+            *(note.when for note in self.notes),
             *filter(None, [self.outcome.exposure, self.unscored]),
         ]
 

@@ -97,7 +97,7 @@ class Outcomes:
     @property
     def details(self) -> list[Array]:
         """All else in which two rows must agree for a loss to take them as one."""
-        return [each for each in (self.time, self.exposure, self.competing, self.grade) if each is not None]
+        return [detail for detail in (self.time, self.exposure, self.competing, self.grade) if detail is not None]
 
     @property
     def aim(self) -> Floats:

@@ -194,7 +194,7 @@ class Known:
     floor: float = -math.inf
 
     def points(self, terms: Iterable[Term]) -> list[list[int]]:
-        names = [each.name for each in terms]
+        names = [term.name for term in terms]
         return [[start.get(name, 0) for name in names] for start in self.starts if set(start) <= set(names)]
 
 
@@ -271,7 +271,7 @@ class Problem:
     @property
     def limits_predictions(self) -> bool:
         """Whether a statement limits what the card says, and not only its points."""
-        return any(isinstance(each, YesBound | GroupLimit | ScoreBound) for each in self.primitives)
+        return any(isinstance(primitive, YesBound | GroupLimit | ScoreBound) for primitive in self.primitives)
 
     @property
     def tool_degree(self) -> float:
@@ -282,14 +282,14 @@ class Problem:
     @property
     def top_share(self) -> float | None:
         """It is the first of the bounds on predicted positives, if there is one."""
-        return next((-float(each.limit) for each in self.each(TopShare)), None)
+        return next((-float(share.limit) for share in self.each(TopShare)), None)
 
     @property
     def weight(self) -> Floats:
         return self.outcomes.weight
 
     def each(self, kind: type[_P]) -> list[_P]:
-        return [each for each in self.primitives if isinstance(each, kind)]
+        return [primitive for primitive in self.primitives if isinstance(primitive, kind)]
 
     def values(self, terms: Iterable[int]) -> Floats:
         """These terms' values, a term a row."""
@@ -303,7 +303,9 @@ class Problem:
 
     @property
     def statements(self) -> list[Statement]:
-        return list({id(each.origin): each.origin for each in self.primitives if each.origin}.values())
+        return list(
+            {id(primitive.origin): primitive.origin for primitive in self.primitives if primitive.origin}.values()
+        )
 
     @cached_property
     def subgroup_weight(self) -> Floats:
@@ -323,8 +325,8 @@ class Problem:
         """Each term's points, less those that a row about it alone rules out. One may be empty."""
         domains = list(self.default_domains)
         for domain in self.each(Domain):
-            for each in domain.terms:
-                domains[each] = domain.values
+            for index in domain.terms:
+                domains[index] = domain.values
         for row in self.each(LinearRow):
             if (term := _only_term(row)) is not None:
                 slope, step = row.points.get(term, 0.0), row.used.get(term, 0.0)
@@ -344,7 +346,7 @@ class Problem:
     def most_terms(self) -> int:
         """The largest card that the limits on size allow, or more. It is negative if they allow none."""
         room = np.array([len(block.terms) for block in self.blocks])
-        limits = [(each.unit, sorted(each.blocks), math.floor(each.limit)) for each in self.each(SizeLimit)]
+        limits = [(size.unit, sorted(size.blocks), math.floor(size.limit)) for size in self.each(SizeLimit)]
         for unit, blocks, most in limits:
             if unit == "term":
                 room[blocks] = np.minimum(room[blocks], most)
@@ -370,12 +372,12 @@ class Problem:
         rate = self.outcomes.mean(self.outcomes.aim)
         logits = [math.log(rate / (1 - rate)), self.decision_logit]
         logits += [bound.logit for bound in self.each(ScoreBound)]
-        logits += [_CERTAIN_LOGIT for each in self.each(GroupLimit) if each.measure == "calibration"]
+        logits += [_CERTAIN_LOGIT for limit in self.each(GroupLimit) if limit.measure == "calibration"]
         score = np.sort(reach * largest)[::-1][: self.most_terms].sum()
         end = float(math.ceil(score + (self.scale or 1) * max(map(abs, logits))) + 2)
         if not (stated := self.each(InterceptRange)):
             return -end, end
-        low, high = max(each.low for each in stated), min(each.high for each in stated)
+        low, high = max(ends.low for ends in stated), min(ends.high for ends in stated)
         return (low, high) if low > high else (min(max(low, -end), high), max(min(high, end), low))
 
     def whole_intercept(self, card: Card) -> int:
@@ -399,7 +401,7 @@ class Problem:
         whole = self.whole_row(bound)
         if whole and (span := float(np.abs(whole[0]) @ self.subgroup_weight) or 1.0) < 1e13:
             return whole[0] / span, (whole[1] + 0.25) / span
-        factors = np.array([float(each) for each in bound.factors])
+        factors = np.array([float(factor) for factor in bound.factors])
         span = float(np.abs(factors) @ self.subgroup_weight) or 1.0
         return factors / span, float(bound.limit) / span + (-1e-10 if bound.strict else 1e-13)
 
@@ -423,11 +425,11 @@ class Problem:
     def keeping(self, statements: Collection[Statement]) -> "Problem":
         """The problem under these statements alone."""
         primitives: list[Primitive] = []
-        for each in self.primitives:
-            if each.origin is None or any(each.origin is statement for statement in statements):
-                primitives.append(each)
-            elif isinstance(each, Domain):
-                primitives.append(replace(each, values=each.otherwise))
+        for primitive in self.primitives:
+            if primitive.origin is None or any(primitive.origin is statement for statement in statements):
+                primitives.append(primitive)
+            elif isinstance(primitive, Domain):
+                primitives.append(replace(primitive, values=primitive.otherwise))
         return replace(self, primitives=tuple(primitives))
 
 
@@ -438,8 +440,10 @@ def _only_term(row: LinearRow) -> int | None:
 
 def common_step(numbers: Iterable[Fraction]) -> Fraction:
     """The largest fraction that all the numbers are whole multiples of."""
-    given = [each for each in numbers if each] or [Fraction(1)]
-    return Fraction(math.gcd(*(each.numerator for each in given)), math.lcm(*(each.denominator for each in given)))
+    given = [number for number in numbers if number] or [Fraction(1)]
+    return Fraction(
+        math.gcd(*(number.numerator for number in given)), math.lcm(*(number.denominator for number in given))
+    )
 
 
 def decimal_step(values: Floats) -> Fraction | None:

@@ -439,7 +439,7 @@ class Spec:
         return use in self.labels and (is_own or self.is_read_by_a_feature(use.value))
 
     def was_chosen_on(self, sha256: str) -> Name | None:
-        return next((each for each in self.chosen_on if sha256.startswith(each.value)), None)
+        return next((name for name in self.chosen_on if sha256.startswith(name.value)), None)
 
     def label_of(self, name: str) -> str | None:
         return next((text for key, text in self.labels.items() if key.value == name), None)
@@ -449,14 +449,14 @@ class Spec:
         return None if word in features or self.is_read_by_a_feature(word) else self.label_of(word)
 
     def is_read_by_a_feature(self, column: str) -> bool:
-        return any(column in each.expr.columns() for each in self.features)
+        return any(column in feature.expr.columns() for feature in self.features)
 
     @property
     def kept_from_all(self) -> list[str]:
         """The names that `features all` does not offer."""
         excepted = self.all_features.excepted if self.all_features else ()
-        taken = [name.value for name in (*excepted, *(each.name for each in self.features))]
-        taken += [name for each in self.observations for name in each.expr.columns()]
+        taken = [name.value for name in (*excepted, *(feature.name for feature in self.features))]
+        taken += [name for located in self.observations for name in located.expr.columns()]
         if self.reference and self.reference.expr and len(risks := self.reference.expr.columns()) == 1:
             taken += risks  # a formula in several columns is a model of them, and they stay features
         return taken
@@ -464,23 +464,31 @@ class Spec:
     @property
     def rate_limits(self) -> list[RateLimit | Fair]:
         """The statements that judge the decision."""
-        stated = (each for each in self.constraints if isinstance(each, RateLimit | Fair))
-        return [each for each in stated if isinstance(each, RateLimit) or each.measures != (CALIBRATION,)]
+        stated = (statement for statement in self.constraints if isinstance(statement, RateLimit | Fair))
+        return [
+            statement
+            for statement in stated
+            if isinstance(statement, RateLimit) or statement.measures != (CALIBRATION,)
+        ]
 
     @property
     def moves_intercept(self) -> bool:
         """Whether the intercept may leave its best value to meet a limit on a rate."""
-        return self.kind.only_decides or any(isinstance(each, Intercept) for each in self.constraints)
+        return self.kind.only_decides or any(isinstance(statement, Intercept) for statement in self.constraints)
 
     @property
     def promises(self) -> list[RateLimit | Fair]:
         """The statements that must hold in the population."""
-        return [each for each in self.constraints if isinstance(each, RateLimit | Fair) and each.confidence]
+        return [
+            statement
+            for statement in self.constraints
+            if isinstance(statement, RateLimit | Fair) and statement.confidence
+        ]
 
     @property
     def fixed_intercept(self) -> float | None:
-        stated = (each for each in self.constraints if isinstance(each, Intercept))
-        return next((each.low for each in stated if each.low == each.high), None)
+        stated = (statement for statement in self.constraints if isinstance(statement, Intercept))
+        return next((statement.low for statement in stated if statement.low == statement.high), None)
 
     @property
     def with_fractions(self) -> list[Points | PointsAcross]:
@@ -504,8 +512,8 @@ class Spec:
 
     def stated(self, kind: type[_Stated], feature: str) -> list[_Stated]:
         """The statements of this kind that name the feature."""
-        found = (each for each in self.constraints if isinstance(each, kind))
-        return [each for each in found if any(name.value == feature for name in each.features)]
+        found = (statement for statement in self.constraints if isinstance(statement, kind))
+        return [statement for statement in found if any(name.value == feature for name in statement.features)]
 
     def takes_its_shape_from_rows(self, feature: str) -> bool:
         """Whether `shape auto` names it, or is for `all` and nothing else gives it a direction."""

@@ -11,17 +11,17 @@ from riskdsl._ir.expr import COMPARISONS, CONDITIONS, CONSTANTS, OF_DATES, PREPA
 def type_of(expr: Expr, columns: Mapping[str, Type] | None = None, span: Span | None = None) -> Type | None:
     """Checks the outermost operator against its arguments; inner ones are checked as they are built."""
     expr = with_dates(expr)
-    found = [_result(each, columns or {}) for each in expr.args]
+    found = [_result(argument, columns or {}) for argument in expr.args]
     typed = list(zip(expr.args, found, strict=True))
-    texts = [each for each, type_ in typed if type_ == "text"]
+    texts = [expr for expr, type_ in typed if type_ == "text"]
     if "date" in found and expr.op not in ("missing", *PREPARATIONS):
         _check_dates(expr, typed, span)
     elif expr.op in ("and", "or", "not"):
-        for each, type_ in typed:
+        for operand, type_ in typed:
             if type_ in ("number", "text"):
-                raise mistake("type", f"`{each}` is not a condition", span, "compare it with something")
+                raise mistake("type", f"`{operand}` is not a condition", span, "compare it with something")
     elif expr.op in ("==", "!=", "in", "fill"):
-        numbers = [each for each, type_ in typed if type_ in ("number", "flag")]
+        numbers = [expr for expr, type_ in typed if type_ in ("number", "flag")]
         # Only the data can say whether a column holds both "1" and "4a".
         if texts and numbers and found[0] is not None:
             raise mistake("type", f"`{texts[0]}` is text, but `{numbers[0]}` is not", span)
@@ -36,18 +36,18 @@ def with_dates(expr: Expr) -> Expr:
     """Text that spells a date is that date, where text would have no meaning."""
     if expr.op not in OF_DATES:
         return expr
-    days = (days_of(str(each.value)) if each.op == "text" else math.nan for each in expr.args)
+    days = (days_of(str(argument.value)) if argument.op == "text" else math.nan for argument in expr.args)
     pairs = zip(expr.args, days, strict=True)
-    return Expr(expr.op, tuple(each if math.isnan(day) else Expr("date", value=day) for each, day in pairs))
+    return Expr(expr.op, tuple(operand if math.isnan(day) else Expr("date", value=day) for operand, day in pairs))
 
 
 def _check_dates(expr: Expr, typed: list[tuple[Expr, Type | None]], span: Span | None) -> None:
-    date = next(each for each, type_ in typed if type_ == "date")
+    date = next(operand for operand, type_ in typed if type_ == "date")
     if expr.op not in (*OF_DATES, "==", "!=", "in"):
         raise mistake("type", f"`{date}` is a date, where a number is needed", span, "a date less a date is days")
     # Only the data can say whether a text is to be matched with dates.
     others = (None, "date", "text") if expr.op not in OF_DATES else (None, "date")
-    if unlike := [each for each, type_ in typed if type_ not in others]:
+    if unlike := [operand for operand, type_ in typed if type_ not in others]:
         raise mistake("type", f"`{date}` is a date, but `{unlike[0]}` is not", span, 'write dates as "2020-12-31"')
 
 
@@ -57,6 +57,6 @@ def _result(expr: Expr, columns: Mapping[str, Type]) -> Type | None:
     if expr.op in PREPARATIONS:
         return _result(expr.args[0], columns)
     if expr.op in ("min", "max"):
-        found = {_result(each, columns) for each in with_dates(expr).args}
+        found = {_result(argument, columns) for argument in with_dates(expr).args}
         return "date" if "date" in found else None if found == {None} else "number"
     return "flag" if expr.op in CONDITIONS else expr.op if expr.op in CONSTANTS else "number"

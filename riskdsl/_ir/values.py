@@ -51,7 +51,7 @@ class Values:
 
     def distinct(self) -> list[Scalar]:
         """The values that occur, sorted."""
-        return sorted(self.scalar(each) for each in np.unique(self.numbers[~self.missing]))
+        return sorted(self.scalar(number) for number in np.unique(self.numbers[~self.missing]))
 
     def position(self, choices: tuple[Scalar, ...]) -> Floats:
         """Each row's index among `choices`: -1 where it is none of them, NaN where it is missing."""
@@ -59,7 +59,7 @@ class Values:
         if self.levels is not None:
             found = np.array([*(index.get(level, -1.0) for level in self.levels), np.nan])
             return found[np.nan_to_num(self.numbers, nan=-1).astype(np.int64)]
-        keys = np.array([*sorted(each for each in index if not isinstance(each, str)), np.inf])
+        keys = np.array([*sorted(choice for choice in index if not isinstance(choice, str)), np.inf])
         places = np.minimum(np.searchsorted(keys, self.numbers), len(keys) - 1)
         found = np.array([index.get(key, -1.0) for key in keys])[places]
         return np.where(self.missing, np.nan, np.where(keys[places] == self.numbers, found, -1.0))

@@ -78,7 +78,7 @@ def add_decisions(structure: Structure, cells: Cells, known: Card | None) -> lis
             structure.require(weighted(x, structure.points) + shift <= float(highest) * is_above, bounds[0].origin)
         # The rows above the cut's own score fall short of the share.
         short = replace(
-            bounds[0], factors=tuple(-each for each in bounds[0].factors), limit=-bounds[0].limit, strict=True
+            bounds[0], factors=tuple(-factor for factor in bounds[0].factors), limit=-bounds[0].limit, strict=True
         )
         factors, limit = problem.whole_row(short) or problem.unit_row(short)
         structure.require(weighted(cells.sum(factors), above) <= limit, short.origin)
@@ -102,10 +102,10 @@ def _objective_step(structure: Structure) -> float | None:
     """What every difference between two rules' objectives is a multiple of."""
     problem = structure.problem
     numbers = [*problem.yes_cost.tolist(), problem.penalty, problem.base_cost]
-    fractions = [Fraction(each).limit_denominator(10**7) for each in numbers]
+    fractions = [Fraction(number).limit_denominator(10**7) for number in numbers]
     if problem.weight_step is None or not np.allclose(list(map(float, fractions)), numbers, rtol=1e-13, atol=0):
         return None
-    return float(common_step([*(each * problem.weight_step for each in fractions[:-2]), *fractions[-2:]]))
+    return float(common_step([*(fraction * problem.weight_step for fraction in fractions[:-2]), *fractions[-2:]]))
 
 
 def add_rule_objective(structure: Structure, cells: Cells, yes: list[Any], whole_numbers: bool) -> None:

@@ -30,8 +30,8 @@ def as_written(structure: Structure) -> Any:
     nuisance = [structure.offset] if problem.has_intercept else map(algebra.variable, likelihood.nuisance_start)
     patterns, pattern_of = np.unique(design.x.T, axis=0, return_inverse=True)
     coefficients = [*structure.coefficients, *nuisance]
-    linears = [weighted(each, coefficients) for each in patterns]
-    return likelihood.written([linears[each] for each in pattern_of.ravel()], algebra)
+    linears = [weighted(pattern, coefficients) for pattern in patterns]
+    return likelihood.written([linears[pattern] for pattern in pattern_of.ravel()], algebra)
 
 
 class ProfilePlanes:

@@ -28,7 +28,7 @@ from riskdsl._lower.tool_rows import grafted
 
 
 def weighted(factors: Iterable[float], variables: Iterable[Any]) -> Any:
-    return pyo.quicksum(float(factor) * each for factor, each in zip(factors, variables, strict=True) if factor)
+    return pyo.quicksum(float(factor) * variable for factor, variable in zip(factors, variables, strict=True) if factor)
 
 
 class Structure:

@@ -100,19 +100,19 @@ def calculator(model: Model, asked: list[Question]) -> Any:
     return msgspec.to_builtins(
         {
             "questions": asked,
-            "features": [_feature(model, each) for each in model.features],
+            "features": [_feature(model, feature) for feature in model.features],
             "terms": [
-                {"feature": place[each.feature], "expr": each.expr, "points": each.points} for each in model.terms
+                {"feature": place[term.feature], "expr": term.expr, "points": term.points} for term in model.terms
             ],
             "shapes": [
-                {"axes": [_axis(model, each, axis) for axis in each.axes], "values": each.values}
-                for each in model.shapes
+                {"axes": [_axis(model, shape, axis) for axis in shape.axes], "values": shape.values}
+                for shape in model.shapes
             ],
             "isGam": not model.kind.is_card,
             "intercept": model.intercept,
             "basePoints": model.card_scale.base_points,
             "predictions": list(predictions_of(model).items()),
-            "statedRisks": [(each.score, wording.stated_risk(each.risk)) for each in model.card_scale.risks],
+            "statedRisks": [(row.score, wording.stated_risk(row.risk)) for row in model.card_scale.risks],
             "exposure": model.outcome.exposure,
             "cut": model.cut,
             "bands": model.bands,

@@ -21,7 +21,7 @@ class Note(NamedTuple):
 
 
 def footnotes(model: Model) -> list[str]:
-    return [each.text for each in notes(model)]
+    return [note.text for note in notes(model)]
 
 
 def notes(model: Model) -> list[Note]:
@@ -29,7 +29,7 @@ def notes(model: Model) -> list[Note]:
     label_of = stated(model).label_of
     parts = (part for feature in model.features for part in feature.expr.walk())
     fills = {str(part.args[0]): spell(part.args[1].value) for part in parts if part.op == "fill"}
-    found = [*map(Note, _on_the_result(model)), *(each for part in model.features for each in _on_feature(model, part))]
+    found = [*map(Note, _on_the_result(model)), *(note for part in model.features for note in _on_feature(model, part))]
     for name in model.needed_columns:
         if codes := ", ".join(map(spell, model.columns[name].missing)):
             found.append(Note(f"{label_of(name) or name}: {codes} means missing.", _only_reader(model, name)))
@@ -42,7 +42,7 @@ def notes(model: Model) -> list[Note]:
 
 
 def _only_reader(model: Model, column: str) -> Feature | None:
-    readers = [each for each in model.features if column.strip("`") in each.expr.columns()]
+    readers = [feature for feature in model.features if column.strip("`") in feature.expr.columns()]
     return readers[0] if len(readers) == 1 else None
 
 
@@ -56,7 +56,7 @@ def _on_the_result(model: Model) -> Iterator[str]:
     for risk in model.outcome.risks[:-1] if model.shapes else ():
         yield f"For the risk {risk.words}, the intercept is {risk.intercept:.9g}."
     if model.kind.has_risk_table:
-        cuts = [*((each.name, each.cut) for each in model.bands), ("yes", model.reported_cut)]
+        cuts = [*((band.name, band.cut) for band in model.bands), ("yes", model.reported_cut)]
         rounded = ((name, cut) for name, cut in cuts if cut is not None and edge_at(model, cut).is_rounded)
         if exact := ", ".join(f"{name} starts at {model.card_scale.shown(cut):.10g}" for name, cut in rounded):
             yield f"Edges are rounded. To be exact, {exact}."
@@ -82,7 +82,7 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
         pooled = "; ".join(levels_bin(feature, group).label for group in feature.groups)
         yield Note(f"{label} has these groups of levels: {pooled}.", feature)
     if feature.kind == "ordered" and not feature.groups:
-        levels = [each if isinstance(each, str) else spell_number(each) for each in feature.levels]
+        levels = [level if isinstance(level, str) else spell_number(level) for level in feature.levels]
         yield Note(f"{label} runs {' < '.join(levels)}.", feature, f"In rising order: {', '.join(levels)}.")
     if model.terms and variable(model, feature).is_count:
         yield Note(

@@ -46,20 +46,20 @@ def questions(model: Model) -> list[Question]:
 
 def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
     subject, read = column(name), model.columns[name]
-    readers = [each for each in model.features if name in each.expr.columns()]
-    own = [each for each in readers if _is_itself(each.expr, subject)]
-    exprs = [each.expr for each in readers]
+    readers = [feature for feature in model.features if name in feature.expr.columns()]
+    own = [feature for feature in readers if _is_itself(feature.expr, subject)]
+    exprs = [feature.expr for feature in readers]
 
     def spelled(value: Scalar) -> str:
         if read.type == "flag" and value in (0, 1):
             return "yes" if value else "no"
         if read.type == "date":
             return spell_date(float(value))
-        named = (label for each in own if (label := each.label_of(value)))
+        named = (label for feature in own if (label := feature.label_of(value)))
         return next(named, value if isinstance(value, str) else spell_number(value))
 
     is_exposure = model.outcome.exposure is not None and name in model.outcome.exposure.columns()
-    only_levels = not is_exposure and all(each in own and each.levels for each in readers)
+    only_levels = not is_exposure and all(feature in own and feature.levels for feature in readers)
     takes_a_number = read.type in ("number", "date") and not only_levels
     parts = [part for expr in exprs for part in expr.walk() if subject in part.args]
     if parts and not is_exposure and subject not in exprs and all(part.op == "missing" for part in parts):
@@ -72,9 +72,11 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         choices = [Choice(spelled(level), level) for level in levels]
         choices += [] if read.type == "flag" else [Choice(_ANY_OTHER, _another(name, levels))]
     # A file of the first format has no ranges of columns.
-    span = model.training.ranges.get(name) or next(((each.low, each.high) for each in own if model.training.rows), None)
+    span = model.training.ranges.get(name) or next(
+        ((feature.low, feature.high) for feature in own if model.training.rows), None
+    )
     # An older file says only which features were whole.
-    is_whole = name in model.training.whole_columns or bool(own and span and all(each.whole for each in own))
+    is_whole = name in model.training.whole_columns or bool(own and span and all(feature.whole for feature in own))
     return Question(
         column=name,
         label=labels.get(name, own[0].label if own else name),
@@ -84,7 +86,7 @@ def _question(model: Model, name: str, labels: dict[str, str]) -> Question:
         missing_codes=list(_numbers(read.missing, days_of if read.type == "date" else float)),
         range=span if takes_a_number else None,
         fill=next(map(spelled, _constants(exprs, subject, ("fill",))), None),
-        used_in=[each.label for each in readers if each not in own],
+        used_in=[feature.label for feature in readers if feature not in own],
         is_whole=is_whole,
         is_count=bool(is_whole and span and span[0] >= 0),
     )
@@ -98,20 +100,20 @@ def _is_itself(expr: Expr, subject: Expr) -> bool:
 def _constants(exprs: list[Expr], subject: Expr, operators: tuple[str, ...]) -> list[Scalar]:
     """Those that stand beside the column under one of these operators."""
     parts = (part for expr in exprs for part in expr.walk() if part.op in operators)
-    beside = (part for part in parts if any(_is_itself(each, subject) for each in part.args))
-    return list(dict.fromkeys(each.value for part in beside for each in part.args if each.op in CONSTANTS))
+    beside = (part for part in parts if any(_is_itself(argument, subject) for argument in part.args))
+    return list(dict.fromkeys(argument.value for part in beside for argument in part.args if argument.op in CONSTANTS))
 
 
 def _levels(model: Model, subject: Expr, own: list[Feature], exprs: list[Expr]) -> list[Scalar]:
     """A note on unseen levels lists those that training had, which the features need not name."""
     seen = _constants([note.when for note in model.notes if note.when.op == "not"], subject, ("in",))
     named = _constants(exprs, subject, (*EQUALITIES, "fill"))
-    return list(dict.fromkeys([*(level for each in own for level in each.levels), *seen, *named]))
+    return list(dict.fromkeys([*(level for feature in own for level in feature.levels), *seen, *named]))
 
 
 def _another(name: str, levels: list[Scalar]) -> Scalar:
     """A value that is none of the levels. No cell ends in a space, since cells are trimmed."""
-    numbers = [each for each in levels if not isinstance(each, str)]
+    numbers = [level for level in levels if not isinstance(level, str)]
     return 2 * max(map(abs, numbers)) + 1 if numbers else f"{name} "
 
 

@@ -61,9 +61,9 @@ class RiskTable(NamedTuple):
 def risk_table(model: Model) -> RiskTable:
     headings = ("Score", *wording.risk_columns(model).values())
     if model.card_scale.risks:
-        stated = ((spell_number(each.score), wording.stated_risk(each.risk)) for each in model.card_scale.risks)
+        stated = ((spell_number(row.score), wording.stated_risk(row.risk)) for row in model.card_scale.risks)
         return RiskTable(
-            [headings, *stated], "", _bands(model, [(each.score, each.score) for each in model.card_scale.risks])
+            [headings, *stated], "", _bands(model, [(row.score, row.score) for row in model.card_scale.risks])
         )
     steps = _steps(model)
     lows, highs = _risks(model, steps.low), _risks(model, steps.high)
@@ -87,7 +87,7 @@ def _bands(model: Model, spans: list[tuple[float, float]]) -> list[int | None]:
 def _risks(model: Model, scores: Floats) -> Floats:
     """A row for each score, and a column for each horizon or grade."""
     by_name = predictions_of(model)
-    exprs = [by_name[each.column] for each in model.outcome.risks] or [prediction_of(model)]
+    exprs = [by_name[risk.column] for risk in model.outcome.risks] or [prediction_of(model)]
     return np.column_stack([from_scores(expr, scores) for expr in exprs])
 
 
@@ -98,7 +98,7 @@ def _steps(model: Model) -> _Steps:
     # An amount may take the score anywhere, so the steps cover every risk.
     is_whole = model.has_whole_scores
     step = max(10.0 ** math.floor(math.log10(model.scale / _STEPS_A_UNIT)), float(is_whole))
-    intercepts, reach = [each.intercept for each in model.outcome.risks] or [model.intercept], _FAR_ENOUGH * model.scale
+    intercepts, reach = [risk.intercept for risk in model.outcome.risks] or [model.intercept], _FAR_ENOUGH * model.scale
     origin = model.card_scale.shown(0.0)  # it is the displayed scores that are round
     first, last = (-reach - max(intercepts) - origin) / step, (reach - min(intercepts) - origin) / step
     edges = origin + step * np.arange(math.floor(first) - 1, math.ceil(last) + 2)
@@ -129,7 +129,7 @@ def _starts_of_ranges(model: Model, steps: _Steps, lows: Floats, highs: Floats) 
 
 def _label(model: Model, steps: _Steps, first: int, last: int) -> str:
     low, high = (
-        spell_number(float(f"{model.card_scale.shown(each):.14g}")) for each in (steps.low[first], steps.high[last])
+        spell_number(float(f"{model.card_scale.shown(end):.14g}")) for end in (steps.low[first], steps.high[last])
     )
     safer, riskier = model.card_scale.as_shown(("≤", "≥"))
     if low == high and not (steps.has_open_ends and (first == 0 or last == len(steps.low) - 1)):

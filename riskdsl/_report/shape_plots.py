@@ -98,21 +98,23 @@ def _curve(axes: Any, shape: Shape, model: Model) -> Caption:
     low, high = feature.low - margin, feature.high + margin
     if axis.interpolates:
         places = np.union1d(np.clip(axis.edges, feature.low, feature.high), [feature.low, feature.high])
-        line, width = (np.interp(places, axis.edges, each[:regular]) for each in (values, band))
+        line, width = (np.interp(places, axis.edges, heights[:regular]) for heights in (values, band))
     else:
         ends = np.array([low, *np.clip(axis.edges, low, high), high])
         inside = np.repeat(np.diff(ends) > 0, 2)  # a repair may add bins beyond the training range
         places = np.repeat(ends, 2)[1:-1][inside]
-        line, width = (np.repeat(each[:regular], 2)[inside] for each in (values, band))
+        line, width = (np.repeat(heights[:regular], 2)[inside] for heights in (values, band))
     _titled(axes, feature, caption, _HEIGHT)
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.fill_between(places, line - width, line + width, color=INK, alpha=0.18, linewidth=0)
     axes.plot(places, line, color=INK)
     axes.set(xlim=(low, high), ylabel="Effect")
     # A straight line's two points say nothing of where the rows lie.
-    tenths = (each for each in model.training.profiles if each.axis.feature == feature.name)
+    tenths = (profile for profile in model.training.profiles if profile.axis.feature == feature.name)
     counted = (
-        next(((each.axis, np.array(each.weight)) for each in tenths), None) if axis.form == "line" else (axis, mass)
+        next(((profile.axis, np.array(profile.weight)) for profile in tenths), None)
+        if axis.form == "line"
+        else (axis, mass)
     )
     if counted:
         grid, behind = np.linspace(low, high, _BARS + 1), _behind(axes, axes.twinx())

@@ -53,14 +53,16 @@ def _lines(model: Model, study: Study) -> Table:
 
 
 def _features(features: list[FeatureStrength]) -> Table:
-    labels = {each["name"]: each["label"] for each in features}
+    labels = {feature["name"]: feature["label"] for feature in features}
     if len(features) <= _MOST_IN_A_SQUARE:
         headings = list(labels.values())
-        cells = [[fixed(each["correlations"].get(name), 2) for name in labels] for each in features]
+        cells = [[fixed(feature["correlations"].get(name), 2) for name in labels] for feature in features]
     else:
         headings, cells = ["closest variable", "correlation"], []
-        for each in features:
-            others = {name: value for name, value in each["correlations"].items() if name != each["name"] and value}
+        for strength in features:
+            others = {
+                name: value for name, value in strength["correlations"].items() if name != strength["name"] and value
+            }
             name, value = max(others.items(), key=lambda pair: abs(pair[1]), default=("", None))
             cells.append([labels.get(name, "-"), fixed(value, 2)])
     has_values = any(feature["information_value"] is not None for feature in features)
@@ -85,10 +87,10 @@ def _model(model: Model, study: Study) -> Iterator[Block]:
 
 
 def _groups(model: Model, study: Study) -> Iterator[Block]:
-    for each in study["forests"]:
-        rows = rows_of(model, study, each["basis"])
+    for forest in study["forests"]:
+        rows = rows_of(model, study, forest["basis"])
         yield from performance_blocks.groups(
-            model, each["column"], each["groups"], each["overall"], rows, each.get("random_effects")
+            model, forest["column"], forest["groups"], forest["overall"], rows, forest.get("random_effects")
         )
     if (found := study.get("survival")) and isinstance(outcome := model.outcome, TimeToEvent):
         risks = {curve["name"]: curve["risks"] for curve in found["curves"]}
@@ -110,7 +112,7 @@ def _decision(model: Model, study: Study, by: str) -> Iterator[Block]:
 
 def study_page(model: Model, study: Study, by: str) -> str:
     study = for_its_reader(model, study)
-    files = {each["file"]: each["sha256"] for each in study["samples"].values()}
+    files = {sample["file"]: sample["sha256"] for sample in study["samples"].values()}
     parts = {
         "The data": data(model, study),
         "The model": _model(model, study),

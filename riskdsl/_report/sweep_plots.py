@@ -60,13 +60,13 @@ def frontier(panels: Any, result: dict[str, Any]) -> None:
     left.set(ylabel="Training objective")
     if tested := [row["cv"] for row in rows if row.get("cv", {}).get("fairness")]:
         name = "error" if tested[0]["pooled"]["log_loss"] is None else "log_loss"
-        points = [(each["fairness"]["value"], each["pooled"][name]) for each in tested]
+        points = [(row["fairness"]["value"], row["pooled"][name]) for row in tested]
         right.plot(*zip(*points, strict=True), "s-", color=ACCENT, label="cross-validated")
         right.set(ylabel=f"Test {NAMES[name]}")
     else:
         for groups in zip(*(row["fairness"]["groups"] for row in rows), strict=True):
             name = wrapped(f"{groups[0]['measure']}: {groups[0]['name']}", _LEGEND_WIDTH)
-            right.plot(reached, [each["value"] for each in groups], "o-", label=name)
+            right.plot(reached, [group["value"] for group in groups], "o-", label=name)
         right.set(ylabel="Each group's rate")
         in_percent(right.yaxis)
     for axes in panels:

@@ -48,7 +48,7 @@ _NO_AND_YES = [Bin("no", level=0.0), Bin("yes", level=1.0)]
 
 
 def levels_bin(feature: Feature, levels: tuple[Scalar, ...]) -> Bin:
-    names = (feature.label_of(each) or (each if isinstance(each, str) else spell_number(each)) for each in levels)
+    names = (feature.label_of(level) or (level if isinstance(level, str) else spell_number(level)) for level in levels)
     return Bin(", ".join(names), level=levels[0] if len(levels) == 1 else None, levels=levels)
 
 
@@ -93,7 +93,7 @@ def slot_bins(axis: Axis, feature: Feature) -> list[Bin]:
 
 def _card_edges(model: Model, feature: Feature) -> list[_Edge]:
     tests = [term.expr for term in model.terms if term.feature == feature.name and term.role == "value"]
-    tests += [end for each in feature.line_labels for end in ends_of(each.when)]
+    tests += [end for label in feature.line_labels for end in ends_of(label.when)]
     listed = [_Edge(cut, False) for cut in feature.cuts]
     return listed or sorted({_Edge(float(test.args[1].value), test.op in (">", "<=")) for test in tests})
 
@@ -123,13 +123,13 @@ def bin_examples(model: Model, feature: Feature) -> tuple[list[Bin], Rows]:
             examples = [group[0] for group in feature.level_groups]
         case "thresholds" | "bins":
             bins = _intervals(_card_edges(model, feature))
-            examples = [_example(each, feature) for each in bins]
+            examples = [_example(part, feature) for part in bins]
         case "number" | "trees" | "spline":
             bins, examples = [], []
         case _:
             assert_never(feature.kind)
     examples += feature.specials
-    if any(isinstance(each, str) for each in examples):
+    if any(isinstance(example, str) for example in examples):
         values = Values(np.array([*range(len(examples)), np.nan, len(examples)]), (*map(str, examples), ""))
     else:
         values = Values(np.array([*examples, np.nan, math.inf], dtype=np.float64))
@@ -146,7 +146,7 @@ def card_bins(model: Model, feature: Feature) -> list[tuple[Bin, float]]:
     """Each bin with the points of all the feature's terms that it turns on. A `number` has `EACH_UNIT`."""
     terms, (bins, rows) = model.block(feature), bin_examples(model, feature)
     marks = zip(bins, are_neutral(model, feature, rows).tolist(), rows.where(feature.unscored).tolist(), strict=True)
-    bins = [replace(each, is_neutral=is_neutral, is_unscored=is_unscored) for each, is_neutral, is_unscored in marks]
+    bins = [replace(part, is_neutral=is_neutral, is_unscored=is_unscored) for part, is_neutral, is_unscored in marks]
     points = sum((term.points * rows.amounts(term.expr) for term in terms), np.zeros(len(bins)))
     per_unit = [(EACH_UNIT, term.points) for term in terms if model.is_amount(term)]
     return per_unit + list(zip(bins, map(as_written, points.tolist()), strict=True))

@@ -52,11 +52,11 @@ class _Probes:
 
 def quantities(expr: Expr, constants: tuple[Scalar, ...] = ()) -> Iterator[tuple[Expr, tuple[Scalar, ...]]]:
     """The parts of `expr` that vary, each with the constants that it is tested against."""
-    varying = [each for each in expr.args if each.op not in CONSTANTS]
+    varying = [argument for argument in expr.args if argument.op not in CONSTANTS]
     if expr.op in _CONNECTIVES or (expr.op in _TESTS and len(varying) == 1):
-        constants += tuple(each.value for each in expr.args if each.op in CONSTANTS)
-        for each in varying:
-            yield from quantities(each, constants)
+        constants += tuple(argument.value for argument in expr.args if argument.op in CONSTANTS)
+        for varied in varying:
+            yield from quantities(varied, constants)
     elif expr.op not in CONSTANTS:
         yield expr, constants
 
@@ -64,7 +64,7 @@ def quantities(expr: Expr, constants: tuple[Scalar, ...] = ()) -> Iterator[tuple
 def observe(exprs: Sequence[Expr], rows: Rows, columns: Mapping[str, Column]) -> dict[Expr, Observed]:
     seen = {}
     flags = {part.args[0].bare for expr in exprs for part in expr.walk() if part.op == "true"}
-    flags |= {column(name) for name, each in columns.items() if each.type == "flag"}
+    flags |= {column(name) for name, read in columns.items() if read.type == "flag"}
     tested = [pair for expr in exprs for pair in quantities(expr)]
     for quantity in dict.fromkeys(part for part, _ in tested):
         values = rows.values(quantity)
@@ -72,7 +72,7 @@ def observe(exprs: Sequence[Expr], rows: Rows, columns: Mapping[str, Column]) ->
         levels = (0.0, 1.0) if is_flag else tuple(values.distinct()) if values.levels is not None else None
         whole = (values.missing | (values.numbers == np.round(values.numbers))).all()
         if not rows.size and not is_flag:  # without data, any number is possible, and any text
-            named = (each for part, constants in tested if part == quantity for each in constants)
+            named = (constant for part, constants in tested if part == quantity for constant in constants)
             levels, whole = None if levels is None else (*sorted(set(map(str, named))), ""), np.False_
         seen[quantity] = Observed(levels, bool(values.missing.any()), bool(whole))
     return seen
@@ -99,22 +99,22 @@ def possible_cases(
             elif quantity == feature.expr.bare and feature.kind == "number":
                 probes[quantity].constants.update((feature.low, feature.high, *feature.specials))
                 probes[quantity].range = None if any_input else (feature.low, feature.high)
-    specials = {each.expr.bare: each.specials for each in features.values()}
+    specials = {feature.expr.bare: feature.specials for feature in features.values()}
     blocks = []
     for columns in _connected([set(expr.columns()) for expr in exprs]):
         inside = [quantity for quantity in probes if quantity.reads_any(columns)]
         _refuse_entangled(inside)
         axes = [
-            _axis(probes[each], levels.get(each, observed[each].levels), specials.get(each, ()),
-                  any_input or observed[each].had_missing, observed[each].whole and not any_input)
-            for each in inside
+            _axis(probes[expr], levels.get(expr, observed[expr].levels), specials.get(expr, ()),
+                  any_input or observed[expr].had_missing, observed[expr].whole and not any_input)
+            for expr in inside
         ]  # fmt: skip
         shape = tuple(len(axis.numbers) for axis in axes)
         if math.prod(shape) > limits.CASES:
             message = f"the features that read {', '.join(sorted(columns))} have too many cases to go through"
             raise mistake("entangled", message, hint="prepare some of them as columns")
         grid = np.indices(shape).reshape(len(shape), -1)
-        given = {each: axis.take(index) for each, axis, index in zip(inside, axes, grid, strict=True)}
+        given = {expr: axis.take(index) for expr, axis, index in zip(inside, axes, grid, strict=True)}
         blocks.append(Block(Rows(grid.shape[1], given), inside, shape, columns))
     return blocks
 
@@ -145,7 +145,7 @@ def _axis(
         return Values(np.array([*range(len(levels)), *last], dtype=np.float64), tuple(map(str, levels)))
     if levels is not None:
         return Values(np.array([*levels, *last], dtype=np.float64))
-    marks = np.array([each for each in probes.constants if not isinstance(each, str)] or [0.0])
+    marks = np.array([constant for constant in probes.constants if not isinstance(constant, str)] or [0.0])
     below, above = np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf)
     beside = [np.floor(below), np.ceil(above)] if whole else [below, above]
     points = np.unique(np.concatenate([marks, *beside, [marks.min() - 1, marks.max() + 1]]))

@@ -56,7 +56,7 @@ class Rows:
             return Values(np.broadcast_to(float(expr.value), self.size))
         first = self.values(expr.args[0])
         if op in ("in", "unless"):
-            place = first.position(tuple(each.value for each in expr.args[1:]))
+            place = first.position(tuple(argument.value for argument in expr.args[1:]))
             if op == "in":
                 return Values(np.sign(place + 1))
             return Values(np.where(place >= 0, np.nan, first.numbers))
@@ -80,10 +80,10 @@ class Rows:
 
 def _apply(op: Op, arguments: list[Values]) -> Values:
     levels = None
-    if any(each.levels is not None for each in arguments):
-        levels = tuple(dict.fromkeys(level for each in arguments for level in each.levels or ()))
-        arguments = [Values(each.position(levels)) for each in arguments]
-    x = [each.numbers for each in arguments]
+    if any(values.levels is not None for values in arguments):
+        levels = tuple(dict.fromkeys(level for values in arguments for level in values.levels or ()))
+        arguments = [Values(values.position(levels)) for values in arguments]
+    x = [values.numbers for values in arguments]
     if op == "fill":
         return Values(np.where(np.isnan(x[0]), x[1], x[0]), levels)
     if op == "between":

@@ -55,7 +55,7 @@ def span(shape: Shape, axis: Axis) -> tuple[float, float]:
     low, high = axis.edges[0], axis.edges[-1]
     if axis.form == "curve":
         return low, high
-    lines = sum(each.form == "line" for each in shape.axes)
+    lines = sum(side.form == "line" for side in shape.axes)
     reach = (high - low) * (LARGEST_AMOUNT / max(1.0, *map(abs, shape.values))) ** (1 / lines)
     return max(low - reach, -LARGEST_AMOUNT), min(high + reach, LARGEST_AMOUNT)
 
@@ -120,8 +120,8 @@ def contributions(model: Model, rows: Rows) -> Iterator[Floats]:
 def scores(model: Model, rows: Rows) -> Floats:
     """NaN where a row has none."""
     total = np.where(rows.where(model.unscored), np.nan, 0.0)
-    for each in contributions(model, rows):
-        total += each
+    for added in contributions(model, rows):
+        total += added
     if model.card_scale.is_listed and isinstance(rows, TableRows):
         for row in np.flatnonzero(np.isnan(expected(model, total)) & ~np.isnan(total))[:1].tolist():
             place = f"{rows.table.place(row)} of {rows.table.label}"

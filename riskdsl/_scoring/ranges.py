@@ -42,8 +42,10 @@ def _can_be_listed(model: Model, parts: list[Floats]) -> bool:
 
 def every_score(model: Model) -> Floats:
     """Of a card without amounts, those included that need a missing value or a level that training never had."""
-    parts = [feature_scores(model, each) for each in model.features]
-    sums = _sums([np.array([points for _, points in card_bins(model, each)], np.float64) for each in model.features])
+    parts = [feature_scores(model, feature) for feature in model.features]
+    sums = _sums(
+        [np.array([points for _, points in card_bins(model, feature)], np.float64) for feature in model.features]
+    )
     # Where it is a full list, `model.scores` leaves out the sums of lines that cannot be true together.
     return np.union1d(model.scores, np.setdiff1d(sums, _sums(parts))) if _can_be_listed(model, parts) else sums
 
@@ -56,7 +58,7 @@ def listed_scores(model: Model, parts: list[Floats]) -> tuple[float, ...]:
     # Beyond these, the risk prints as 0% or 100%.
     ends = np.clip(np.array([-6, 6]) * model.scale - model.intercept, low, high)
     wanted = max(float(ends[1] - ends[0]), 1e-9) / 16
-    step = next(each for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if each >= wanted)
+    step = next(size for size in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(wanted)) if size >= wanted)
     origin = model.card_scale.shown(0.0)  # it is the displayed scores that are round
     step, (first, last) = max(step, 1) if isinstance(model.card_scale, Scorecard) else step, (ends - origin)
     counts = range(math.floor(first / step), math.ceil(last / step) + 1)

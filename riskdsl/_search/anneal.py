@@ -61,13 +61,15 @@ def offer_a_chain(pool: Pool, number: int, floor: float) -> None:
     """Every other chain starts from the best card."""
     problem, random, goal = pool.problem, np.random.default_rng(number), pool.task.goal
     flags = np.array([term for term in pool.optional if problem.slot[term] < 0], dtype=np.int64)
-    known = np.array(pool.best.points if pool.best and number % 2 else [min(each, key=abs) for each in problem.domains])
+    known = np.array(
+        pool.best.points if pool.best and number % 2 else [min(domain, key=abs) for domain in problem.domains]
+    )
     used = [term for term in np.flatnonzero(known) if problem.slot[term] < 0]
     terms = np.array([*used, *random.permutation(np.setdiff1d(flags, used))][: problem.most_terms], dtype=np.int64)
     points = known[terms].astype(np.float64)
     rate = problem.outcomes.mean(problem.outcomes.aim)
     unit = goal.worst_cost - problem.least_cost if problem.is_rule else 2 * rate * (1 - rate)
-    price, heat = (unit * math.exp(random.uniform(*np.log(each))) for each in (_PRICES, _TEMPERATURES))
+    price, heat = (unit * math.exp(random.uniform(*np.log(ends))) for ends in (_PRICES, _TEMPERATURES))
     if not (problem.is_rule or number % 2):
         heat = max(heat, _HEAT_TO_CROSS * min(pool.best.objective - floor if pool.best else unit, unit))
     steps = int(min(_STEPS_A_TERM * len(terms), _MOST_WORK / (_TRIED_TERMS + 2) / len(problem.weight)))

@@ -29,7 +29,7 @@ class NearestAttempt:
             if not may_hold(pool.task.choices, Chosen(support, points, True)):
                 continue
             scores, level = np.unique(points @ table.x, return_inverse=True)
-            loads = np.array([np.bincount(level, each) for each in table.sums[FIRST_LIMIT:][: len(limits)]])
+            loads = np.array([np.bincount(level, load) for load in table.sums[FIRST_LIMIT:][: len(limits)]])
             from_each_score = np.cumsum(loads[:, ::-1], axis=1)[:, ::-1]
             excesses = np.maximum(from_each_score - limits[:, None], 0).sum(axis=0)
             if excesses.min() < self._least_excess:

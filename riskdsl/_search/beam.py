@@ -73,7 +73,7 @@ class Beam:
         It takes little time, and goes on when the search is stopped, so that no limit is too short for such a card.
         """
         pool, domains = self.pool, self.pool.problem.domains
-        smallest = [sorted(filter(None, domain), key=lambda each: (abs(each), -each)) for domain in domains]
+        smallest = [sorted(filter(None, domain), key=lambda value: (abs(value), -value)) for domain in domains]
         points = np.zeros(len(domains), dtype=np.int64)
         points[list(pool.forced)] = [smallest[term][0] for term in pool.forced]
         left = list(pool.optional)
@@ -95,12 +95,12 @@ class Beam:
         idle = 0
         while beam and len(beam[0].support) < self._most and not self.pool.stopped and idle < _MOST_IDLE_SIZES:
             before = self.pool.cards
-            children = self._ranked(child for each in beam for child in self._additions(each, _ADDITIONS))
+            children = self._ranked(child for candidate in beam for child in self._additions(candidate, _ADDITIONS))
             is_last = not children or len(children[0].support) == self._most
             for child in children[: width if is_last or self.is_rugged or self.pool.room > 1 else 2]:
                 self._try(child)
-            with_cards = [each for each in children if each.best_objective < math.inf]
-            with_cards.sort(key=lambda each: each.best_objective)
+            with_cards = [candidate for candidate in children if candidate.best_objective < math.inf]
+            with_cards.sort(key=lambda candidate: candidate.best_objective)
             beam = list(dict.fromkeys([*with_cards[: width // 2], *children]))[:width]
             idle = idle + 1 if before and before == self.pool.cards else 0
 
@@ -108,16 +108,16 @@ class Beam:
         """Tries the neighbours of one more set. False if there is none left."""
         self._turn += 1
         size = max((sum(map(bool, card.points)) for card in self.pool.cards), default=self._most)
-        fresh = [each for each in self._known.values() if not each.is_expanded and len(each.support) >= size - 1]
+        fresh = [known for known in self._known.values() if not known.is_expanded and len(known.support) >= size - 1]
         if not fresh or self.pool.stopped:
             return False
         penalty = 0.0 if self.pool.problem.is_rule else self.pool.problem.penalty
         centre = min(
             fresh,
-            key=lambda each: (
-                each.excess,
-                each.best_objective if self._turn % 2 else 0,
-                each.loss + penalty * len(each.support),
+            key=lambda known: (
+                known.excess,
+                known.best_objective if self._turn % 2 else 0,
+                known.loss + penalty * len(known.support),
             ),
         )
         centre.is_expanded = True
@@ -126,15 +126,19 @@ class Beam:
             if not self.pool.stopped:
                 smaller = self._candidate(centre.support[centre.support != term].tolist(), centre)
                 neighbours += [smaller, *self._additions(smaller, _SWAPS + 1)]
-        for each in self._ranked(neighbours):
-            self._try(each)
+        for candidate in self._ranked(neighbours):
+            self._try(candidate)
         return True
 
     @property
     def limits_are_dear(self) -> bool:
         """Whether a score's best card is well above the best free fit on any set that was tried."""
         best, penalty = self.pool.best, self.pool.problem.penalty
-        free = (each.loss + penalty * len(each.support) for each in self._known.values() if not each.excess)
+        free = (
+            candidate.loss + penalty * len(candidate.support)
+            for candidate in self._known.values()
+            if not candidate.excess
+        )
         return best is None or best.objective > (1 + _DEAR) * min(free, default=0.0)
 
     def strengths(self) -> Floats:
@@ -148,8 +152,10 @@ class Beam:
 
     def _ranked(self, candidates: Iterable[_Candidate]) -> list[_Candidate]:
         """The best first, and only one of sets that fit alike, such as `male` and `female`."""
-        ranked = sorted(dict.fromkeys(candidates), key=lambda each: (each.excess, each.loss))
-        alike = {(each.excess, round(each.loss, EQUAL_FIT_DECIMALS)): each for each in reversed(ranked)}
+        ranked = sorted(dict.fromkeys(candidates), key=lambda candidate: (candidate.excess, candidate.loss))
+        alike = {
+            (candidate.excess, round(candidate.loss, EQUAL_FIT_DECIMALS)): candidate for candidate in reversed(ranked)
+        }
         return list(alike.values())[::-1]
 
     def _excess(self, support: Ints) -> float:
@@ -208,8 +214,8 @@ class Beam:
         reach = max(np.abs(domain).max() for domain in domains) / max(np.abs(real).max(), math.sqrt(TINY))
         scaled = np.outer([self.pool.problem.scale or reach, *(reach * _STRETCHES)], real)
         nearest = [
-            domain[np.abs(each[:, None] - domain).argmin(axis=1)]
-            for domain, each in zip(domains, scaled.T, strict=True)
+            domain[np.abs(points[:, None] - domain).argmin(axis=1)]
+            for domain, points in zip(domains, scaled.T, strict=True)
         ]
         return np.ascontiguousarray(np.array(nearest, dtype=np.float64).T)
 

@@ -39,7 +39,7 @@ class Limits:
         on_points = [row for row in problem.joint_rows if row.points]
         on_use = [row for row in problem.joint_rows if not row.points]
         intercept = np.array(problem.intercept_range()) + problem.intercept_shift
-        low, high = np.array([*((min(each), max(each)) for each in problem.domains), intercept]).T
+        low, high = np.array([*((min(domain), max(domain)) for domain in problem.domains), intercept]).T
         if problem.scale is None and problem.has_intercept:
             low[-1], high[-1] = -np.inf, np.inf
         return Limits(

@@ -19,7 +19,7 @@ def by_forward_selection(hessian: Floats, pull: Floats, feature_of: Ints, stop: 
     The quadratic is β'Hβ / 2 - pull·β.
     """
     first, hessian = len(pull) - len(feature_of), ridged(hessian)
-    left = [first + np.flatnonzero(feature_of == each) for each in np.unique(feature_of)]
+    left = [first + np.flatnonzero(feature_of == feature) for feature in np.unique(feature_of)]
 
     def gain(columns: Ints) -> float:
         return float(pull[columns] @ np.linalg.solve(hessian[np.ix_(columns, columns)], pull[columns]))

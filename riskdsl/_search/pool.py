@@ -179,7 +179,7 @@ class Pool:
         place = _Place(rank_of(found.summary[0]), used, tuple(-card.points[term] for term in used))
         with self._lock:
             by_terms: dict[tuple[int, ...], tuple[_Place, Card]] = {}
-            for entry in sorted([*self._entries, (place, card)], key=lambda each: each[0]):
+            for entry in sorted([*self._entries, (place, card)], key=lambda pair: pair[0]):
                 by_terms.setdefault(entry[0].terms, entry)
             self._entries = list(by_terms.values())[: self.room]
             if len(self._entries) == self.room:

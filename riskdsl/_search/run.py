@@ -102,7 +102,7 @@ class _Run:
             return math.inf
         at_root = self.pool.problem.least_cost if self.pool.problem.is_rule else self.relaxation.bound
         proved = (at_root, self.effort.known.floor, *(proof.bound for proof in self.crew.proofs))
-        bounds = [each for each in proved if each is not None and each > -math.inf]
+        bounds = [bound for bound in proved if bound is not None and bound > -math.inf]
         return min(max(bounds), self._demanded, *(card.objective for card in self.pool.cards[:1])) if bounds else None
 
     @property

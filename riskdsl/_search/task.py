@@ -84,18 +84,20 @@ def _starts(sizes: list[int]) -> Ints:
 
 def task_of(problem: Problem) -> Task:
     weight, positive = problem.subgroup_weight, problem.positive
-    positives_rows = [problem.unit_row(each) for each in problem.each(YesBound)]
+    positives_rows = [problem.unit_row(bound) for bound in problem.each(YesBound)]
     score_bounds = problem.each(ScoreBound)
     cost = problem.yes_cost * problem.is_rule
     errors = np.where(positive, -1.0, 1.0) / weight.sum()
     channels = [0 * weight, 0 * weight, cost, errors]
-    channels += [factors for factors, _ in positives_rows] + [each.subgroups * 1.0 for each in score_bounds]
+    channels += [factors for factors, _ in positives_rows] + [bound.subgroups * 1.0 for bound in score_bounds]
     group_limits = []
-    for each in problem.each(GroupLimit):
-        group_limits.append((each.limit, _MEASURES[each.measure], each.by_ratio, len(channels), len(each.members)))
-        channels += [1.0 * (group & side) for group in each.members for side in (positive, ~positive)]
-    blocks = [block for each in score_bounds for block in each.blocks]
-    first_blocks = _starts([len(each.blocks) for each in score_bounds])
+    for stated in problem.each(GroupLimit):
+        group_limits.append(
+            (stated.limit, _MEASURES[stated.measure], stated.by_ratio, len(channels), len(stated.members))
+        )
+        channels += [1.0 * (group & side) for group in stated.members for side in (positive, ~positive)]
+    blocks = [block for bound in score_bounds for block in bound.blocks]
+    first_blocks = _starts([len(bound.blocks) for bound in score_bounds])
     span = float(np.abs(cost) @ weight)
     counts_errors = span > 0 and np.allclose(cost / span, errors, rtol=PROPORTIONAL, atol=0)
     least_slope, most_slope = SLOPE_RANGE if problem.scale is None else (1 / problem.scale,) * 2
@@ -122,8 +124,8 @@ def task_of(problem: Problem) -> Task:
         positives_limits=np.array([limit for _, limit in positives_rows], dtype=np.float64),
         risk_limits=np.array(
             [
-                (each.side, each.logit, each.margin, first, len(each.blocks))
-                for each, first in zip(score_bounds, first_blocks, strict=False)
+                (bound.side, bound.logit, bound.margin, first, len(bound.blocks))
+                for bound, first in zip(score_bounds, first_blocks, strict=False)
             ],
             dtype=RISK_LIMIT,
         ),
@@ -141,7 +143,7 @@ def task_of(problem: Problem) -> Task:
         problem.subgroup,
         np.array(channels).T,
     )
-    rows = Rows(*(np.require(each, requirements=["C", "W"]) for each in arrays))
+    rows = Rows(*(np.require(array, requirements=["C", "W"]) for array in arrays))
     return Task(rows, choices_of(problem, problem.domains), goal, np.zeros(1, dtype=np.int64))
 
 

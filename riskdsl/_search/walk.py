@@ -215,7 +215,7 @@ class Walk:
         kept = np.empty((len(terms) ** 2, size), dtype=np.int64)
         column = sieve.FIRST_TERM if size - len(prefix) == _SIEVED_TERMS else sieve.ZEROS
         costs, offset = self._costs
-        costs = sieve.Costs(*(each * unit for each in costs))
+        costs = sieve.Costs(*(cost * unit for cost in costs))
         while column < len(terms):
             ceiling = self.pool.ceiling(size) - offset
             found, column = sieve.sift(self.task, bits, terms, chosen, column, costs, ceiling, kept)

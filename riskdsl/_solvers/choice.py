@@ -76,4 +76,4 @@ def _meeting_structure(problem: Problem, effort: Effort, watch: Watch) -> list[i
     structure.model.objective = pyo.Objective(expr=pyo.quicksum(structure.used))
     deadline = time.monotonic() + max(min(watch.left / 2, _MOST_RESCUE_SECONDS), GRACE)
     ending = run_highs(Run(structure, deadline, replace(effort, gap=0.5)), own_process=False)
-    return [round(each.value) for each in structure.points] if ending.solved else ending.bound != math.inf
+    return [round(points.value) for points in structure.points] if ending.solved else ending.bound != math.inf

@@ -50,8 +50,12 @@ class Explainer:
                 clash -= {index}
         clash, is_smallest = self._smallest(clash)
         chosen = [self.statements[index] for index in sorted(clash)]
-        nearest = [found for each in reversed(chosen) if isinstance(each, Limited) and (found := self._nearest(each))]
-        return Conflict(sorted(chosen, key=lambda each: each.span.line), is_smallest, nearest[::-1])
+        nearest = [
+            found
+            for statement in reversed(chosen)
+            if isinstance(statement, Limited) and (found := self._nearest(statement))
+        ]
+        return Conflict(sorted(chosen, key=lambda statement: statement.span.line), is_smallest, nearest[::-1])
 
     def _has_card(self, problem: Problem) -> bool | None:
         if not self.watch.left:
@@ -92,7 +96,7 @@ class Explainer:
         """Bisects between the stated limit and the loosest."""
         is_rate, loosest = _loosest(statement, self.problem)
         step = _RATE_STEP if is_rate else Fraction(1)
-        others = tuple(each for each in self.problem.primitives if each.origin is not statement)
+        others = tuple(primitive for primitive in self.problem.primitives if primitive.origin is not statement)
 
         def works(steps: int) -> bool | None:
             relaxed = self.expand(replace(statement, limit=steps * step))
@@ -122,12 +126,12 @@ def _loosest(statement: Limited, problem: Problem) -> tuple[bool, Iterable[Fract
     """Whether the limit is a rate, and the far end of each way in which it can give."""
     weight = Fraction(math.ceil(problem.weight.sum()))
     if isinstance(statement, Fair):
-        is_rate = statement.by_ratio or not all(each in COUNTS for each in statement.measures)
+        is_rate = statement.by_ratio or not all(measure in COUNTS for measure in statement.measures)
         return is_rate, [Fraction(0) if statement.by_ratio else Fraction(1) if is_rate else weight]
     if isinstance(statement, RateLimit):
-        is_rate = not any(each in COUNTS for each in statement.factors)
+        is_rate = not any(factor in COUNTS for factor in statement.factors)
         reaches = [factor * (weight if name in COUNTS else 1) for name, factor in statement.factors.items()]
-        low, high = (sum((pick(each, Fraction(0)) for each in reaches), Fraction(0)) for pick in (min, max))
+        low, high = (sum((pick(reach, Fraction(0)) for reach in reaches), Fraction(0)) for pick in (min, max))
     elif isinstance(statement, RiskLimit):
         is_rate, low, high = True, _RATE_STEP, 1 - _RATE_STEP
     elif isinstance(statement, Size):

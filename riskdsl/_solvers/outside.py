@@ -43,7 +43,7 @@ class _Conversation:
     def bound(self) -> float | None:
         """The solver's model may lack cards that are worse than the best, so its bound counts only up to that."""
         bounds = [self._relaxed_bound, None if self.doubted else self._claimed_bound]
-        bound = max((each for each in bounds if each is not None), default=None)
+        bound = max((found for found in bounds if found is not None), default=None)
         return min(bound, self.pool.best.objective) if bound is not None and self.pool.best else bound
 
     def _report(self) -> None:

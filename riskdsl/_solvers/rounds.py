@@ -79,7 +79,7 @@ class Rounds:
 
     def offer(self, values: Sequence[float], polish: bool = False) -> Card | None:
         """Returns the best card known after these points have been tried."""
-        reply: tuple[Card | None, Card | None] = self.ask("points", [round(each) for each in values], polish)
+        reply: tuple[Card | None, Card | None] = self.ask("points", [round(value) for value in values], polish)
         card, self.best = reply
         if card and card not in self.passed:
             self.passed.append(card)
@@ -113,12 +113,12 @@ class Rounds:
             ending = driver(
                 Run(structure, deadline, self.effort, self.start, self.lowered.planes, self.offer, self.claim)
             )
-            values = [each.value for each in structure.points] if ending.solved else []
+            values = [variable.value for variable in structure.points] if ending.solved else []
             if values:
                 self.offer(values)
             if ending.bound is not None:
                 self.claim(ending.bound)
-            points = tuple(round(each) for each in values)
+            points = tuple(round(value) for value in values)
             is_new = bool(values) and np.allclose(values, points, atol=_WHOLE) and points not in self.excluded
             if self.is_settled() or not ending.finished or ending.bound is None or not is_new:
                 return
@@ -140,7 +140,7 @@ class Rounds:
     def _tighten(self, points: tuple[int, ...]) -> None:
         structure = self.structure
         if planes := self.lowered.planes:
-            planes.touch(np.array([pyo.value(each) for each in (*structure.coefficients, structure.offset)]))
+            planes.touch(np.array([pyo.value(variable) for variable in (*structure.coefficients, structure.offset)]))
             for card in self.passed:
                 planes.touch(card.coefficients)
         structure.exclude(points)

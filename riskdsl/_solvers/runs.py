@@ -76,7 +76,11 @@ class ModelFile:
 
     def start(self, card: Card) -> dict[str, float]:
         """The whole-number variables' values for this card. The solver works out the others."""
-        return {self.label(each): each.value for each in self.structure.start_from(card) if id(each) in self._labels}
+        return {
+            self.label(variable): variable.value
+            for variable in self.structure.start_from(card)
+            if id(variable) in self._labels
+        }
 
     def store(self, value_of: Callable[[str], float]) -> None:
         """Puts a solution into the Pyomo model."""

@@ -29,9 +29,9 @@ _STRENGTHS = [0.01, 0.1, 1.0, 10.0]
 def _linear(prepared: Prepared, evidence: Evidence) -> Floats:
     """A card's candidate terms; for a GAM's shapes, the value itself."""
     columns = list[Floats]()
-    for each in prepared.learned:
-        feature = each.feature
-        columns += regressors(offered_terms(each, prepared.fitted), {feature.name: feature}, evidence.rows)
+    for learned in prepared.learned:
+        feature = learned.feature
+        columns += regressors(offered_terms(learned, prepared.fitted), {feature.name: feature}, evidence.rows)
         if feature.kind in ("trees", "spline"):
             known = prepared.evidence.rows.values(feature.expr)
             middle = float(np.nanmedian(known.numbers)) if not known.missing.all() else 0.0
@@ -41,7 +41,7 @@ def _linear(prepared: Prepared, evidence: Evidence) -> Floats:
 
 def _raw(prepared: Prepared, evidence: Evidence) -> Floats:
     columns = []
-    for feature in (each.feature for each in prepared.learned):
+    for feature in (learned.feature for learned in prepared.learned):
         values = evidence.rows.values(feature.raw)
         if feature.kind == "categories":
             columns += [values.position(feature.levels) == place for place in range(len(feature.levels))]

@@ -67,7 +67,7 @@ def _levels(feature: Feature, values: Values, weight: Floats) -> dict[Scalar, st
         return {0.0: "no", 1.0: "yes"}
     place = np.nan_to_num(values.position(feature.levels), nan=-1).astype(np.int64)
     counts = np.bincount(place + 1, weight, len(feature.levels) + 1)[1:]
-    shown = (feature.levels[each] for each in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS]))
+    shown = (feature.levels[place] for place in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS]))
     return {level: levels_bin(feature, (level,)).label for level in shown}
 
 
@@ -99,13 +99,13 @@ def _summary(feature: Feature, levels: dict[Scalar, str], values: Values, weight
 
 def variables(prepared: Prepared, training: Trial, test: Trial | None) -> Variables:
     """Every candidate feature. The test table need not have those that the model does not use."""
-    evidence, used = training.evidence, {each.name for each in training.model.features}
+    evidence, used = training.evidence, {feature.name for feature in training.model.features}
     parts = {"all": evidence.where(None)} | training.model.outcome.classes(evidence.outcomes)
     columns, rows = {name: float(evidence.weight @ part) for name, part in parts.items()}, list[Variable]()
     if test:
         columns["test"] = float(test.evidence.weight.sum())
         test_rows = TableRows(test.resolver.table.take(test.picked), prepared.columns)
-    for feature in (each.feature for each in prepared.learned if not each.is_shared_code):
+    for feature in (learned.feature for learned in prepared.learned if not learned.is_shared_code):
         values = prepared.evidence.rows.values(feature.unfilled)
         levels = _levels(feature, values, evidence.weight)
         summaries = {

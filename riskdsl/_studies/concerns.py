@@ -34,7 +34,7 @@ def _warn_of_noise(study: Study, findings: Findings) -> None:
             f"{validated['failed']:,} of {counted(validated['bootstrap'], 'resample')} gave no model, and are left out"
         )
         findings.warn("failed-fits", message)
-    if errors := [each["error"] for each in folds if not each["metrics"]]:
+    if errors := [fold["error"] for fold in folds if not fold["metrics"]]:
         findings.warn(
             "failed-fits",
             f"{len(errors)} of {len(folds)} folds gave no model, so cross-validation has no figures: {errors[0]}",
@@ -42,8 +42,8 @@ def _warn_of_noise(study: Study, findings: Findings) -> None:
 
 
 def _warn_of_the_test(study: Study, findings: Findings) -> None:
-    for each in (each for each in study["test"]["diagnostics"] if each["severity"] == "warning"):
-        findings.warn(each["code"], f"in the test rows: {each['message']}", hint=each["hint"])
+    for warning in (diagnostic for diagnostic in study["test"]["diagnostics"] if diagnostic["severity"] == "warning"):
+        findings.warn(warning["code"], f"in the test rows: {warning['message']}", hint=warning["hint"])
     shifts = {f"`{name}`": feature["psi"] for name, feature in study["drift"]["features"].items()}
     shifts = {"the score": study["drift"]["psi"]} | shifts
     if far := [f"{name} (PSI {psi:.2f})" for name, psi in shifts.items() if psi >= LARGE_SHIFT]:

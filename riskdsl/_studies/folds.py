@@ -44,7 +44,7 @@ def _across(folds: list[Metrics | None], weights: Floats) -> Means:
     means: Metrics = dict.fromkeys(NAMES)
     ranges: dict[str, list[float] | None] = dict.fromkeys(NAMES)
     for name in NAMES if all(folds) else ():
-        values = np.array([each and each[name] for each in folds], dtype=np.float64)
+        values = np.array([fold and fold[name] for fold in folds], dtype=np.float64)
         if (has := ~np.isnan(values)).any():
             means[name] = float(np.average(values[has], weights=weights[has]))
             ranges[name] = [float(values[has].min()), float(values[has].max())]
@@ -143,10 +143,10 @@ def out_of_fold_csv(prepared: Prepared, refits: Sequence[Refit], keep: Sequence[
                 raise mistake("bad-value", f"`{name}` cannot be kept, since the output has its own")
             (said,) = predictions.predictions(held_out.models[0], [table], keep, 0, Findings())
             folds.append(own | predictions.decoded(said))
-    order = np.argsort(np.concatenate([each["row"] for each in folds]))
+    order = np.argsort(np.concatenate([fold["row"] for fold in folds]))
     columns: predictions.Columns = {}
     for name in folds[0]:
-        cells = np.concatenate([each[name] for each in folds])[order]
+        cells = np.concatenate([fold[name] for fold in folds])[order]
         columns[name] = (
             predictions.Texts(np.arange(len(cells)), pa.array(cells.tolist())) if cells.dtype == object else cells
         )

@@ -28,11 +28,11 @@ def varied_statement(specs: Sequence[Spec]) -> int | None:
     """The place among the constraints of a `fair` statement, if the models differ in its limit and nothing else."""
     if specs[0].promises or specs[0].shrink:  # their cards are not simply the best under the stated limit
         return None
-    for place in (place for place, each in enumerate(specs[0].constraints) if isinstance(each, Fair)):
+    for place in (place for place, statement in enumerate(specs[0].constraints) if isinstance(statement, Fair)):
         first, *others = (replace(without(spec, place), overrides={}, definitions={}) for spec in specs)
         limits = [cast(Fair, spec.constraints[place]) for spec in specs]
-        is_alike = all(replace(each, limit=limits[0].limit) == limits[0] for each in limits)
-        if is_alike and all(each == first for each in others) and len({each.limit for each in limits}) > 1:
+        is_alike = all(replace(statement, limit=limits[0].limit) == limits[0] for statement in limits)
+        if is_alike and all(other == first for other in others) and len({statement.limit for statement in limits}) > 1:
             return place
     return None
 
@@ -91,9 +91,9 @@ def conclusion(statement: Fair, unlimited: StudiedFit, rows: list[tuple[float, S
     ceiling = best + AS_GOOD * abs(best)
     verdicts = (fit["fairness"] for fit in fits if objective_of(fit) <= ceiling)
     values = [verdict["value"] for verdict in verdicts if verdict and verdict["value"] is not None]
-    reached = max(values, key=lambda each: strictness(statement, each), default=None)
+    reached = max(values, key=lambda value: strictness(statement, value), default=None)
     stricter = [
-        each for each in rows if reached is None or strictness(statement, each[0]) > strictness(statement, reached)
+        row for row in rows if reached is None or strictness(statement, row[0]) > strictness(statement, reached)
     ]
     excluded = [
         limit for limit, row in stricter if row["status"] == "infeasible" or (row.get("bound") or -math.inf) > ceiling

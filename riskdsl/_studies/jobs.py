@@ -155,7 +155,7 @@ def run_all(
     jobs: Sequence[Work[_Result]], request: Request, scheduler: str | None, what: str = "fits"
 ) -> list[_Result]:
     cores, results, started = request.threads or all_cores(), list[_Result](), time.monotonic()
-    each = replace(request, threads=1 if scheduler else max(cores // len(jobs), 1), progress=None)
+    for_one_job = replace(request, threads=1 if scheduler else max(cores // len(jobs), 1), progress=None)
 
     def report() -> None:
         progress = Progress(
@@ -167,7 +167,7 @@ def run_all(
     with _workers(scheduler, min(len(jobs), cores)):
         report()
         for result in joblib.Parallel(return_as="generator", batch_size=1)(
-            joblib.delayed(job.run)(each) for job in jobs
+            joblib.delayed(job.run)(for_one_job) for job in jobs
         ):
             results.append(result)
             report()

@@ -37,9 +37,9 @@ class HeldOut:
         return HeldOut(
             rows[trial.picked],
             outcomes,
-            [each.family for each in models],
-            np.array([predict.linear_predictor(each, trial.score) for each in models]),
-            np.array([predict.expected(each, trial.score) * np.exp(outcomes.offset) for each in models]),
+            [model.family for model in models],
+            np.array([predict.linear_predictor(model, trial.score) for model in models]),
+            np.array([predict.expected(model, trial.score) * np.exp(outcomes.offset) for model in models]),
             trial.yes if trial.model.has_decision else None,
             [trial.model],
         )
@@ -49,10 +49,10 @@ class HeldOut:
         """Fold after fold. Each numbered its clusters alone, so these are dropped."""
 
         def joined(parts: Sequence[Any], name: str) -> Any:
-            arrays = [getattr(each, name) for each in parts]
-            return None if any(each is None for each in arrays) else np.concatenate(arrays, axis=-1)
+            arrays = [getattr(part, name) for part in parts]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays, axis=-1)
 
-        outcomes = [each.outcomes for each in folds]
+        outcomes = [fold.outcomes for fold in folds]
         return HeldOut(
             joined(folds, "rows"),
             replace(
@@ -62,7 +62,7 @@ class HeldOut:
             joined(folds, "linear"),
             joined(folds, "predicted"),
             joined(folds, "yes"),
-            [model for each in folds for model in each.models],
+            [model for fold in folds for model in fold.models],
         )
 
     def take(self, places: Ints, outcomes: Outcomes) -> "HeldOut":

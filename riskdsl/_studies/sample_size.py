@@ -44,7 +44,7 @@ def _parameters(prepared: Prepared, model: Model) -> int:
     if model.kind.is_card:
         return sum(values > 0 for values, _ in model.result.domain_sizes)
     pairs = sum(len(shape.axes) > 1 for shape in model.shapes)
-    return sum(_of_feature(each.feature) for each in prepared.learned) + _PARAMETERS_OF_A_SHAPE * pairs
+    return sum(_of_feature(learned.feature) for learned in prepared.learned) + _PARAMETERS_OF_A_SHAPE * pairs
 
 
 def for_risks(parameters: int, r_squared: float, log_likelihood: float, variance: float) -> dict[str, float]:
@@ -123,7 +123,7 @@ def sample_size(prepared: Prepared, trial: Trial, slope: float | None) -> Sample
     else:
         mean = outcomes.mean(outcomes.y)
         asked = for_amounts(parameters, r_squared, mean, outcomes.mean((outcomes.y - mean) ** 2))
-    criteria = {name: math.ceil(each) if each < math.inf else None for name, each in asked.items()}
+    criteria = {name: math.ceil(rows) if rows < math.inf else None for name, rows in asked.items()}
     return {
         "parameters": parameters,
         "r_squared": r_squared,

@@ -79,7 +79,7 @@ def _corrected(apparent: Evaluation, validated: Validation) -> Headline:
         intervals[name] = metrics.held(name, value or 0.0, np.array(ends) - figures["optimism"]) if is_known else None
     return {
         "basis": "bootstrap",
-        "metrics": {name: each["corrected"] for name, each in found.items()},
+        "metrics": {name: figures["corrected"] for name, figures in found.items()},
         "intervals": intervals,
     }
 

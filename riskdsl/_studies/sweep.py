@@ -29,9 +29,11 @@ def with_size(spec: Spec, size: int, unit: str) -> Spec:
     if unit == "term" and not spec.kind.is_card:
         raise mistake("wrong-kind", "a gam has no number of terms to sweep", spec.header, "sweep its features")
     lines = LINE_BREAK.split(spec.source)
-    for each in spec.constraints:
-        if isinstance(each, Size) and each.unit == unit and each.op != ">=" and not each.features:
-            lines[each.span.line - 1 : each.span.end_line] = [""] * (each.span.end_line - each.span.line + 1)
+    for statement in spec.constraints:
+        if isinstance(statement, Size) and statement.unit == unit and statement.op != ">=" and not statement.features:
+            lines[statement.span.line - 1 : statement.span.end_line] = [""] * (
+                statement.span.end_line - statement.span.line + 1
+            )
     return _checked("\n".join([*lines, f"use at most {size} {unit}s"]), spec.overrides)
 
 
@@ -62,22 +64,26 @@ def sweep(
         return {**result, "rows": [{"value": value, **row(*islice(results, len(plans[0])))} for value, _ in specs]}
 
     stated = [cast(Fair, spec.constraints[place]) for _, spec in specs]
-    order = sorted(range(len(specs)), key=lambda each: frontier.strictness(stated[each], float(stated[each].limit)))
+    order = sorted(range(len(specs)), key=lambda place: frontier.strictness(stated[place], float(stated[place].limit)))
     loosest = stated[order[0]]
-    plans = [jobs(spec) for spec in (frontier.without(specs[0][1], place), *(specs[each][1] for each in order))]
-    series = run_all([frontier.Series(list(each)) for each in zip(*plans, strict=True)], request, scheduler)
-    resolved = next(each for each in prepared.constraints if each.span == loosest.span and isinstance(each, Fair))
+    plans = [jobs(spec) for spec in (frontier.without(specs[0][1], place), *(specs[place][1] for place in order))]
+    series = run_all([frontier.Series(list(series)) for series in zip(*plans, strict=True)], request, scheduler)
+    resolved = next(
+        stated for stated in prepared.constraints if stated.span == loosest.span and isinstance(stated, Fair)
+    )
     rows = []
     for statement, (whole, *tested) in zip(
-        [loosest, *(stated[each] for each in order)], zip(*series, strict=True), strict=True
+        [loosest, *(stated[place] for place in order)], zip(*series, strict=True), strict=True
     ):
         rows.append(row(whole, *tested))
         if whole.summary["metrics"]:
-            rows[-1]["fairness"] = next(each for each in rows[-1]["constraints"] if each["line"] == statement.span.line)
+            rows[-1]["fairness"] = next(
+                verdict for verdict in rows[-1]["constraints"] if verdict["line"] == statement.span.line
+            )
         if folds:
             judged = replace(resolved, limit=statement.limit)
             rows[-1]["cv"]["fairness"] = frontier.fairness_on_test_rows(judged, prepared, tested)
-    limited = [(float(stated[each].limit), found) for each, found in zip(order, rows[1:], strict=True)]
+    limited = [(float(stated[place].limit), found) for place, found in zip(order, rows[1:], strict=True)]
     for place, (limit, found) in sorted(zip(order, limited, strict=True), key=lambda pair: pair[0]):
         result["rows"].append({"value": specs[place][0], "limit": limit, **found})
     return {**result, "frontier": frontier.conclusion(loosest, rows[0], limited)}

@@ -109,7 +109,7 @@ def _spread(trial: Trial, predicted: Floats, changed: Floats) -> list[Spread]:
     ranked, group = Ranked.of(outcomes, own, own, own), np.empty(len(own), dtype=np.int64)
     parts = ranked.level if ranked.level[-1] < _SPREAD_PARTS else ranked.quantiles(_SPREAD_PARTS)
     group[np.argsort(own, kind="stable")], found = parts, []
-    for rows in (np.flatnonzero(group == each) for each in np.unique(parts)):
+    for rows in (np.flatnonzero(group == part) for part in np.unique(parts)):
         part = outcomes.take(rows)
         low, lower, median, upper, high = map(part.mean, np.percentile(predicted[:, rows], _PERCENTILES, axis=0))
         found.append(

@@ -87,14 +87,14 @@ class _Fits:
         self._lowered, self._request, self._started = lowered, request, time.monotonic()
         self._fits: dict[_Among, _Best] = {}
         self._is_cancelled = False
-        self.names = [each.feature for each in lowered.problem.blocks]
+        self.names = [block.feature for block in lowered.problem.blocks]
         self.done = 0
         self.floor = -math.inf
         self.floor = self.fit(_Among()).bound
 
     def best_found(self, among: _Among, bound: float) -> _Best:
-        found = (each for each in self._fits.values() if each.card and among.holds(each.features))
-        return _Best(min(found, key=lambda each: each.objective, default=_Best(None, bound)).card, bound)
+        found = (fit for fit in self._fits.values() if fit.card and among.holds(fit.features))
+        return _Best(min(found, key=lambda card: card.objective, default=_Best(None, bound)).card, bound)
 
     def fit(self, among: _Among) -> _Best:
         if among not in self._fits:
@@ -124,10 +124,10 @@ class _Fits:
         prepared, problem, offer = self._prepared, self._lowered.problem, self._lowered.expansion.offer
         span, statements, rows = prepared.spec.header, list(prepared.constraints), list(problem.primitives)
         assert span
-        for name in (Name(each, span) for each in sorted(among.having)):
+        for name in (Name(name, span) for name in sorted(among.having)):
             statements.append(use := Use(span, f"use {name.value}", (name,), ()))
             rows.append(LinearRow(use, -1, used=dict.fromkeys(offer.indices([name]), -1.0)))
-        if names := tuple(Name(each, span) for each in sorted(among.lacking)):
+        if names := tuple(Name(name, span) for name in sorted(among.lacking)):
             statements.append(ban := Size(span, "use at most 0 terms of these", "<=", Fraction(0), "term", names))
             rows += [LinearRow(ban, 0, used={term: 1.0}) for term in offer.indices(names)]
         lowered = replace(self._lowered, problem=replace(problem, primitives=tuple(rows)))
@@ -167,7 +167,7 @@ def _bounds(fits: _Fits, problem: Problem) -> dict[_Among, float]:
     ranked = sorted(sorted(on_card), key=lambda name: -fits.fit(_without(name).also_having(on_card)).objective)
     for name in ranked:
         settle(_without(name), on_card)
-    for block in (each for each in problem.blocks if each.feature not in on_card):
+    for block in (block for block in problem.blocks if block.feature not in on_card):
         if block.terms:
             settle(_with(block.feature), set(ranked[:-1]))
         else:
@@ -190,7 +190,9 @@ def _stands_in(fits: _Fits, name: str, with_it: _Best, best: _Best) -> bool:
 
 
 def _feature(fits: _Fits, name: str, bounds: dict[_Among, float], best: _Best, ceiling: float) -> FeatureWorth:
-    with_it, without = (fits.best_found(each, bounds.get(each, fits.floor)) for each in (_with(name), _without(name)))
+    with_it, without = (
+        fits.best_found(among, bounds.get(among, fits.floor)) for among in (_with(name), _without(name))
+    )
     on_card = name in best.features
     other = without if on_card else with_it
     replaced_by = sorted(without.features - best.features) if on_card else []

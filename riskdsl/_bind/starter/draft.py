@@ -72,7 +72,7 @@ class Draft:
         try:
             values = self.read(name).take(~np.isnan(y))
         except RiskError as error:
-            if any('data "' in (each.hint or "") for each in error.diagnostics):
+            if any('data "' in (diagnostic.hint or "") for diagnostic in error.diagnostics):
                 raise  # the whole file needs an option
             return error.diagnostics[0].message
         count, rows = len(values.distinct()), "the rows that are fitted" if np.isnan(y).any() else "the rows"

@@ -75,7 +75,7 @@ def _shell_word(text: str) -> str:
 def event_statements(draft: Draft, expr: Expr) -> tuple[list[str], Floats]:
     """The outcome under `time`, which every row may have had."""
     values = draft.values(expr)
-    found = [values.scalar(each) for each in np.unique(values.numbers[~values.missing])]
+    found = [values.scalar(number) for number in np.unique(values.numbers[~values.missing])]
     if set(found) <= {0}:
         raise mistake("outcome", f"no row has the event `{expr}`", hint="there is nothing to learn from that")
     if set(found) <= {0, 1} or set(found) == {-1, 1}:
@@ -89,8 +89,8 @@ def event_statements(draft: Draft, expr: Expr) -> tuple[list[str], Floats]:
         if event is None or (len(found) > 2 and not censoring_among(found)):
             raise which_event(expr, found, lambda condition: f"--predict {_shell_word(str(condition))}")
         condition = Expr("==", (expr, constant(event)))
-        comment = " ".join(f"{spell(each)} counts as censored." for each in found if each != event)
-        comment *= len(found) == 2 and not may_compete([each for each in found if each != event])
+        comment = " ".join(f"{spell(value)} counts as censored." for value in found if value != event)
+        comment *= len(found) == 2 and not may_compete([value for value in found if value != event])
         values = draft.values(condition)
     lines = [*commented(comment), f"predict {condition}", *_competing(draft, condition, values)]
     return lines, np.where(values.missing, np.nan, values.numbers == 1)
@@ -107,7 +107,7 @@ def _competing(draft: Draft, condition: Expr, is_event: Values) -> list[str]:
         return []
     if not censored and len(others) > 1:
         advice = f"Follow-up also ends in {listing(map(spell, others))}. Keep the one of these lines that is true:"
-        choices = [competing_statement(status, [each]) for each in competing]
+        choices = [competing_statement(status, [value]) for value in competing]
         return [*commented(advice), *(f"# {line}" for line in (*choices, "competing false"))]
     advice = f"{listing(map(spell, censored))} counts as censored. " if censored else ""
     advice += (
@@ -140,7 +140,7 @@ def outcome_statements(draft: Draft, expr: Expr, kind: str | None) -> tuple[list
         return graded
     values = draft.values(expr)
     numbers, y = np.unique(values.numbers[~values.missing]), values.numbers
-    found = [spell(values.scalar(each)) for each in numbers]
+    found = [spell(values.scalar(number)) for number in numbers]
     if len(numbers) < 2:
         always = found[0] if found else "missing"
         if found and expr.op in CONDITIONS:

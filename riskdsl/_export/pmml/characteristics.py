@@ -121,7 +121,7 @@ def _attribute(line: _Line, sign: int) -> Element:
 
 
 def characteristics(model: Model, fields: Fields) -> Element:
-    codes = {each.line: each.code for each in sharing(model.features)}
+    codes = {code.line: code.code for code in sharing(model.features)}
     found, owners = [], dict[str, str]()
     for reason in told_reasons(model):
         (feature,), lowest = reason.features, reason.lowest

@@ -39,7 +39,7 @@ def _outputs(model: Model, reasons: list[str]) -> Iterator[Element]:
         values["decision"] = operation(">=", score, model.cut)
     if model.bands:
         values["band"] = _band(model, score)
-    for name in (each for each in model.outputs if each != "score"):
+    for name in (output for output in model.outputs if output != "score"):
         types = {"optype": "categorical", "dataType": "integer"} if name == "decision" else typed(name == "band")
         yield element("OutputField", values[name], name=name, **types, feature="transformedValue")
     for rank, name in enumerate(reasons, 1):
@@ -62,7 +62,7 @@ def to_pmml(model: Model, reasons: int) -> str:
         raise mistake("wrong-kind", "a gam has no points to make a PMML scorecard of", hint="export it to `sql`")
     count = reasons or USUAL_REASONS
     ranked = reason_columns(count)[:count]
-    for name in (each for each in model.needed_columns if each in (*model.outputs, *ranked)):
+    for name in (name for name in model.needed_columns if name in (*model.outputs, *ranked)):
         message = f"the column `{name}` has the name of an output, which PMML cannot tell from it"
         raise mistake("inexpressible", message, hint="rename the column, and fit again")
     fields = Fields(model, [*model.outputs, *ranked])
@@ -70,7 +70,7 @@ def to_pmml(model: Model, reasons: int) -> str:
     header = element(
         "Header",
         element("Application", name="riskdsl", version=model.riskdsl_version),
-        *(element("Annotation", text=each) for each in caveats.of_typed_exports(model)),
+        *(element("Annotation", text=caveat) for caveat in caveats.of_typed_exports(model)),
         description=wording.title(model),
     )
     dictionary = [data_field(name, model.columns[name]) for name in model.needed_columns]

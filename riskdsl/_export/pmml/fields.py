@@ -25,21 +25,21 @@ _LONGEST_NAME = 60
 
 
 def _spellings(words: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(each for word in words for each in (word, word.capitalize(), word.upper())))
+    return list(dict.fromkeys(spelling for word in words for spelling in (word, word.capitalize(), word.upper())))
 
 
-_FLAGS = {each: value for word, value in FLAG_WORDS.items() for each in _spellings([word])}
+_FLAGS = {spelling: value for word, value in FLAG_WORDS.items() for spelling in _spellings([word])}
 
 
 def _missing_codes(column: Column) -> list[str]:
-    codes = [each if isinstance(each, str) else spell_number(each) for each in column.missing]
-    return codes + [f"{each}.0" for each in codes if re.fullmatch("-?[0-9]+", each)]
+    codes = [code if isinstance(code, str) else spell_number(code) for code in column.missing]
+    return codes + [f"{code}.0" for code in codes if re.fullmatch("-?[0-9]+", code)]
 
 
 def data_field(name: str, column: Column) -> Element:
     """A yes/no column is text, since it may hold words as well as any number."""
     absent = [*_spellings(MISSING_WORDS), "NaN", *_missing_codes(column)]
-    missing = (element("Value", value=each, property="missing") for each in absent)
+    missing = (element("Value", value=code, property="missing") for code in absent)
     types = {"optype": "ordinal", "dataType": "date"} if column.type == "date" else typed(column.type != "number")
     return element("DataField", *missing, name=name, **types)
 
@@ -65,7 +65,7 @@ def _domain(op: Op, x: list[Operand]) -> Iterator[Element]:
 
 
 def _if_known(arguments: list[Operand], result: Element) -> Element:
-    known = [apply("isNotMissing", each) for each in arguments if isinstance(each, Element)]
+    known = [apply("isNotMissing", argument) for argument in arguments if isinstance(argument, Element)]
     return apply("if", joined("and", known), result) if known else result
 
 
@@ -80,7 +80,7 @@ def _strict(op: Op, x: list[Operand]) -> Element:
 
 def _logic(decisive: float, sides: list[Operand]) -> Element:
     """One side with the decisive value settles it, even if the other is missing."""
-    settled = (apply("if", apply("isMissing", each), 0.0, operation("==", each, decisive)) for each in sides)
+    settled = (apply("if", apply("isMissing", side), 0.0, operation("==", side, decisive)) for side in sides)
     otherwise = _if_known(sides, operation("not", decisive))
     return apply("if", apply("greaterThan", apply("+", *settled), 0.0), decisive, otherwise)
 
@@ -91,13 +91,13 @@ class Fields:
     def __init__(self, model: Model, reserved: Iterable[str]) -> None:
         self.derived: list[Element] = []
         self._model = model
-        self._types = {name: each.type for name, each in model.columns.items()}
+        self._types = {name: column.type for name, column in model.columns.items()}
         self._taken = {*model.needed_columns, *reserved}
         self._names: dict[Expr, str] = {}
 
     def new_name(self, wanted: str) -> str:
         options = (wanted if number == 1 else f"{wanted} ({number})" for number in count(1))
-        name = next(each for each in options if each not in self._taken)
+        name = next(option for option in options if option not in self._taken)
         self._taken.add(name)
         return name
 
@@ -128,7 +128,7 @@ class Fields:
         text = level = apply("trimBlanks", cell)
         meant = aliases(column.levels)
         for ending, start in _ENDINGS.items():
-            if any(re.fullmatch(start, each) for each in (*column.levels, *meant)):
+            if any(re.fullmatch(start, text) for text in (*column.levels, *meant)):
                 level = apply("replace", level, f"^({start}){ending}$", "$1")
         if meant:
             small = self.new_name(f"{name} in small letters")
@@ -136,8 +136,8 @@ class Fields:
                 element("DerivedField", _if_known([cell], apply("lowercase", level)), name=small, **typed(True))
             )
             rows = (
-                element("row", element("cell", text=alias), element("level", text=each))
-                for alias, each in meant.items()
+                element("row", element("cell", text=alias), element("level", text=level))
+                for alias, level in meant.items()
             )
             pair, table = element("FieldColumnPair", field=small, column="cell"), element("InlineTable", *rows)
             found = element("MapValues", pair, table, outputColumn="level", dataType="string")

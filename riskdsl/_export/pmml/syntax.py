@@ -80,4 +80,4 @@ def formula(expr: Expr, column: Element) -> Element:
         return column
     if expr.op in CONSTANTS:
         return _operand(expr.value)
-    return operation(expr.op, *(formula(each, column) for each in expr.args))
+    return operation(expr.op, *(formula(argument, column) for argument in expr.args))

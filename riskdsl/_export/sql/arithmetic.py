@@ -47,7 +47,7 @@ def total(steps: Steps, first: Sql, rest: Sequence[tuple[str, Sql]]) -> Sql:
         parts = [
             sql("CASE WHEN ABS(x) < 1 THEN 0 ELSE x / run END", x=x, run=_RUN) for x in (result, *(x for _, x in run))
         ]
-        scaled, *scaled_rest = [steps.named(each, "scaled") for each in parts] if len(run) > 1 else parts
+        scaled, *scaled_rest = [steps.named(part, "scaled") for part in parts] if len(run) > 1 else parts
         fits = []
         for (sign, x), scaled_x in zip(run, scaled_rest, strict=True):
             operator = exp.Add if sign == "+" else exp.Sub

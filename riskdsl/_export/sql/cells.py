@@ -30,21 +30,21 @@ _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 def missing_codes(column: Column) -> list[float]:
-    codes = (float(each) for each in column.missing if _NUMBER.fullmatch(str(each)))
+    codes = (float(code) for code in column.missing if _NUMBER.fullmatch(str(code)))
     return list(filter(math.isfinite, codes))
 
 
 def missing_words(column: Column) -> list[str]:
-    return [each for each in column.missing if isinstance(each, str)]
+    return [code for code in column.missing if isinstance(code, str)]
 
 
 def other_spellings(text: str) -> list[str]:
     """The text with some of its accents written as characters of their own."""
     decomposed = unicodedata.normalize("NFD", text)
     letters = [sorted({letter, unicodedata.normalize("NFD", letter)}) for letter in text]
-    if sum(len(each) > 1 for each in letters) > _MOST_MIXED_ACCENTS:
+    if sum(len(letter) > 1 for letter in letters) > _MOST_MIXED_ACCENTS:
         return [decomposed]
-    return [each for each in map("".join, product(*letters)) if each != text]
+    return [spelling for spelling in map("".join, product(*letters)) if spelling != text]
 
 
 class CellReader:
@@ -65,7 +65,9 @@ class CellReader:
         # DuckDB prints the sign of a NaN.
         absent = [among(lower, MISSING_WORDS if column.type == "text" else (*MISSING_WORDS, "-nan"))]
         if words := missing_words(column):
-            absent.append(among(text, [each for word in words for each in (word, *self._other_spellings(word))]))
+            absent.append(
+                among(text, [spelling for word in words for spelling in (word, *self._other_spellings(word))])
+            )
         if days := [word for word in words if ISO.fullmatch(word) and len(word) == _DAY_LENGTH]:
             absent.append(among(dialect.substring(text, 1, literal(_DAY_LENGTH)), days))
         codes = missing_codes(column)
@@ -73,7 +75,7 @@ class CellReader:
             number = self._number(text, cell if column.type == "number" else None)
             if codes:
                 absent.append(among(number, codes))
-        branches = [(each, exp.Null()) for each in absent]
+        branches = [(code, exp.Null()) for code in absent]
         if column.type == "text":
             return self._level(steps.named(case(branches + self._unpadded(text), text), "cell"), column)
         if column.type == "flag":
@@ -200,14 +202,14 @@ class CellReader:
         spellings: dict[str, set[str]] = defaultdict(set)
         for alias, level in aliases(column.levels).items():
             cased = {alias, level, alias.upper(), alias.title(), alias.capitalize()}
-            spellings[level] |= {each.translate(_ASCII_LOWER) for each in cased if each.lower() == alias}
+            spellings[level] |= {word.translate(_ASCII_LOWER) for word in cased if word.lower() == alias}
         exact = [
-            (among(text, others), literal(each)) for each in column.levels if (others := self._other_spellings(each))
+            (among(text, others), literal(level)) for level in column.levels if (others := self._other_spellings(level))
         ]
         lower = sql("LOWER(text)", text=text)
         meant = [
             (
-                among(lower, sorted({*found, *(other for each in found for other in self._other_spellings(each))})),
+                among(lower, sorted({*found, *(other for word in found for other in self._other_spellings(word))})),
                 literal(level),
             )
             for level, found in spellings.items()

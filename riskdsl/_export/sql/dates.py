@@ -64,11 +64,11 @@ def days(text: Sql, steps: Steps, dialect: Dialect) -> Sql:
         others=dialect.ltrim(sql(f"{' || '.join(texts)} || '.'", **texts), digits),
     )
     numbers = {
-        name: steps.named(sql("CASE WHEN is_spelled THEN x END", is_spelled=is_spelled, x=double(each)), name)
-        for name, each in texts.items()
+        name: steps.named(sql("CASE WHEN is_spelled THEN x END", is_spelled=is_spelled, x=double(part)), name)
+        for name, part in texts.items()
     }
     months = sql("12 * yyyy + mm - 3", **numbers)
-    first, following = (steps.named(_first_of_month(each), "first") for each in (months, sql("x + 1", x=months)))
+    first, following = (steps.named(_first_of_month(month), "first") for month in (months, sql("x + 1", x=months)))
     return sql(
         "CASE WHEN yyyy >= 1 AND mm BETWEEN 1 AND 12 AND dd BETWEEN 1 AND next_month - this_month "
         "AND hh < 24 AND mi < 60 AND ss < 60 AND zone_hh < 24 "

@@ -101,7 +101,7 @@ class _Postgres(Dialect):
 class _Sqlite(_Postgres):
     def trim(self, text: Sql, characters: str) -> Sql:
         """By code points, which survive a change of the file's line ends."""
-        return call("TRIM", text, call("CHAR", *(literal(ord(each)) for each in characters)))
+        return call("TRIM", text, call("CHAR", *(literal(ord(character)) for character in characters)))
 
 
 class _DuckDb(_Postgres):
@@ -114,7 +114,7 @@ class _DuckDb(_Postgres):
 
     def trim(self, text: Sql, characters: str) -> Sql:
         """By code points, which survive a change of the file's line ends."""
-        listed = "".join(rf"\x{{{ord(each):x}}}" for each in characters)
+        listed = "".join(rf"\x{{{ord(character):x}}}" for character in characters)
         return call("REGEXP_REPLACE", text, literal(f"^[{listed}]+|[{listed}]+$"), literal(""), literal("g"))
 
     def fenced(self, step: Sql) -> Sql:

@@ -54,7 +54,7 @@ class Translator:
         if op == "between":
             return sql("x >= low AND x <= high", x=first, low=self.value(args[1]), high=self.value(args[2]))
         if op == "in":
-            return among(first, (each.value for each in args[1:]))
+            return among(first, (argument.value for argument in args[1:]))
         if op == "missing":
             return sql("x IS NULL", x=first)
         return sql(f"a {'=' if op == '==' else op} b", a=first, b=self.value(args[1]))
@@ -89,7 +89,7 @@ class Translator:
             return exp.Coalesce(this=self._once(args[0]), expressions=[self._once(args[1])])
         if op == "unless":
             x = self.value(args[0])
-            return case([(among(x, (each.value for each in args[1:])), exp.Null())], x)
+            return case([(among(x, (argument.value for argument in args[1:])), exp.Null())], x)
         if op in ("neg", "abs", "sin", "cos"):
             x = double(self._once(args[0]))
             return exp.Neg(this=x) if op == "neg" else call(op.upper(), x)
@@ -118,4 +118,4 @@ def _as_value(test: Sql) -> Sql:
 
 def _chained(expr: Expr) -> list[Expr]:
     """The operands of a chain of `and`, or of `or`."""
-    return [part for each in expr.args for part in (_chained(each) if each.op == expr.op else [each])]
+    return [part for argument in expr.args for part in (_chained(argument) if argument.op == expr.op else [argument])]

@@ -15,7 +15,7 @@ _OF_NUMBERS = {
 
 
 def head(model: Model, dialect: Dialect) -> str:
-    lines = (line for each in _caveats(model, dialect) for line in textwrap.wrap(each, 110, subsequent_indent="  "))
+    lines = (line for caveat in _caveats(model, dialect) for line in textwrap.wrap(caveat, 110, subsequent_indent="  "))
     return "".join(f"-- {line}\n" for line in lines)
 
 
@@ -28,9 +28,9 @@ def _caveats(model: Model, dialect: Dialect) -> Iterator[str]:
             "Plain names are in capitals, as Snowflake stores those made without quotes. "
             "If yours were made with quotes and small letters, select from a view that renames them."
         )
-    if any(each.type != "text" for each in columns):
+    if any(column.type != "text" for column in columns):
         yield "Where riskdsl predict refuses a cell that is no finite number or date, this query gives NULL and a note."
-    if dialect.name in _OF_NUMBERS and any(each.type != "text" or missing_codes(each) for each in columns):
+    if dialect.name in _OF_NUMBERS and any(column.type != "text" or missing_codes(column) for column in columns):
         yield _OF_NUMBERS[dialect.name]
     if not dialect.normalizes_text:
         yield from _of_accents(model)
@@ -53,7 +53,7 @@ def _of_accents(model: Model) -> Iterator[str]:
             "follow them, but may miss rarer spellings, such as accents in another order. Store text as NFC."
         )
     for test in (part for part in parts if part.op in ("==", "!=")):
-        sides = [each.bare for each in test.args]
-        if all(each.op == "column" and model.columns[str(each.value)].type == "text" for each in sides):
+        sides = [argument.bare for argument in test.args]
+        if all(side.op == "column" and model.columns[str(side.value)].type == "text" for side in sides):
             yield "Two columns of text are compared without normalizing Unicode. Store both as NFC."
             return

@@ -54,7 +54,7 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
     outputs = _outputs(model, score, steps, is_plain) | given
     noted = [] if is_plain else [(translator.condition(note.when), note.text) for note in model.notes]
     notes = _listed(steps, noted, "notes")
-    kinds = {name: "date" if each.type == "date" else "number" for name, each in model.columns.items()}
+    kinds = {name: "date" if column.type == "date" else "number" for name, column in model.columns.items()}
     refusals = [(test, f"{name} is not a {kinds[name]}") for name, test in reader.refusals.items()]
     if model.outcome.exposure:
         exposure = translator.number(model.outcome.exposure)
@@ -69,7 +69,7 @@ def to_sql(model: Model, dialect_name: str, table: str, keep: Sequence[str], rea
             for name, value in outputs.items()
         }
     if model.card_scale.risks:
-        refusals.append((exp.not_(score.isin(*(literal(each.score) for each in model.card_scale.risks))), NO_RISK))
+        refusals.append((exp.not_(score.isin(*(literal(row.score) for row in model.card_scale.risks))), NO_RISK))
     if refusals:
         refused = _listed(steps, refusals, "refused")
         outputs = {name: sql("CASE WHEN refused = '' THEN x END", refused=refused, x=x) for name, x in outputs.items()}

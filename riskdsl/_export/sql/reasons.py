@@ -13,7 +13,7 @@ def _name(features: Sequence[Feature], translator: Translator, before: str = "")
     def named(name: str) -> Sql:
         return _name(features[1:], translator, before + name + JOINED) if features[1:] else literal(before + name)
 
-    branches = [(translator.condition(each.when), named(each.label)) for each in named_cases(features[0])]
+    branches = [(translator.condition(case.when), named(case.label)) for case in named_cases(features[0])]
     return case(branches, named(features[0].label))
 
 
@@ -40,12 +40,13 @@ def reason_outputs(
 ) -> dict[str, Sql]:
     """`parts` are what each term or shape adds to the score."""
     reasons = told_reasons(model)
-    losses = [_loss(each, parts, translator, steps) for each in reasons]
+    losses = [_loss(reason, parts, translator, steps) for reason in reasons]
     ranks = [
         _rank(place, losses, steps, role_for(reason.features[0].name, "rank")) for place, reason in enumerate(reasons)
     ]
     names = [
-        steps.named(_name(each.features, translator), role_for(each.features[0].name, "reason")) for each in reasons
+        steps.named(_name(reason.features, translator), role_for(reason.features[0].name, "reason"))
+        for reason in reasons
     ]
 
     def at(rank: int, values: Sequence[Sql], otherwise: Sql) -> Sql:
@@ -53,7 +54,7 @@ def reason_outputs(
             sql("own = wanted AND lost > 0", own=own, wanted=rank, lost=lost)
             for own, lost in zip(ranks, losses, strict=True)
         )
-        return case(zip(tests, (each.copy() for each in values), strict=True), otherwise)
+        return case(zip(tests, (value.copy() for value in values), strict=True), otherwise)
 
     found = [at(rank, values, literal(none)) for values, none in ((names, ""), (losses, 0.0)) for rank in range(count)]
     return dict(zip(reason_columns(count), found, strict=True))

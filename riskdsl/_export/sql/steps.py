@@ -87,4 +87,4 @@ class Steps:
 
 
 def _names_in(value: Sql) -> set[str]:
-    return {each.name for each in value.find_all(exp.Column) if not each.table}
+    return {column.name for column in value.find_all(exp.Column) if not column.table}

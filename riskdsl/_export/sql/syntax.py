@@ -61,7 +61,7 @@ def role_for(name: str, suffix: str) -> str:
 
 def call(function: str, *arguments: Sql) -> Sql:
     """A function that keeps its spelling in every dialect."""
-    return exp.Anonymous(this=function, expressions=[each.copy() for each in arguments])
+    return exp.Anonymous(this=function, expressions=[argument.copy() for argument in arguments])
 
 
 def case(branches: Iterable[tuple[Sql, Sql]], otherwise: Sql = None) -> Sql:

@@ -25,30 +25,32 @@ _CRITERIA = {
 
 def _flow(model: Model, samples: dict[str, Sample]) -> Table:
     def line(name: str, figure: Callable[[Sample], float | None]) -> list[str]:
-        return [name, *(total(figure(each)) for each in samples.values())]
+        return [name, *(total(figure(rows)) for rows in samples.values())]
 
     left_out: dict[str, dict[str, int]] = {}
     for name, sample in samples.items():
-        for each in sample["left_out"]:
-            if each["rows"]:
-                left_out.setdefault(f"Left out, as they {each['reason']} ({each['text']})", {})[name] = each["rows"]
+        for reason in sample["left_out"]:
+            if reason["rows"]:
+                left_out.setdefault(f"Left out, as they {reason['reason']} ({reason['text']})", {})[name] = reason[
+                    "rows"
+                ]
     unit = f" ({model.outcome.unit})" if isinstance(model.outcome, TimeToEvent) and model.outcome.unit else ""
     weighted = any(sample["weight"] != sample["rows"] for sample in samples.values())
     grades = samples["training"].get("grades", ())
     rows = [
-        line("Rows in the file", lambda each: each["rows_in_file"]),
+        line("Rows in the file", lambda rows: rows["rows_in_file"]),
         *([why, *(total(counts.get(name, 0)) for name in samples)] for why, counts in left_out.items()),
-        line("Rows analysed", lambda each: each["rows"]),
-        line("Their total weight", lambda each: each["weight"] if weighted else None),
-        line("Clusters", lambda each: each.get("clusters")),
-        *(line(f"Grade {name}", lambda each: each["grades"][name]) for name in grades),  # noqa: B023
-        line("Events", lambda each: None if grades else each["events"]),
-        line("Competing events", lambda each: each.get("competing_events")),
-        line("Total exposure", lambda each: each.get("exposure")),
-        line(f"Median follow-up{unit}", lambda each: each.get("follow_up", {}).get("median")),
-        line(f"Total follow-up{unit}", lambda each: each.get("follow_up", {}).get("total")),
+        line("Rows analysed", lambda rows: rows["rows"]),
+        line("Their total weight", lambda rows: rows["weight"] if weighted else None),
+        line("Clusters", lambda rows: rows.get("clusters")),
+        *(line(f"Grade {name}", lambda rows: rows["grades"][name]) for name in grades),  # noqa: B023
+        line("Events", lambda rows: None if grades else rows["events"]),
+        line("Competing events", lambda rows: rows.get("competing_events")),
+        line("Total exposure", lambda rows: rows.get("exposure")),
+        line(f"Median follow-up{unit}", lambda rows: rows.get("follow_up", {}).get("median")),
+        line(f"Total follow-up{unit}", lambda rows: rows.get("follow_up", {}).get("total")),
     ]
-    headings = ["step", *(f"in {each['file']}" for each in samples.values())]
+    headings = ["step", *(f"in {rows['file']}" for rows in samples.values())]
     note = sentences(
         not left_out and "No statement left a row out.",
         model.outcome.is_censored and "The median follow-up is by reverse Kaplan-Meier.",
@@ -62,32 +64,34 @@ def _variable_rows(variable: Variable, sizes: dict[str, float]) -> Iterator[list
     summaries = [variable["summaries"].get(column) for column in sizes]
 
     def line(name: str, cell: Callable[[Summary, float], str]) -> list[str]:
-        cells = (cell(each, size) if each else "-" for each, size in zip(summaries, sizes.values(), strict=True))
+        cells = (
+            cell(summary, size) if summary else "-" for summary, size in zip(summaries, sizes.values(), strict=True)
+        )
         return [f"{variable['label']} *" if variable["is_used"] else variable["label"], name, *cells]
 
     def count(weight: float, size: float) -> str:
         return f"{total(round(weight, 1))} ({percent(weight / size)})" if size else "0"
 
-    def quartiles(each: Summary, _: float) -> str:
-        return "{1} ({0} to {2})".format(*map(number, each["quartiles"] or ())) if each.get("quartiles") else "-"
+    def quartiles(summary: Summary, _: float) -> str:
+        return "{1} ({0} to {2})".format(*map(number, summary["quartiles"] or ())) if summary.get("quartiles") else "-"
 
     def counts(key: Literal["counts", "codes"]) -> Iterator[list[str]]:
-        for name in dict.fromkeys(name for each in filter(None, summaries) for name in each.get(key, ())):
-            yield line(name, lambda each, size: count(each.get(key, {}).get(name, 0), size))  # noqa: B023
+        for name in dict.fromkeys(name for summary in filter(None, summaries) for name in summary.get(key, ())):
+            yield line(name, lambda summary, size: count(summary.get(key, {}).get(name, 0), size))  # noqa: B023
 
-    if any("mean" in each for each in filter(None, summaries)):
+    if any("mean" in summary for summary in filter(None, summaries)):
         yield line("median (quartiles)", quartiles)
-        yield line("mean (SD)", lambda each, _: f"{number(each.get('mean'))} ({number(each.get('sd'), 3)})")
+        yield line("mean (SD)", lambda summary, _: f"{number(summary.get('mean'))} ({number(summary.get('sd'), 3)})")
     yield from counts("counts")
     yield from counts("codes")
-    if any(each["missing"] for each in filter(None, summaries)):
-        yield line("missing", lambda each, size: count(each["missing"], size))
+    if any(summary["missing"] for summary in filter(None, summaries)):
+        yield line("missing", lambda summary, size: count(summary["missing"], size))
 
 
 def _variables(model: Model, variables: Variables) -> Table:
     sizes = variables["columns"]
     headings = [f"{_COLUMNS.get(name, name)} (n\xa0=\xa0{total(size)})" for name, size in sizes.items()]
-    rows = (row for each in variables["rows"] for row in _variable_rows(each, sizes))
+    rows = (row for variable in variables["rows"] for row in _variable_rows(variable, sizes))
     note = sentences(
         "* The model uses it. Values are as they were before any fill.",
         "A variable without a line for missing values has none.",
@@ -102,11 +106,11 @@ def _sample_size(size: SampleSize) -> Iterator[Block]:
     asked = (
         "no number of rows will do" if size["needed"] is None else f"Riley's criteria ask for {size['needed']:,} rows"
     )
-    each = size["events_per_parameter"]
+    criterion = size["events_per_parameter"]
     yield Text(
         f"For {counted(size['parameters'], 'candidate parameter')}, {asked}. "
         f"There are {size['rows']:,.0f} independent ones"
-        f"{'' if each is None else f', with {each:.1f} events for each parameter'}: "
+        f"{'' if criterion is None else f', with {criterion:.1f} events for each parameter'}: "
         f"{'enough' if size['is_enough'] else 'too few'}.",
         "plain" if size["is_enough"] else "caution",
     )

@@ -82,7 +82,7 @@ def _tile(model: Model, study: Study, name: str) -> Tile:
 
 def summary(model: Model, study: Study) -> Summary:
     proved = [wording.proof(model)]
-    if model.result.constraints and all(each.holds for each in model.result.constraints):
+    if model.result.constraints and all(verdict.holds for verdict in model.result.constraints):
         proved.append("The finished model was checked anew, and meets every constraint.")
     if model.result.is_solved:
         proved.append("No proof speaks of new rows. For those, the figures above are estimates.")

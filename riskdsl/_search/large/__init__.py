@@ -102,7 +102,7 @@ class _Search:
     def _scales(self, points: Floats, stretches: tuple[float, ...]) -> list[float]:
         if self._problem.scale or not points[:-1].any():
             return [self._loss.scale]
-        return [self._loss.scale * each * self._reach / np.abs(points[:-1]).max() for each in stretches]
+        return [self._loss.scale * stretch * self._reach / np.abs(points[:-1]).max() for stretch in stretches]
 
     def _at_scale(self, scaled: Loss, points: Floats, chosen: Mask) -> Floats:
         if self._problem.scale:
@@ -164,7 +164,9 @@ class _Search:
         stretches: tuple[float, ...] = _STRETCHES
         for width in _ROUNDING_WIDTHS:
             loss = self._settled(loss.sharpened(self._points, width), _REPRICINGS)
-            reached = [self._round_and_repair(loss.with_scale(each)) for each in self._scales(self._points, stretches)]
+            reached = [
+                self._round_and_repair(loss.with_scale(scale)) for scale in self._scales(self._points, stretches)
+            ]
             if min(reached) < math.inf:  # the sharper fits are rounded only at the scale that did best
                 stretches = (stretches[int(np.argmin(reached))],)
         if polish and pool.best:

@@ -85,7 +85,7 @@ class Quadratic:
                 hessian + rows[active].T @ rows[active], ends[active] @ rows[active] - at_zero
             ).astype(float)
             trials = (at + length * (aim - at) for length in _LENGTHS)
-            at, now = next(((each, reached) for each in trials if (reached := value(each)) < now), (at, now))
+            at, now = next(((trial, reached) for trial in trials if (reached := value(trial)) < now), (at, now))
             if np.array_equal(active, rows @ at > ends):
                 at, now = (aim, value(aim)) if value(aim) < now else (at, now)
                 if np.array_equal(active, rows @ at > ends):
@@ -187,7 +187,7 @@ class Loss:
                 break
             trials = (points + length * (aim - points) for length in _LENGTHS[:_MOST_NEWTON_STEPS])
             points, now = next(
-                ((each, reached) for each in trials if (reached := self.value(each)) < now), (points, now)
+                ((trial, reached) for trial in trials if (reached := self.value(trial)) < now), (points, now)
             )
             if before - now < self._no_gain:
                 break

@@ -111,8 +111,8 @@ class Repair:
             level += 1 - _CUT_STEPS[0] - centres[:, None]
             cells = level.clip(0, levels - 1).astype(np.int64) * subgroups + problem.subgroup[rows]
             row_weight = problem.weight[rows]
-            for total, each in zip(weight.reshape(len(moves), -1), cells, strict=True):
-                total += np.bincount(each, row_weight, len(total))
+            for total, own in zip(weight.reshape(len(moves), -1), cells, strict=True):
+                total += np.bincount(own, row_weight, len(total))
         self._work += len(near) * len(moves) + len(above)
         yeses = weight[:, :0:-1].cumsum(axis=1)[:, ::-1]
         excesses = np.maximum(yeses @ self._rates.factors.T - self._rates.most, 0).sum(axis=2)

@@ -47,7 +47,7 @@ class Selection:
             chosen[[term for step in turn.steps for term in step]] = True
             chosen = self._limits.with_companions(chosen)
             options = (self._limits.turning_at(turn.steps, place) for place in range(len(turn.steps) + 1))
-            self._limits = min(options, key=lambda each: self._quadratic.least(each, chosen, free.points).value)
+            self._limits = min(options, key=lambda turned: self._quadratic.least(turned, chosen, free.points).value)
         return self._limits
 
     def best(self) -> Mask:
@@ -141,8 +141,8 @@ class Selection:
 
     def _improved(self, now: Solution, limits: Limits, among: Mask | None = None) -> Solution:
         while True:
-            trials = (self._refitted(now, each) for each in self._promising_moves(now, limits, among))
-            better = next((each for each in trials if self._cost(each) < self._cost(now) - _LEAST_GAIN / 2), None)
+            trials = (self._refitted(now, moved) for moved in self._promising_moves(now, limits, among))
+            better = next((trial for trial in trials if self._cost(trial) < self._cost(now) - _LEAST_GAIN / 2), None)
             if better is None:
                 return now
             now = better
@@ -153,7 +153,7 @@ class Selection:
         while excess := limits.excess(now.chosen):
             optional = np.flatnonzero(limits.features_of(now.chosen) & ~limits.features_of(limits.forced))
             smaller = (now.chosen & (limits.feature_of != feature) for feature in optional)
-            options = [self._refitted(now, each) for each in smaller if limits.excess(each) < excess]
+            options = [self._refitted(now, fewer) for fewer in smaller if limits.excess(fewer) < excess]
             if not options:
                 break
             now = min(options, key=self._cost)

@@ -61,7 +61,7 @@ def design_of(problem: Problem, terms: Ints, rows: Ints, risk_rows: RiskRows) ->
             groups[-1] = joined
         else:
             groups.append(own)
-    starts = np.cumsum([0, *(each.count for each in groups)])
+    starts = np.cumsum([0, *(group.count for group in groups)])
     pattern_of, group_of = np.empty((len(groups), len(rows)), dtype=np.uint32), np.full(len(terms) + 1, -1)
     for index, group in enumerate(groups):
         pattern_of[index] = starts[index] + group.of_row[rows]
@@ -71,7 +71,7 @@ def design_of(problem: Problem, terms: Ints, rows: Ints, risk_rows: RiskRows) ->
         pattern_of,
         starts,
         group_of,
-        _sparse([(each.flags(problem), column_of[each.terms]) for each in groups]),
+        _sparse([(group.flags(problem), column_of[group.terms]) for group in groups]),
         _sparse([(problem.values(amounts).T[rows], column_of[amounts])]),
         share * aim,
         share * (1 - aim),

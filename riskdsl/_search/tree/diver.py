@@ -138,14 +138,14 @@ class Diver:
     def _largest_waiting(self) -> Array:
         """Takes it off the stack."""
         waiting, height = self._dive.waiting, self._dive.waiting.height[0]
-        each = [waiting.runs[node, : waiting.about["runs"][node]].copy() for node in range(height)]
-        sets = [math.prod(math.comb(stop - start, count) for start, stop, count in runs.tolist()) for runs in each]
+        runs_of = [waiting.runs[node, : waiting.about["runs"][node]].copy() for node in range(height)]
+        sets = [math.prod(math.comb(stop - start, count) for start, stop, count in runs.tolist()) for runs in runs_of]
         node = sets.index(max(sets))
         self._dive.fits.about["users"][waiting.about["fit"][node]] -= 1
         for stack in (waiting.about, waiting.runs):
             stack[node : height - 1] = stack[node + 1 : height]
         waiting.height[0] -= 1
-        return each[node]
+        return runs_of[node]
 
 
 def _emptied(stack: Nodes) -> list[Array]:

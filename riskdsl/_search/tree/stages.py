@@ -93,7 +93,7 @@ class Tree:
 
     @property
     def _power(self) -> float:
-        measured = [each for each in self._finished if each.seconds >= _MEASURABLE_SECONDS][-2:]
+        measured = [stage for stage in self._finished if stage.seconds >= _MEASURABLE_SECONDS][-2:]
         if len(measured) < 2:
             return _USUAL_POWER
         earlier, later = measured

@@ -20,9 +20,9 @@ class _Callback:
     def __init__(self, run: Run, model: Any, file: ModelFile) -> None:
         self.run = run
         self.lattice = Lattice(run, run.planes) if run.planes else None
-        self.points = [model.variables.get_indices(file.label(each)) for each in run.structure.points]
+        self.points = [model.variables.get_indices(file.label(points)) for points in run.structure.points]
         variables = self.lattice.variables if self.lattice else []
-        self.variables = [model.variables.get_indices(file.label(each)) for each in variables]
+        self.variables = [model.variables.get_indices(file.label(variable)) for variable in variables]
         self.contexts = Context.id.candidate | Context.id.global_progress
         if self.lattice:
             self.contexts |= Context.id.relaxation

@@ -22,9 +22,9 @@ class _Callback:
     def __init__(self, run: Run, model: Any, file: ModelFile) -> None:
         self.run = run
         self.lattice = Lattice(run, run.planes) if run.planes else None
-        self.points = [model.getVarByName(file.label(each)) for each in run.structure.points]
+        self.points = [model.getVarByName(file.label(points)) for points in run.structure.points]
         self.variables = (
-            [model.getVarByName(file.label(each)) for each in self.lattice.variables] if self.lattice else []
+            [model.getVarByName(file.label(variable)) for variable in self.lattice.variables] if self.lattice else []
         )
 
     def __call__(self, model: Any, where: int) -> None:

@@ -28,7 +28,7 @@ def run_highs(run: Run, own_process: bool = True) -> Ending:
         highs.setSolution(len(start), [column[label] for label in start], list(start.values()))
         for heuristic in _SLOW_HEURISTICS if run.planes else ():
             highs.setOptionValue(f"mip_heuristic_run_{heuristic}", False)
-    places = [column[file.label(each)] for each in run.structure.points]
+    places = [column[file.label(points)] for points in run.structure.points]
     highs.cbMipImprovingSolution.subscribe(
         lambda event: run.on_points([event.data_out.mip_solution[at] for at in places])
     )

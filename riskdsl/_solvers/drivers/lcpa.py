@@ -32,7 +32,7 @@ class _LossHandler(pyscipopt.Conshdlr):  # type: ignore[misc]
         self.most_terms = run.structure.ranges.most_terms
 
     def _values(self, solution: Any = None) -> list[float]:
-        return [self.model.getSolVal(solution, each) for each in self.variables]
+        return [self.model.getSolVal(solution, variable) for variable in self.variables]
 
     def conscheck(self, constraints: Any, solution: Any, *_: Any) -> dict[str, Any]:
         is_cut_off = self.lattice.cut_at_card(self._values(solution))
@@ -67,7 +67,7 @@ class _LossHandler(pyscipopt.Conshdlr):  # type: ignore[misc]
 
     def _round(self) -> None:
         if self.lattice.is_time_to_round():
-            best = self.lattice.round([self.model.getSolVal(None, each) for each in self.points])
+            best = self.lattice.round([self.model.getSolVal(None, points) for points in self.points])
             self.tighten(best, least_loss=self.model.getTransformedVar(self.variables[-1]).getLbGlobal())
 
     def tighten(self, best: Card | None, least_loss: float) -> None:

@@ -26,7 +26,7 @@ def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | No
         scip.readProblem(name)
 
     file = ModelFile(run.structure, read)
-    variables = {each.name: each for each in scip.getVars()}
+    variables = {variable.name: variable for variable in scip.getVars()}
     scip.setParams({"limits/time": run.seconds, "limits/gap": run.effort.gap, "numerics/feastol": FEASIBILITY})
     scip.setParam("randomization/randomseedshift", run.seed)
 
@@ -44,7 +44,7 @@ def run_scip(run: Run, prepare: Callable[[Any, Callable[[Any], Any]], None] | No
         scip.setParam("heuristics/completesol/maxunknownrate", 1.0)
 
     def on_solution(*_: object) -> None:
-        run.on_points([scip.getSolVal(scip.getBestSol(), twin(each)) for each in run.structure.points])
+        run.on_points([scip.getSolVal(scip.getBestSol(), twin(points)) for points in run.structure.points])
 
     scip.attachEventHandlerCallback(on_solution, [pyscipopt.SCIP_EVENTTYPE.BESTSOLFOUND], name="cards")
     scip.attachEventHandlerCallback(
