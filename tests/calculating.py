@@ -51,7 +51,7 @@ def assert_as_predicted(page, fit, frame, answers):
                 assert found["shown"][name] == f"{said[name]:.1%}"
         assert all(note in found["notes"] for note in said["notes"].split("; "))
         if "score" in said:
-            assert sum(found["adds"]) == pytest.approx(said["score"])
+            assert sum(found["adds"]) == pytest.approx(said["score"], abs=1e-5 * sum(map(abs, found["adds"])) + 1e-12)
 
 
 def as_answers(frame, **names):

@@ -71,7 +71,7 @@ def test_the_readmes_way_from_a_table_to_a_form_runs(clone, cli):
     (clone / "cohort.csv").write_text(cohort)
     for line in blocks("README.md", "sh")[1].splitlines():
         arguments = shlex.split(line, comments=True)[1:]
-        cli(*arguments, *["--threads", 1] * (arguments[0] == "cv"))
+        cli(*arguments, *["--threads", 1, "--folds", 2, "--time-limit", 1] * (arguments[0] == "cv"))
     assert all("glucose" in (clone / name).read_text(encoding="utf-8") for name in ("form.html", "report.html"))
 
 

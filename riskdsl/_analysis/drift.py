@@ -10,7 +10,7 @@ from riskdsl._checker import check_expression, check_model
 from riskdsl._data.table import Table
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._ir.arrays import Floats
-from riskdsl._ir.model import Model, Profile
+from riskdsl._ir.model import MISSING_SLOT, Model, Profile
 from riskdsl._scoring import predict
 from riskdsl._scoring.evaluate import TableRows
 from riskdsl.results import Drift, FeatureDrift, LineDrift
@@ -65,11 +65,11 @@ def drift(model: Model, table: Table, where: str | None) -> Drift:
 def _of_feature(in_training: Profile, now: Floats, filled: float) -> FeatureDrift:
     before = np.array(in_training.weight)
     is_unseen = before == 0
-    is_unseen[predict.MISSING_SLOT] = False
+    is_unseen[MISSING_SLOT] = False
     return {
         "psi": _stability_index(before, now),
-        "missing": float((now[predict.MISSING_SLOT] + filled) / now.sum()),
-        "training_missing": float((before[predict.MISSING_SLOT] + in_training.filled) / before.sum()),
+        "missing": float((now[MISSING_SLOT] + filled) / now.sum()),
+        "training_missing": float((before[MISSING_SLOT] + in_training.filled) / before.sum()),
         "unseen": float(now[is_unseen].sum() / now.sum()),
     }
 

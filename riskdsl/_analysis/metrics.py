@@ -284,7 +284,7 @@ def _bootstrap(statistic: Callable[[Array], Callable[[Floats], Metrics]], outcom
     draws = [on_some(random.poisson(counts)[unit] * weight / counts[unit]) for _ in range(_RESAMPLES)]
     intervals: Intervals = dict.fromkeys(estimate)
     for name, value in estimate.items():
-        values, middle = [value for draw in draws if (value := draw[name]) is not None], centre[name]
+        values, middle = [found for draw in draws if (found := draw[name]) is not None], centre[name]
         if value is not None and middle is not None and len(values) >= 0.9 * _RESAMPLES:
             intervals[name] = _interval(name, value, np.percentile(values, [2.5, 97.5]), middle, narrowing)
     return intervals

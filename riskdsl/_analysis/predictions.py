@@ -51,7 +51,10 @@ def predictions(
         yield columns
     ranges.warn(findings)
     if noted:
-        kinds = listing((f"{text} ({count:,})" for text, count in noted.most_common()), 4)
+        singly = Counter[str]()
+        for text, count in noted.items():
+            singly.update(dict.fromkeys(text.split("; "), count))
+        kinds = listing((f"{text} ({count:,})" for text, count in singly.most_common()), 4)
         hint = "a level must be spelled as in training, but for its letter case"
         message = f"notes on {counted(noted.total(), 'row')}: {kinds}"
         findings.warn("noted-rows", message, hint=hint if "unseen level" in kinds else None)
@@ -81,12 +84,10 @@ def _columns(model: Model, rows: TableRows, keep: Sequence[str], reasons: int) -
 
 def _noted_rows(columns: Columns) -> dict[str, int]:
     """How many rows have each note."""
-    notes, counts = columns["notes"], dict[str, int]()
+    notes = columns["notes"]
     assert isinstance(notes, Texts)
-    for text, count in zip(notes.distinct.to_pylist(), np.bincount(notes.codes).tolist(), strict=False):
-        if text and count:
-            counts[text] = count
-    return counts
+    counts = zip(notes.distinct.to_pylist(), np.bincount(notes.codes).tolist(), strict=False)
+    return {text: count for text, count in counts if text and count}
 
 
 def _csv_cells(distinct: Any) -> Any:

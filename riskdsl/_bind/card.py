@@ -269,7 +269,7 @@ def _terms(prepared: Prepared, merger: _Merger, findings: Findings) -> tuple[lis
             message = f"dropped as constant in the training rows: {listing(f'`{name}`' for name in dropped)}"
             findings.note("constant-term", message, learned.span)
     if not kept:
-        enough = " enough" * any(declared.rare_levels for declared in prepared.learned)
+        enough = " enough" if any(declared.rare_levels for declared in prepared.learned) else ""
         findings.error("incomplete", f"no feature varies{enough} in the training rows", prepared.spec.header)
     findings.raise_if_failed()
     return [term for term, _ in kept.values()], [values for _, values in kept.values()]

@@ -124,7 +124,9 @@ def _side(learned: Learned, prepared: Prepared, findings: Findings) -> Side:
                 directions.update(statement.directions_of(feature.name))
             if sharing and not isinstance(statement, Sign):
                 message = f"`{sharing[0]}` reads the same column as `{feature.name}`, and could undo this"
-                hint = "keep one of the two" + ", or use `sign` for this shape alone" * isinstance(statement, Monotone)
+                hint = "keep one of the two" + (
+                    ", or use `sign` for this shape alone" if isinstance(statement, Monotone) else ""
+                )
                 findings.error("entangled", message, name.span, hint)
     axes = axes_of(learned, prepared.fitted)
     return Side(feature, *axes, may_rise=-1 not in directions, may_fall=1 not in directions, curve=curve)

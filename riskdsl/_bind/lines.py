@@ -27,7 +27,7 @@ def _found(stated: list[tuple[Name, Expr]], feature: Feature, kind: Form) -> lis
             raise mistake("conflicting-settings", message, name.span, "remove this line, or the `fill`")
         if test not in lines:
             spelled = listing((f"`{spell_line(line, feature)}`" for line in lines), _MOST_LINES_LISTED)
-            message = f"`{condition}` is not a line of `{name.value}`" + f", which has {spelled}" * bool(lines)
+            message = f"`{condition}` is not a line of `{name.value}`" + (f", which has {spelled}" if lines else "")
             raise mistake("bad-value", message, name.span, _way_to_a_line(condition, feature, kind))
     return tests
 

@@ -49,7 +49,7 @@ def read_head(path: Path, options: ReadOptions, wanted: Collection[str]) -> Head
     readings = [_reading(lines, mark, options, wanted) for mark in options.separator or _SEPARATORS]
     _, head = max(readings, key=lambda reading: reading[0])
     if not head.names:
-        raise mistake("empty-data", f"{path.name} is empty" + " below the skipped rows" * bool(skip))
+        raise mistake("empty-data", f"{path.name} is empty" + (" below the skipped rows" if skip else ""))
     if not options.separator and not _is_divided(lines, head, wanted):
         _refuse_spaces(path, lines, options, wanted)
     if head.rows:

@@ -112,7 +112,7 @@ def to_python(model: Model, reasons: int) -> str:
         "score": "score" if model.card_scale.base_points is None else f"{model.card_scale.base_points} - score",
         "band": f"{[band.name for band in model.bands]!r}[bisect.bisect_right({cuts!r}, score)]",
         **{
-            name: "exposure * " * bool(model.outcome.exposure) + _code(expr, "score")
+            name: ("exposure * " if model.outcome.exposure else "") + _code(expr, "score")
             for name, expr in predictions_of(model).items()
         },
         "decision": f"int(score >= {model.cut!r})",

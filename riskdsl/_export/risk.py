@@ -163,7 +163,7 @@ class _Writer:
             case "intercept" if model.kind.only_decides:
                 return f"intercept {spell(model.intercept)}"
             case "scale" if spec.shrink:  # fixed points leave no overfitting to find
-                intercept = f"\nintercept {spell(model.intercept)}" * (not model.outcome.risks)
+                intercept = "" if model.outcome.risks else f"\nintercept {spell(model.intercept)}"
                 return f"scale {spell(model.scale)}  # shrunk{intercept}"
         stated = next((statement for statement in spec.constraints if statement.span == node.span), None)
         return self._constraint(stated, written) if stated else written

@@ -16,7 +16,8 @@ from riskdsl._fitting.card_model import card_model
 from riskdsl._fitting.reference import aimed_at_reference
 from riskdsl._fitting.request import Fitted, Request
 from riskdsl._ir.model import Verdict
-from riskdsl._ir.problem import Attempt, Effort, Problem, ToolConstraint
+from riskdsl._ir.problem import Problem, ToolConstraint
+from riskdsl._ir.solving import Attempt, Effort
 from riskdsl._ir.spec import CALIBRATION, Decide, Fair, RateLimit
 from riskdsl._ir.watch import LOADING, Watch, all_cores
 from riskdsl._solvers import choice

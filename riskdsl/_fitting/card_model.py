@@ -16,7 +16,8 @@ from riskdsl._fitting.verify import Claim, verified
 from riskdsl._ir import limits
 from riskdsl._ir.card_scale import Plain, Scorecard
 from riskdsl._ir.model import Model, Result, Term
-from riskdsl._ir.problem import Card, is_proved
+from riskdsl._ir.problem import Card
+from riskdsl._ir.solving import is_proved
 from riskdsl._ir.watch import relative_gap
 from riskdsl._scoring.cases import possible_cases
 from riskdsl._scoring.lifts import total_lift, unlifted

@@ -147,9 +147,8 @@ def _warn_of_hollow_limits(model: Model, prepared: Prepared, findings: Findings)
     elif fair and not top and (min(tpr, 1 - fpr) < _HARDLY_ANYONE or tpr - fpr < _NO_BETTER_THAN_CHANCE):
         rates = f"its sensitivity is {percent(tpr)}, and its specificity {percent(1 - fpr)}"
         message = f"this holds of a decision that is of next to no use: {rates}"
-        hint = "require a least `tpr` and a greatest `fpr`" + ", or fix the share with `decide top 15%`" * bool(
-            model.family
-        )
+        hint = "require a least `tpr` and a greatest `fpr`"
+        hint += ", or fix the share with `decide top 15%`" if model.family else ""
         findings.warn("hollow-limit", message, fair.span, hint)
 
 

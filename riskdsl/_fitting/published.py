@@ -111,13 +111,8 @@ def checked(published: Published, prepared: Prepared) -> Model:
     _, verdicts = judged(model, predict.scores(model, prepared.evidence.rows), prepared, offer)
     if broken := [pair for pair in zip(prepared.constraints, verdicts, strict=True) if not pair[1].holds]:
         found = [
-            diagnose(
-                "error",
-                "infeasible",
-                "the stated card breaks this" + f": {verdict.shown}" * bool(verdict.shown),
-                statement.span,
-            )
-            for statement, verdict in broken
+            diagnose("error", "infeasible", f"the stated card breaks this: {verdict.shown}".rstrip(": "), stated.span)
+            for stated, verdict in broken
         ]
         conflict = [{"line": verdict.line, "text": verdict.text, "nearest": None} for _, verdict in broken]
         result = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from riskdsl._diagnostics import mistake
 from riskdsl._ir.arrays import Floats
 from riskdsl._ir.model import Model
-from riskdsl._ir.problem import Known
+from riskdsl._ir.solving import Known
 from riskdsl._ir.spec import Spec
 from riskdsl._ir.watch import ProgressCallback
 from riskdsl._scoring.evaluate import Rows

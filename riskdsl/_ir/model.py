@@ -15,6 +15,8 @@ from riskdsl._ir.spec import FamilyPlan, FeatureKind, LinkName, ReadOptions
 FORMAT_VERSION = 4
 # Sums of decimals are inexact in binary: a score this near a cut counts as on it.
 SCORE_TOLERANCE = 1e-9
+# Counted from the end of an axis.
+MISSING_SLOT = -2
 
 # A `base` is on for every value, under the steps of automatic bins. A feature's neutral points are a `rare` term
 # where the solver finds them, and an `unseen` one, which no limit on size counts, where they follow from the others.
@@ -188,6 +190,11 @@ class Shape(_Record, frozen=True):
     spread: tuple[float, ...]
     density: tuple[float, ...]
     importance: float
+
+    @property
+    def effect_if_missing(self) -> float:
+        """Of a shape of one feature."""
+        return self.values[MISSING_SLOT]
 
 
 class Note(_Record, frozen=True):

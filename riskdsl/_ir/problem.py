@@ -19,7 +19,6 @@ from riskdsl._ir.spec import FamilyPlan, Statement
 
 # With `scale auto`, the slope is 1 / scale.
 SLOPE_RANGE = (1e-9, 10.0)
-RELATIVE_PROOF = 1e-6
 # Beyond this many terms, the sets of them are too many to go through.
 SMALL_CARD = 12
 # With `scale auto`, how far in log odds a score is kept from a risk that a statement names.
@@ -178,55 +177,6 @@ class Card:
         return np.array([*self.points, self.intercept], dtype=np.float64) / self.scale
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """Points by term, and a cut, that fall short of some limit."""
-
-    points: dict[int, float]
-    cut: float
-
-
-@dataclass(frozen=True)
-class Known:
-    """From fits of like problems: points that are worth a try, by term's name, and an objective that no card beats."""
-
-    starts: tuple[dict[str, int], ...] = ()
-    floor: float = -math.inf
-
-    def points(self, terms: Iterable[Term]) -> list[list[int]]:
-        names = [term.name for term in terms]
-        return [[start.get(name, 0) for name in names] for start in self.starts if set(start) <= set(names)]
-
-
-@dataclass(frozen=True)
-class Effort:
-    """What a solver is asked for, beside its time. `cards` counts the best and its alternatives."""
-
-    gap: float = 0.0
-    threads: int = 1
-    seed: int = 0
-    cards: int = 1
-    any_card: bool = False
-    # Where nobody set the time limit, it need not be used up: the search for a card of many lines ends after these.
-    patience: float | None = None
-    known: Known = field(default_factory=Known)
-
-
-@dataclass(frozen=True)
-class Answer:
-    """The cards found, the best first. No card beats `bound`, which is infinite if none exists."""
-
-    cards: tuple[Card, ...]
-    bound: float | None
-    searched: float | None = None  # the share of a proof's work that is done
-    nearest: Attempt | None = None
-    rival_choices: int | None = None  # of variables, that may yet hold a better card
-
-    @property
-    def infeasible(self) -> bool:
-        return not self.cards and self.bound == math.inf
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Identical rows are merged. A subgroup is a set of rows that no statement tells apart.
@@ -360,7 +310,8 @@ class Problem:
     def has_many_lines(self) -> bool:
         """It is a scorecard or is limited by its variables, so that many cards are all but as good as the best."""
         is_by_variables = any(limit.unit == "feature" for limit in self.each(SizeLimit))
-        return (is_by_variables or self.is_scorecard) and self.most_terms > SMALL_CARD and not self.is_rule
+        is_long = (is_by_variables or self.is_scorecard) and self.most_terms > SMALL_CARD and not self.is_rule
+        return is_long or (self.is_scorecard and bool(self.each(YesBound)))  # no bound feels a rate, on so fine a scale
 
     def intercept_range(self) -> tuple[float, float]:
         """Finite ends of its whole part: past them every decision is alike and the loss only grows."""
@@ -452,7 +403,3 @@ def decimal_step(values: Floats) -> Fraction | None:
         if np.allclose(scaled, np.round(scaled), rtol=1e-13, atol=0):
             return Fraction(1, 10**decimals)
     return None
-
-
-def is_proved(objective: float, bound: float) -> bool:
-    return objective - bound <= RELATIVE_PROOF * abs(objective) + 1e-10

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from riskdsl._analysis.card_table import variable
+from riskdsl._analysis.card_table import Variable, variable
 from riskdsl._analysis.reasons import NO_LOSS, USUAL_REASONS, Reason, named_cases, told_reasons
 from riskdsl._ir import limits
 from riskdsl._ir.expr import spell_number
@@ -28,13 +28,13 @@ def results(model: Model) -> list[tuple[str, str]]:
     return [(name, heading) for name, heading in headings.items() if name in model.outputs]
 
 
-def _has_learned_missing(model: Model, feature: Feature) -> bool:
+def _has_learned_missing(model: Model, feature: Feature, lines: Variable | None) -> bool:
     """Whether training gave a missing value points, or an effect, of its own."""
     if model.result.is_published or not feature.had_missing:
         return False
-    if model.shapes:
-        return any(shape.values[-2] for shape in model.shapes if [at.feature for at in shape.axes] == [feature.name])
-    return not any(line.bin.is_neutral for line in variable(model, feature).lines if line.bin.unmarked == MISSING)
+    if lines:
+        return not any(line.bin.is_neutral for line in lines.lines if line.bin.unmarked == MISSING)
+    return any(shape.effect_if_missing for shape in model.shapes if [at.feature for at in shape.axes] == [feature.name])
 
 
 def _feature(model: Model, feature: Feature) -> dict[str, Any]:
@@ -43,8 +43,8 @@ def _feature(model: Model, feature: Feature) -> dict[str, Any]:
     named += [(0.0, "no"), (1.0, "yes")] if feature.kind == "binary" else []
     named += [(code, feature.label_of(code) or f"code {spell_number(code)}") for code in feature.specials]
     is_worked_out = feature.expr.bare.op != "column" and feature.kind != "binary" and not feature.levels
-    has_lines = model.kind.is_card and feature.kind != "number"
-    points = [line.points for line in variable(model, feature).values] if has_lines else []
+    lines = variable(model, feature) if model.kind.is_card else None
+    points = [line.points for line in lines.values] if lines and feature.kind != "number" else []
     return {
         "label": feature.label,
         "raw": feature.raw,
@@ -53,7 +53,7 @@ def _feature(model: Model, feature: Feature) -> dict[str, Any]:
         "hasLevels": bool(feature.levels),
         "points": (min(points), max(points)) if points else None,
         "range": (feature.low, feature.high) if is_worked_out and feature.low < feature.high else None,
-        "hasLearnedMissing": _has_learned_missing(model, feature),
+        "hasLearnedMissing": _has_learned_missing(model, feature, lines),
     }
 
 

@@ -95,7 +95,7 @@ def _on_feature(model: Model, feature: Feature) -> Iterator[Note]:
 def _on_neutral_lines(model: Model) -> Iterator[str]:
     if model.shapes:
         singles = (shape for shape in model.shapes if len(shape.axes) == 1)
-        effects = {model.label(shape): shape.values[-2] for shape in singles}
+        effects = {model.label(shape): shape.effect_if_missing for shape in singles}
         own = "; ".join(f"{label} {effect:+.4g}" for label, effect in effects.items() if effect)
         others = f"has these effects: {own}. In any other feature, it " if own else ""
         yield f"Unless it is filled, a missing value {others}is neutral: its effect is 0, the mean."

@@ -16,6 +16,8 @@ from riskdsl.results._refits import Chosen
 
 _MOST_CARDS, _MOST_GROUPS, _MOST_TERMS = 5, 4, 20
 _BRIEF = ("c_index", "auc", "cal", "log_loss", "error", "tpr", "fpr")
+# Noise only adds to CAL, and on the few rows of one fold it is most of it.
+_ONLY_POOLED = "cal"
 CORRECTED_ALIKE = ", both corrected on the same resamples"
 _FLATTERED = "These are the training rows that chose the stated points. No figure below is corrected for that choice."
 
@@ -23,6 +25,10 @@ _FLATTERED = "These are the training rows that chose the stated points. No figur
 def brief(*found: Metrics | None) -> list[str]:
     """The metrics for a table with many rows."""
     return shown_metrics(*found, among=_BRIEF) or shown_metrics(*found, among=("rmse", "deviance", "gini"))
+
+
+def of_a_fold(*found: Metrics | None) -> list[str]:
+    return [name for name in brief(*found) if name != _ONLY_POOLED]
 
 
 def cells(names: Sequence[str], found: Metrics | None, lead: str = "") -> dict[str, str]:
@@ -50,12 +56,10 @@ def _means(outcome: Outcome, result: CrossValidation) -> Iterator[Block]:
 
     def row(name: str) -> dict[str, str]:
         count = sum((fold["metrics"] or {}).get(name) is not None for fold in folds)
+        over_folds = {"mean": metric(name, means[name]), "range": span(name, result["ranges"][name])}
         return (
-            {
-                "metric": metric_name(outcome, name),
-                "mean": metric(name, means[name]),
-                "range": span(name, result["ranges"][name]),
-            }
+            {"metric": metric_name(outcome, name)}
+            | (dict.fromkeys(over_folds, "") if name == _ONLY_POOLED else over_folds)
             | {heading: metric(name, found[name]) for heading, found in pooled.items()}
             | {"": f"in {count} of {len(folds)} folds" if count < len(folds) else ""}
         )
@@ -74,7 +78,7 @@ def beside_others(outcome: Outcome, result: CrossValidation) -> Iterator[Block]:
         means = {"this model": result["metrics"]} | {
             name: found["metrics"] for name, found in result["baselines"].items()
         }
-        names = brief(*means.values())
+        names = of_a_fold(*means.values())
         rows = ([label, *cells(names, found).values()] for label, found in means.items())
         note = "The rounded ones are the regression with whole coefficients." if "rounded" in means else ""
         caption = f"Baselines on the same {len(result['folds'])} folds, free of every constraint"
@@ -103,7 +107,7 @@ def cross_validation(outcome: Outcome, result: CrossValidation) -> Iterator[Bloc
     folds, groups = result["folds"], result.get("groups", [])
     yield from (Heading(f"{len(folds)}-fold cross-validation, on the test folds"), _flattered(result))
     yield from means_or_failures(outcome, result)
-    names = brief(*(fold["metrics"] for fold in folds))
+    names = of_a_fold(*(fold["metrics"] for fold in folds))
     rows = (
         {"fold": str(fold["fold"]), "status": fold["status"], "rows": total(fold["weight"])}
         | cells(names, fold["metrics"])
@@ -118,7 +122,10 @@ def cross_validation(outcome: Outcome, result: CrossValidation) -> Iterator[Bloc
         outcome, "Each group, by a model that did not see it", [(group["group"], group) for group in groups], names
     )
     yield across_centres(outcome, result.get("random_effects", {}))
-    yield Table("", by_heading({"term": term["name"], "folds": str(term["folds"])} for term in result["terms"]))
+    # Folds that agree on a variable seldom agree on all its cuts.
+    has_many_cuts = len(result["terms"]) > max(_MOST_TERMS, len(result["features"]))
+    what, chosen = ("variable", result["features"]) if has_many_cuts else ("term", result["terms"])
+    yield Table("", by_heading({what: found["name"], "folds": str(found["folds"])} for found in chosen))
     held = (
         {
             "statement": count["text"],
@@ -173,6 +180,9 @@ def stability(
         )
     )
     shares = {term["name"]: term["share"] for term in result["terms"]}
+    if len(shares) > max(_MOST_TERMS, len(result["features"])):
+        used = ({"variable": in_words(found["name"]), "chosen": share(found["share"])} for found in result["features"])
+        yield Table("How often the resamples chose each variable", by_heading(used))
     listed = dict.fromkeys([*list(shares)[:_MOST_TERMS], *own])
     rows = (
         {"term": in_words(name), "on the card": "yes" if name in own else "", "chosen": share(shares.get(name, 0))}

@@ -11,8 +11,9 @@ from riskdsl._ir.model_kind import Kind
 from riskdsl._ir.outcomes import Metrics
 from riskdsl._report.blocks import Block, Heading, Table, Text, by_heading
 from riskdsl._report.figures import number
-from riskdsl._report.refit_blocks import brief, card_in_a_line, cells, one_answer
+from riskdsl._report.refit_blocks import brief, card_in_a_line, cells, of_a_fold, one_answer
 from riskdsl.results import ConstraintResult, FeatureWorth, Frontier, StudiedFit, Sweep, Worth
+from riskdsl.results._fit import GroupValue
 from riskdsl.results._refits import Side
 
 _MOST_NAMED = 3
@@ -31,7 +32,7 @@ def _by_value(
 def sweep(result: Sweep) -> Iterator[Block]:
     fits = result["rows"]
     names = brief(*(fit["metrics"] for fit in fits))
-    tested = list(dict.fromkeys([*names[:3], *{"error"} & set(names)]))
+    tested = list(dict.fromkeys([*of_a_fold(*(fit["metrics"] for fit in fits))[:2], *{"error"} & set(names)]))
 
     def figures(fit: StudiedFit) -> dict[str, str]:
         size = str(len(fit["terms"])) if fit["metrics"] else "-"
@@ -49,20 +50,30 @@ def sweep(result: Sweep) -> Iterator[Block]:
     caption = "Figures are on the training rows" + (", and under `cv` on test folds" if "cv" in fits[0] else "")
     ceiling = [(fit, of_reference(fit)) for fit in fits if "reference" in fit and result["parameter"] in _SIZES]
     yield _by_value(result, caption, [*((fit, figures(fit)) for fit in fits), *ceiling[-1:]], (1,))
-    listed = (fit for fit in fits if Kind(result["kind"]).is_card or not fit["metrics"])
-    yield _by_value(
-        result, "", [(fit, {"card": fit.get("error") or card_in_a_line(fit["terms"])}) for fit in listed], (1,)
-    )
+    if result["parameter"] == "features":
+        listed = [(fit, {"variables": fit.get("error") or ", ".join(fit["features"]) or "none"}) for fit in fits]
+    else:
+        cards = (fit for fit in fits if Kind(result["kind"]).is_card or not fit["metrics"])
+        listed = [(fit, {"card": fit.get("error") or card_in_a_line(fit["terms"])}) for fit in cards]
+    yield _by_value(result, "", listed, (1,))
     yield one_answer(result["parameter"], {str(fit["value"]): fit for fit in fits})
     if frontier := result.get("frontier"):
         yield from _frontier(result, [frontier["unlimited"], *fits])
         yield Text(frontier["sentence"])
 
 
+def rate_name(group: GroupValue, across: str) -> str:
+    """A yes or a no says nothing without what it is of."""
+    name = {"true": across, "false": f"not {across}"}.get(group["name"], group["name"])
+    return f"{group['measure']}: {name}"
+
+
 def _frontier(result: Sweep, fits: list[StudiedFit]) -> Iterator[Block]:
     def fairness(verdict: ConstraintResult | None) -> dict[str, str]:
         groups = verdict["groups"] if verdict else []
-        rates = {f"{group['measure']}: {group['name']}": show(group["measure"], group["value"]) for group in groups}
+        rates = {
+            rate_name(group, result["frontier"]["across"]): show(group["measure"], group["value"]) for group in groups
+        }
         return rates | {"reached": verdict["shown"] if verdict else "-"}
 
     def trained(fit: StudiedFit) -> dict[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 from riskdsl._analysis.metrics import NAMES
 from riskdsl._ir.model_kind import Kind
 from riskdsl._report.drawing import ACCENT, GREY, INK, in_percent, wrapped
+from riskdsl._report.sweep_blocks import rate_name
 
 # In characters.
 _AXIS_WIDTH, _LEGEND_WIDTH, _TICK_WIDTH = 44, 26, 14
@@ -65,7 +66,7 @@ def frontier(panels: Any, result: dict[str, Any]) -> None:
         right.set(ylabel=f"Test {NAMES[name]}")
     else:
         for groups in zip(*(row["fairness"]["groups"] for row in rows), strict=True):
-            name = wrapped(f"{groups[0]['measure']}: {groups[0]['name']}", _LEGEND_WIDTH)
+            name = wrapped(rate_name(groups[0], found["across"]), _LEGEND_WIDTH)
             right.plot(reached, [group["value"] for group in groups], "o-", label=name)
         right.set(ylabel="Each group's rate")
         in_percent(right.yaxis)

@@ -19,8 +19,6 @@ from riskdsl._series import EXPONENT_LIMIT
 
 # Past this, a rule's gap reflects a weak bound more than a poor rule.
 _TELLING_GAP = 0.1
-# Decimals of an edge at a scale of 1. Rounding to these moves a risk by under 3% of itself.
-_EDGE_DIGITS = 2
 
 
 def stated(model: Model) -> Spec:
@@ -217,7 +215,7 @@ def way_to_a_proof(model: Model, seconds: float | None) -> str:
     if model.result.rival_choices is not None:
         return "A longer `--time-limit` narrows the gap."
     advice = "Fewer terms on the card, fewer features or `thresholds(max = ...)` shorten the search the most."
-    if any(feature.kind == "bins" for feature in model.features):
+    if any(feature.kind == "bins" for feature in model.features) and len(model.chosen_terms) > 8:
         advice = "Fewer terms shorten the search the most, as with `use at most 8 terms`."
     if not seconds or not 0 < share < 1:
         return advice

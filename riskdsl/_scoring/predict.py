@@ -12,12 +12,10 @@ from riskdsl._families.links import IDENTITY
 from riskdsl._ir.arrays import Array, Floats, Ints
 from riskdsl._ir.card_scale import SCORE
 from riskdsl._ir.expr import Expr
-from riskdsl._ir.model import Axis, Feature, Model, Shape
+from riskdsl._ir.model import MISSING_SLOT, Axis, Feature, Model, Shape
 from riskdsl._ir.values import Values
 from riskdsl._scoring.evaluate import LARGEST_AMOUNT, Rows, TableRows
 
-# Counted from the end of an axis.
-MISSING_SLOT = -2
 # A published table may say 0%, which has no log odds.
 _LEAST_RISK = 1e-9
 
@@ -190,5 +188,5 @@ def notes(model: Model, rows: Rows) -> tuple[Array, list[str]]:
         applies = rows.values(note.when).true
         if applies.any():
             codes, pairs = factorize(2 * codes.astype(np.int64) + applies)
-            texts = ["; ".join(filter(None, [texts[pair // 2], note.text * int(pair % 2)])) for pair in pairs]
+            texts = ["; ".join(filter(None, [texts[pair // 2], note.text if pair % 2 else ""])) for pair in pairs]
     return codes, texts

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from riskdsl._ir.arrays import Floats, Ints
-from riskdsl._ir.problem import Attempt
+from riskdsl._ir.solving import Attempt
 from riskdsl._search.pool import Pool
 from riskdsl._search.structure import Chosen, may_hold
 from riskdsl._search.table import Table

@@ -2,7 +2,8 @@
 
 import time
 
-from riskdsl._ir.problem import SMALL_CARD, Effort
+from riskdsl._ir.problem import SMALL_CARD
+from riskdsl._ir.solving import Effort
 from riskdsl._ir.watch import Watch
 from riskdsl._search import large
 from riskdsl._search.crew import Proof

@@ -9,7 +9,8 @@ import numpy as np
 
 from riskdsl._blas import one_blas_thread
 from riskdsl._convex.root import MOST_DENSE_TERMS, RootRelaxation
-from riskdsl._ir.problem import Answer, Effort, Problem, is_proved
+from riskdsl._ir.problem import Problem
+from riskdsl._ir.solving import Answer, Effort, is_proved
 from riskdsl._ir.watch import Watch
 from riskdsl._jit import compile_time_excused
 from riskdsl._search.crew import Crew, Proof

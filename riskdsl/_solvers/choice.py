@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.problem import Answer, Effort, GroupLimit, Known, Problem, ScoreBound, ToolRow, Turn
+from riskdsl._ir.problem import GroupLimit, Problem, ScoreBound, ToolRow, Turn
+from riskdsl._ir.solving import Answer, Effort, Known
 from riskdsl._ir.watch import GRACE, LOADING, Watch
 from riskdsl._solvers.catalogue import solver_named
 

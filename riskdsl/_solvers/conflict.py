@@ -7,7 +7,8 @@ from fractions import Fraction
 from itertools import combinations
 
 from riskdsl._diagnostics import Findings
-from riskdsl._ir.problem import Effort, Known, Primitive, Problem, ToolRow
+from riskdsl._ir.problem import Primitive, Problem, ToolRow
+from riskdsl._ir.solving import Effort, Known
 from riskdsl._ir.spec import COUNTS, Constraint, Fair, PointsRelation, RateLimit, RiskLimit, Size, Statement
 from riskdsl._ir.watch import Watch
 from riskdsl._solvers.choice import choose, solve

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from riskdsl._ir.problem import Card, Effort, Problem
+from riskdsl._ir.problem import Card, Problem
+from riskdsl._ir.solving import Effort
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 
 from riskdsl._convex.root import RootRelaxation
 from riskdsl._diagnostics import Findings, mistake
-from riskdsl._ir.problem import Answer, Effort, Problem, ToolRow, is_proved
+from riskdsl._ir.problem import Problem, ToolRow
+from riskdsl._ir.solving import Answer, Effort, is_proved
 from riskdsl._ir.watch import Watch, wait_briefly
 from riskdsl._jit import compile_time_excused
 from riskdsl._search import guess

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from riskdsl._ir.problem import Card, Effort, is_proved
+from riskdsl._ir.problem import Card
+from riskdsl._ir.solving import Effort, is_proved
 from riskdsl._ir.watch import relative_gap
 from riskdsl._lower.card import Lowered
 from riskdsl._lower.informed import Form, lower_informed

@@ -9,7 +9,8 @@ from typing import Any
 
 import pyomo.core as pyo
 
-from riskdsl._ir.problem import Card, Effort
+from riskdsl._ir.problem import Card
+from riskdsl._ir.solving import Effort
 from riskdsl._lower.card import write
 from riskdsl._lower.likelihood import ProfilePlanes
 from riskdsl._lower.planes import Planes

@@ -12,7 +12,8 @@ from typing import Any
 import pyomo.environ as pyo
 
 from riskdsl._diagnostics import mistake
-from riskdsl._ir.problem import Answer, Card, CardPart, Effort, LinearRow, Problem, ToolRow
+from riskdsl._ir.problem import Card, CardPart, LinearRow, Problem, ToolRow
+from riskdsl._ir.solving import Answer, Effort
 from riskdsl._ir.watch import Watch
 from riskdsl._lower.tool_rows import grafted
 

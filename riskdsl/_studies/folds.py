@@ -71,11 +71,13 @@ def summarise(refits: Sequence[Refit], folds: Folds) -> CrossValidation:
     results, held_out = [refit.summary for refit in refits], pooled(refits)
     fitted = [fold for fold in results if fold["metrics"]]
     chosen = Counter(term["name"] for fold in fitted for term in fold["terms"])
+    used = Counter(name for fold in fitted for name in fold["features"])
     summary: CrossValidation = {
         **_across([fold["metrics"] for fold in results], folds.weights),  # type: ignore[typeddict-item]
         "pooled": held_out.metrics() if held_out else dict.fromkeys(NAMES),
         "failed": len(results) - len(fitted),
         "terms": [{"name": name, "folds": count} for name, count in chosen.most_common()],
+        "features": [{"name": name, "folds": count} for name, count in used.most_common()],
         "constraints": [
             {"line": verdicts[0]["line"], "text": verdicts[0]["text"], "on_rows": verdicts[0]["on_rows"],
              "holds_in": sum(one["holds"] for one in verdicts), "shown": [one["shown"] for one in verdicts]}

@@ -13,7 +13,7 @@ from riskdsl._bind.training import Prepared
 from riskdsl._constraints import holds_on_rows
 from riskdsl._constraints.context import Evidence
 from riskdsl._fitting.request import Request
-from riskdsl._ir.problem import Known
+from riskdsl._ir.solving import Known
 from riskdsl._ir.spec import Fair, Spec
 from riskdsl._scoring.evaluate import TableRows
 from riskdsl._studies.folds import pooled
@@ -100,6 +100,7 @@ def conclusion(statement: Fair, unlimited: StudiedFit, rows: list[tuple[float, S
     ]
     return {
         "line": statement.span.line,
+        "across": ", ".join(map(str, statement.across)),
         "by_ratio": statement.by_ratio,
         "best": best,
         "within": AS_GOOD,

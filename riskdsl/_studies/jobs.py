@@ -105,6 +105,7 @@ class Job:
             "rows": trial.evidence.rows.size,
             "metrics": measure(trial.scored()),
             "terms": chosen_parts(model),
+            "features": [feature.name for feature in model.features],
             "constraints": plain(trial.verdicts()),
             "one_answer": any(found.code == "one-answer" for found in findings.sorted()),
         }

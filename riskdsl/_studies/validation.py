@@ -135,6 +135,7 @@ def validation(trial: Trial, results: list[Refit]) -> Validation:
     moves = sum((np.abs(of_refit - trial.predicted) for of_refit in predicted), np.zeros(len(changed))) / len(fitted)
     weight, order = trial.evidence.weight, np.argsort(moves)
     terms = Counter(term["name"] for refit in fitted for term in refit.summary["terms"])
+    used = Counter(name for refit in fitted for name in refit.summary["features"])
     cards = Counter(
         tuple(sorted((term["name"], term["points"]) for term in refit.summary["terms"]))
         for refit in fitted
@@ -146,6 +147,9 @@ def validation(trial: Trial, results: list[Refit]) -> Validation:
         "failed": count - len(fitted),
         "metrics": {name: corrected(name, value, fitted) for name, value in measure(trial.scored()).items()},
         "terms": [{"name": name, "count": times, "share": times / len(fitted)} for name, times in terms.most_common()],
+        "features": [
+            {"name": name, "count": times, "share": times / len(fitted)} for name, times in used.most_common()
+        ],
         "cards": [
             {
                 "terms": [{"name": name, "points": points} for name, points in card],

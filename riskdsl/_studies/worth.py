@@ -19,7 +19,8 @@ from riskdsl._fitting.compiled import Compiled
 from riskdsl._fitting.fit import refit
 from riskdsl._fitting.request import Request
 from riskdsl._ir.model import Model
-from riskdsl._ir.problem import Known, LinearRow, Problem, is_proved
+from riskdsl._ir.problem import LinearRow, Problem
+from riskdsl._ir.solving import Known, is_proved
 from riskdsl._ir.spec import Name, Size, Use
 from riskdsl._ir.watch import COMPILING, Progress, says_stop
 from riskdsl._studies.jobs import chosen_parts

@@ -24,7 +24,7 @@ def format_model(text: str) -> str:
         done = end
     pieces.append(_between(source.text[done:] + "\n", "", done > 0))
     formatted = re.sub(r"\n{3,}", "\n\n", "".join(pieces)).strip("\n")
-    formatted += "\n" * bool(formatted)
+    formatted += "\n" if formatted else ""
     if _parsed(formatted) != tree:
         raise mistake("internal", "formatting would change this model's meaning, so it is left as it is")
     return formatted
@@ -42,7 +42,7 @@ def _between(gap: str, indent: str, after_code: bool) -> str:
     lines = [line.strip() for line in LINE_BREAK.split(gap)]
     if len(lines) == 1:
         return ""
-    first = "  " * (after_code and bool(lines[0])) + lines[0]
+    first = f"  {lines[0]}" if after_code and lines[0] else lines[0]
     middle = [indent + line if line else "" for line in lines[1:-1] if line or not indent]
     return "\n".join([first, *middle, indent])
 

@@ -56,6 +56,6 @@ class Source:
         pieces, done = [], start
         for match in _PIECE.finditer(self.text, start, end):
             if match.group()[0] not in "#\r\n":
-                pieces.append(" " * (match.start() > done) + match.group())
+                pieces.append(f" {match.group()}" if match.start() > done else match.group())
                 done = match.end()
         return "".join(pieces)

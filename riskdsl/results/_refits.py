@@ -30,6 +30,7 @@ class StudiedFit(TypedDict):
     weight: NotRequired[float]
     groups: NotRequired[list[str]]  # those that a fold tests
     terms: NotRequired[list[Chosen]]
+    features: NotRequired[list[str]]
     constraints: NotRequired[list[ConstraintResult]]
     one_answer: NotRequired[bool]
     baselines: NotRequired[dict[str, Metrics]]
@@ -81,6 +82,7 @@ class CrossValidation(Means):
     against: NotRequired[Against]  # by the pooled predictions
     failed: int
     terms: list[_TermCount]
+    features: list[_TermCount]
     constraints: list[_ConstraintCount]
     folds: list[StudiedFit]
     baselines: NotRequired[dict[str, Means]]
@@ -125,6 +127,7 @@ class Validation(TypedDict):
     failed: int
     metrics: dict[str, Metrics]
     terms: list[_ChosenTerm]
+    features: list[_ChosenTerm]
     cards: list[_ChosenCard]
     instability: dict[str, float]
     spread: list[Spread]  # a rule has none
@@ -140,6 +143,7 @@ class Frontier(TypedDict, total=False):
     """
 
     line: int
+    across: str
     by_ratio: bool
     best: float
     within: float

@@ -91,6 +91,28 @@ def test_cross_validation_on_noise_is_near_chance():
     assert program.cv(threads=1)["metrics"]["auc"] == pytest.approx(0.5, abs=0.06)
 
 
+def test_folds_that_differ_in_their_cuts_are_told_by_variable(cli, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(600, 3)).round(2), columns=["a", "b", "noise"])
+    frame.assign(y=1 * (random.logistic(size=600) < 2 * frame.a + 2 * frame.b)).to_csv(tmp_path / "d.csv", index=False)
+    text = 'risk score s\ndata "d.csv"\npredict y\nfeatures all: thresholds(max = 30)\nscale auto\n'
+    (tmp_path / "m.risk").write_text(text + "use at most 2 features\nsolve search(gap = 100%)\n")
+    printed = [line.split() for line in cli("cv", "m.risk", "--folds", 3, "--threads", 1).stdout.splitlines()]
+    assert printed[printed.index(["variable", "folds"]) + 1 :][:2] == [["a", "3"], ["b", "3"]]
+    assert [len(line) for line in printed if "CAL" in line] == [2]  # the pooled figure alone
+    used = riskdsl.compile_file(tmp_path / "m.risk").validate(2, threads=1)["features"]
+    assert [(found["name"], found["share"]) for found in used] == [("a", 1), ("b", 1)]
+
+
+def test_each_note_is_counted_by_itself():
+    fit = riskdsl.compile(
+        "risk score s\npredict y\nfeature a, b: number\npoints 1",
+        {"a": [0, 1, 2, 1] * 5, "b": [1, 1, 0, 2] * 5, "y": [0, 1, 1, 0] * 5},
+    ).fit()
+    fit.predict({"a": [None, None, 1], "b": [None, 1, 1]}, on_warning=(said := []).append)
+    assert [found.message for found in said] == ["notes on 2 rows: a is missing (2), b is missing (1)"]
+
+
 def test_folds_are_stratified_keep_groups_and_learn_alone():
     program = riskdsl.compile(SCORE, FRAME)
     bound = program._compiled.prepared

@@ -96,6 +96,7 @@ def test_copies_do_not_make_hazards_look_unproportional():
     assert changes(x, cohorts[-1][1] ** (1 + 4 * x), person)
 
 
+@pytest.mark.slow
 def test_the_report_of_new_data_repeats_that_hazards_are_not_proportional(few_resamples):
     random = np.random.default_rng(0)
     x = random.integers(0, 2, 2000)

@@ -35,6 +35,7 @@ def opened(content, folder):
         *product(KINDS, VERSIONS),
         *product(("scorecard", "survival", "published"), VERSIONS[1:]),
         *product(("competing", "graded", "tariff"), VERSIONS[2:]),
+        *product(("first",), VERSIONS[3:]),  # what `init` writes, with `impute` and `points from`
     ],
 )
 def test_every_format_still_opens_whole(tmp_path, kind, version):

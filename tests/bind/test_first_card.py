@@ -104,6 +104,7 @@ def test_drift_gives_the_points_that_each_line_moves():
     assert moved == pytest.approx(fit.predict(older).score.mean() - fit.predict(PEOPLE).score.mean())
 
 
+@pytest.mark.slow
 def test_the_estimators_need_no_text_and_evaluate_takes_an_outcome():
     x = PEOPLE[["age", "sex"]]
     classifier = RiskClassifier().fit(x, PEOPLE.y)

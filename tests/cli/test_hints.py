@@ -40,7 +40,7 @@ def test_init_shows_what_it_wrote_and_imputes_no_column_that_is_mostly_blank(cli
     assert '"dead"' in cli("init", "cohort.csv", "--predict", "status == dead", status=1).output
 
 
-@pytest.mark.quick_every(2)
+@pytest.mark.slow
 @pytest.mark.parametrize(("features", "is_overfitted"), [("all except age, status", True), ("age", False)])
 def test_cross_validation_says_when_risks_are_too_extreme(cli, tmp_path, features, is_overfitted):
     noise = pd.DataFrame(np.random.default_rng(1).integers(0, 2, (600, 20))).add_prefix("x")

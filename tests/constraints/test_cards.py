@@ -17,7 +17,7 @@ from brute import every_card, random_case
 from support import EXAMPLES, SLEEP, errors, need_solver, points, yes_no_table
 
 import riskdsl
-from riskdsl._ir.problem import Answer
+from riskdsl._ir.solving import Answer
 from riskdsl._solvers import choice
 
 APNEA = 'predict osa\nfeature age: thresholds(40, 60)\nfeature male = sex == "M"\nfeature hypertension, snores\n'
@@ -198,7 +198,7 @@ def test_a_time_out_is_not_called_infeasible(cli, tmp_path):
     )
 
 
-@pytest.mark.quick_every(3)
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["search", "highs", "lcpa", "glpk"])
 def test_a_stopped_fit_keeps_its_card_and_the_relaxations_bound(solver):
     need_solver(solver)

@@ -186,6 +186,7 @@ def test_an_input_is_never_the_output(cli, tmp_path):
     assert (tmp_path / "d.csv").read_text() == CLEAN
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
 def test_a_full_disk_and_a_closed_pipe_damage_nothing(tmp_path):
     (tmp_path / "out.csv").write_text("earlier")

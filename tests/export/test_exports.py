@@ -45,6 +45,7 @@ def test_python_equals_predict_on_values_and_on_text(model):
         assert_as_predicted(fit, frame, python_rows(source, each.to_dict("list")), reasons=3)
 
 
+@pytest.mark.slow
 def test_every_dialect_gives_one_select_and_refuses_what_it_cannot_hold():
     fit = fitted("rule")
     assert {type(each) for name in DIALECTS for each in sqlglot.parse(fit.export("sql", dialect=name), name)} == {

@@ -83,7 +83,7 @@ def test_random_cards(run):
     assert ties
 
 
-@pytest.mark.quick_every(3)
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["score", "rule", "scorecard", "survival", "empty"])
 def test_fitted_cards_with_awkward_names_on_values_and_on_text(run, model):
     frame = table(1, 100, unseen=True)

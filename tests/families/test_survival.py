@@ -248,6 +248,7 @@ def test_what_cannot_be_honoured_is_refused(source, changes, message):
         riskdsl.compile(f"{source}\nfeature a", cohort().assign(**changes))
 
 
+@pytest.mark.slow
 def test_init_writes_both_kinds_and_they_cross_validate(cli, tmp_path):
     cohort().to_csv(tmp_path / "cohort.csv", index=False)
     claims().to_csv(tmp_path / "claims.csv", index=False)

@@ -80,6 +80,12 @@ def test_fair_judges_the_bands_and_leaves_the_risks_right(model):
     assert said.risk.mean() == pytest.approx(frame.y.mean(), abs=0.003)
 
 
+def test_a_scorecard_under_a_limit_on_rates_is_not_searched_for_a_minute():
+    text = f"risk score s\npredict y\nfeature a, b: bins(max = 4)\n{SCALE}\n"
+    free, fair = (riskdsl.compile(text + more, people()) for more in ("", "fair positive_rate across g ratio 80%"))
+    assert [program._compiled.lowered.problem.has_many_lines for program in (free, fair)] == [False, True]
+
+
 def test_with_three_bands_a_limit_needs_one_of_their_edges():
     bands = 'bands "decline" score < 500, "refer" score < 560, "approve"'
     text = f"risk score s\npredict y\nfeature a: bins(0, 1)\n{SCALE}\n{bands}\nrequire fpr <= 50%\n"
@@ -147,6 +153,7 @@ def test_an_exported_card_knows_the_table_that_chose_it():
     assert (study["headline"]["basis"], "corrected" in study) == ("training", False)
 
 
+@pytest.mark.slow
 def test_rileys_size_counts_the_copies_of_a_person_once():
     stacked = pd.concat([people(300).reset_index(names="id").assign(w=0.2)] * 5)
     study = riskdsl.compile(CARD + "cluster id\nweight w", stacked).study(bootstrap=2, folds=2, threads=1)

@@ -118,6 +118,7 @@ def test_a_centred_formula_is_stated_by_arithmetic(cohort):
     assert fit.predict(cohort).risk.to_numpy() == pytest.approx(1 - 0.9 ** np.exp(linear(cohort) - 3.2))
 
 
+@pytest.mark.slow
 def test_a_third_ending_is_not_taken_for_censoring(cohort):
     source = FORMULA.replace("predict dead", "predict dead == 1")
     frame = cohort.assign(dead=np.where(cohort.centre == "a", 2, cohort.dead))

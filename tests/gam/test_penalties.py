@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.special import expit
 
 import riskdsl
@@ -25,6 +26,7 @@ def test_splines_on_few_rows_are_far_nearer_the_truth_than_unpenalised_lines():
     assert np.mean((splines - truth) ** 2) < 0.4 * np.mean((lines - truth) ** 2)
 
 
+@pytest.mark.slow
 def test_least_squares_loads_no_numba():
     script = (
         "import sys, riskdsl\n"

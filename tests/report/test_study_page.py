@@ -124,6 +124,7 @@ def test_a_page_has_the_parts_that_have_a_meaning_and_fits_a_phone(visit, name, 
     assert all(opened.locator(each.get_attribute("href")).count() for each in opened.locator("nav a").all())
 
 
+@pytest.mark.slow
 def test_the_checklist_claims_only_what_the_page_has():
     items = ("12d, 23b. Differences between centres", "16, 20c. Training beside test data", "14. Fairness")
     with_them, without = (table_in(studied(name)[1], "TRIPOD+AI") for name in ("score", "rule"))

@@ -79,6 +79,7 @@ def test_a_scorecard_that_decides_by_its_risks_stays_far_better_than_a_constant(
     assert log_loss(frame.y, np.log(scored.risk / (1 - scored.risk))) < 0.95 * constant
 
 
+@pytest.mark.slow
 def test_without_a_time_limit_a_proof_is_given_up_in_the_middle_of_an_endless_step(monkeypatch):
     monkeypatch.setattr("riskdsl._search.pace.SECONDS_WITHOUT_GAIN", 0.2)
     monkeypatch.setattr("riskdsl._search.pace._FAR_OUT_OF_REACH", 10)

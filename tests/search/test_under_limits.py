@@ -58,6 +58,7 @@ def test_every_solver_limits_the_share_told_no(monkeypatch, solver):
             return
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"is_rule": True}, {"is_rule": False, "top": True}])
 def test_annealing_alone_reaches_the_enumerated_optimum(options):
     cases = cases_with_cards(0, features=5, widest=1, auto=False, **options)

@@ -45,6 +45,7 @@ def test_cv_compares_the_two_models_own_predictions_on_the_same_folds(tmp_path):
     assert all(gains(found))
 
 
+@pytest.mark.slow
 def test_validate_sets_the_corrected_figures_of_the_same_resamples_side_by_side():
     new, old = programs(GAM, table(1, 1.5))
     result, alone = new.validate(20, against=old, threads=1), old.validate(20, threads=1)
@@ -67,6 +68,7 @@ def test_a_marker_of_pure_noise_seldom_shows_a_gain(source, command, monkeypatch
     assert np.mean(found, axis=0).max() <= 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_resamples")
 def test_the_commands_take_a_file_and_refuse_other_rows(cli, tmp_path):
     table(2, 1.5).to_csv("d.csv", index=False)

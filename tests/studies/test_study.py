@@ -270,6 +270,7 @@ def test_noise_and_drift_are_warned_of():
     assert {"few-events", "overfitted", "drifted"} <= {each["code"] for each in study["warnings"]}
 
 
+@pytest.mark.slow
 def test_resamples_go_without_slow_proofs_unless_time_is_given(monkeypatch):
     monkeypatch.setattr("riskdsl._studies.validation._FEW_SETS", 1)
     program = riskdsl.compile(CARD, people())

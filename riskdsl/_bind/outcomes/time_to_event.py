@@ -211,7 +211,7 @@ class TimeToEvent(Outcome):
 
     def footnotes(self) -> Iterator[str]:
         if not self.unit:
-            yield f"Times are in the unit of {self.time}."
+            yield f"Times are in the unit that the data has for {self.time}."
         if self.competing:
             yield f"A risk is a cumulative incidence, which allows for the competing event: {in_words(self.competing)}."
 

@@ -128,7 +128,7 @@ def _graded(draft: Draft, expr: Expr, kind: str | None) -> tuple[list[str], Floa
         grades = Form("ordered", NOWHERE, tuple(levels))
         advice = f"{expr} looks like a graded outcome. Check that its grades run from the best to the worst."
         advice += f" For yes or no, run `init` with `--predict {_shell_word(str(likely_condition(expr, values)))}`."
-        advice += " For a count or an amount, add `--kind gam`." * (values.levels is None)
+        advice += " For a count or an amount, add `--kind gam`." if values.levels is None else ""
     y, known = np.full(len(values.numbers), np.nan), np.flatnonzero(~values.missing)
     y[known] = read_grades(draft.resolver, expr, grades, values.take(known), known)
     statement = f"predict {expr}: ordered({', '.join(map(spell, grades.values))})"

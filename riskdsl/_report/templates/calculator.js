@@ -12,7 +12,7 @@ const undo = document.getElementById("undo");
 // Of the screen that a keyboard leaves. A taller result stays below the questions.
 const MOST_COVERED = 0.5;
 
-const plain = (number, digits = 12) => String(Number(number.toPrecision(digits)));
+const plain = (number, digits = Number.isInteger(number) ? 12 : 6) => String(Number(number.toPrecision(digits)));
 const signed = (number, digits) => (number > 0 ? "+" : "") + plain(number, digits);
 const listing = names => names.slice(0, MOST_NAMED).join(", ")
   + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "");
@@ -117,7 +117,7 @@ const oddValues = ({ values }) => model.features.flatMap(({ label, range, names 
 });
 
 function outcome(answers, isUntouched) {
-  const labels = test => model.questions.filter((_, index) => test(answers[index])).map(each => each.label);
+  const labels = test => model.questions.filter((_, index) => test(answers[index])).map(question => question.label);
   const unreadable = labels(answer => answer.problem);
   const open = labels(answer => answer.value === undefined);
   if (unreadable.length) return { obstacle: `No result: ${listing(unreadable)} cannot be read.` };
@@ -154,7 +154,7 @@ function update() {
     output.textContent = result.obstacle ? "" : shown(output.id, value, result);
     output.dataset.value = value ?? "";
   }
-  const band = model.bands.findIndex(each => each.name === result.columns?.get("band"));
+  const band = model.bands.findIndex(({ name }) => name === result.columns?.get("band"));
   document.getElementById("band")?.style.setProperty("--tone", model.tones[band]);
   const note = (text, isRoutine) => Object.assign(element("li", text), { className: isRoutine ? "routine" : "" });
   const warnings = answers.flatMap(

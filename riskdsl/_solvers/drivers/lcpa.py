@@ -10,7 +10,8 @@ from typing import Any
 import pyscipopt
 from pyscipopt import SCIP_RESULT
 
-from riskdsl._ir.problem import RELATIVE_PROOF, Card
+from riskdsl._ir.problem import Card
+from riskdsl._ir.solving import RELATIVE_PROOF
 from riskdsl._lower.likelihood import ProfilePlanes
 from riskdsl._lower.planes import Planes
 from riskdsl._solvers.drivers.scip import run_scip
