@@ -1,5 +1,6 @@
 """The loss as the highest of some planes below it: a relaxation that each further plane tightens."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,10 @@ from riskdsl._convex.cells import Cells
 from riskdsl._ir.arrays import Floats
 from riskdsl._lower import loss
 from riskdsl._lower.structure import Structure, weighted
+
+# A solver's intercept is seldom further than this from the best real one.
+_NEAR_INTERCEPTS = np.arange(-2, 4)
+_MOST_TOUCHES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +32,7 @@ class Planes:
         self._groups = np.array_split(np.argsort(cells.linear(centre), kind="stable"), min(groups, len(cells.x)))
         self._values = [cells.x[group] for group in self._groups]
         self._shares = [float(np.add(*cells.shares)[group].sum()) for group in self._groups]
-        self._touched: set[bytes] = set()
+        self._touched: dict[bytes, Floats] = {}  # each by group: its factors, then its constant
         self.means = [structure.real(0.0) for _ in self._groups]
         self.loss = weighted(self._shares, self.means)
 
@@ -52,6 +57,20 @@ class Planes:
         """Makes the model exact at these coefficients."""
         if (key := (coefficients.round(9) + 0.0).tobytes()) in self._touched:
             return
-        self._touched.add(key)
-        for mean, plane in zip(self.means, self.tangents(coefficients), strict=True):
+        tangents = self.tangents(coefficients)
+        self._touched[key] = np.array([np.append(plane.factors, plane.constant) for plane in tangents])
+        for mean, plane in zip(self.means, tangents, strict=True):
             self.structure.require(mean >= self.structure.on_plane(plane.constant, plane.factors))
+
+    def touch_where_tempting(self, candidates: Iterable[Floats], scale: float, objective: float) -> None:
+        """Touches each candidate that, at some intercept, the planes so far take to beat this objective."""
+        planes, shift = np.array(list(self._touched.values())), self.cells.problem.intercept_shift
+        for coefficients in candidates:
+            trials = np.tile(np.append(coefficients, 1.0), (len(_NEAR_INTERCEPTS), 1))
+            trials[:, -2] = (np.floor(coefficients[-1] * scale - shift) + shift + _NEAR_INTERCEPTS) / scale
+            losses = self._shares @ (planes @ trials.T).max(axis=0)
+            if losses.min() + self.cells.problem.penalty * np.count_nonzero(coefficients[:-1]) < objective:
+                self.touch(trials[losses.argmin(), :-1])
+                planes = np.array(list(self._touched.values()))
+            if len(planes) >= _MOST_TOUCHES:
+                return
