@@ -37,7 +37,9 @@ def _with_copies_clustered(sample: Sample) -> Sample:
 
 def blended(groups: list[Bagged], parts: list[Part], spline: Method, sample: Sample, watch: Watch) -> list[Bagged]:
     smooth_parts = [replace(part, method=spline) if part.method.kind == "trees" else part for part in parts]
-    fit = LeastSquares(_with_copies_clustered(sample), smooth_parts, np.zeros(len(sample.outcomes))).run(watch)
+    # Spikes and narrow bends are the steps' to find.
+    nothing = np.zeros(len(sample.outcomes))
+    fit = LeastSquares(_with_copies_clustered(sample), smooth_parts, nothing, is_supple=False).run(watch)
     smooth = [replace(group, tables=fit.without(group.held_out)) for group in groups]
     (rows, steps), (_, splines) = (out_of_bag(parts, fits, sample) for fits in (groups, smooth))
     covariance = _COMMON_VARIANCE + _OWN_VARIANCE * np.eye(len(parts))

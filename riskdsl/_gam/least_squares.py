@@ -60,19 +60,22 @@ def _upper_root(matrix: Floats) -> Floats:
 
 
 class LeastSquares:
-    """The first coefficient is the intercept. `offset` is a part of the score that stays as it is."""
+    """The first coefficient is the intercept. `offset` is a part of the score that stays as it is.
 
-    def __init__(self, sample: Sample, parts: list[Part], offset: Floats) -> None:
+    A fit that `is_supple` also looks for spikes and narrow bends.
+    """
+
+    def __init__(self, sample: Sample, parts: list[Part], offset: Floats, is_supple: bool = True) -> None:
         self.sample, self.parts = sample, parts
         self.offset = offset + sample.intercept(offset)
-        self.bases = [
-            without_unseen(with_spikes(basis_of(part, sample, part.learns_its_bends), part, sample), part, sample)
-            for part in parts
-        ]
+        self.bases = []
+        for part in parts:
+            basis = basis_of(part, sample, part.learns_its_bends)
+            self.bases.append(without_unseen(with_spikes(basis, part, sample) if is_supple else basis, part, sample))
         ends = np.cumsum([1, *(basis.matrix.shape[1] for basis in self.bases)]).tolist()
         self.blocks = [slice(start, end) for start, end in pairwise(ends)]
         self.coefficients = np.zeros(ends[-1])
-        self.penalties = Penalties(sample, parts, self.bases, self.blocks)
+        self.penalties = Penalties(sample, parts, self.bases, self.blocks, is_supple)
         self._order = linalg.block_diag(np.zeros((0, 1)), *(basis.order for basis in self.bases))
         # X is kept as two factors: from the rows to all tables' cells, and from those to the coefficients.
         ones = sparse.csr_array(np.ones((len(offset), 1)))

@@ -27,8 +27,8 @@ _EXPECTED: dict[Aspect, float] = {"bends": 0.03, "slope": 0.1, "spikes": 0.03, "
 # In degrees of freedom: a shape's trust in the usual variance, and the usual variance's in the expected one.
 _TRUST: dict[Aspect, float] = {"bends": 1.0, "slope": 2.0, "spikes": 0.2, "levels": 2.0, "codes": 2.0, "pair": 0.0}
 _TRUST_IN_EXPECTED = 1.0
-# A curve starts loose, since a stiff one cannot see the narrow bends that would loosen it.
-_FIRST_BENDS = 2.0
+# A supple curve starts loose, since a stiff one cannot see the narrow bends that would loosen it.
+_LOOSE_BENDS = 2.0
 # A few rows without events fit ever better as their variance grows. So it stays under `FIXED_VARIANCE` for each slot,
 # unless the smallest slot has more than a dozen rows, and never passes ten times that.
 _DOZEN, _MOST_LOOSENING = 12, 10
@@ -56,7 +56,9 @@ class Penalty:
 class Penalties:
     """`blocks` are each shape's places among the coefficients."""
 
-    def __init__(self, sample: Sample, parts: list[Part], bases: list[Basis], blocks: list[slice]) -> None:
+    def __init__(
+        self, sample: Sample, parts: list[Part], bases: list[Basis], blocks: list[slice], is_supple: bool
+    ) -> None:
         self._blocks, self._unit = blocks, sample.family.standardised(sample.outcomes).unit ** 2
         self._curvature = float(sample.derivatives(sample.flat).curvature.sum())
         self._fixed, self._chosen = list[Floats](), list[Penalty]()
@@ -67,6 +69,9 @@ class Penalties:
             fixed = basis.ridge * np.eye(len(means)) + self._curvature * np.outer(means, means)
             self._fixed.append(fixed + (part.method.penalty or 0.0) * basis.roughness)
             self._chosen += _penalties_of(shape, part, basis, shares, sample)
+        for penalty in self._chosen:
+            if is_supple and penalty.aspect == "bends":
+                penalty.variance = _LOOSE_BENDS
         self._weigh(np.full(len(parts), sample.flat_dispersion))
         for penalty in self._chosen:
             if penalty.aspect == "pair":
@@ -165,4 +170,4 @@ def _spline_penalties(shape: int, basis: Basis, shares: Floats) -> Iterator[Pena
         sloping = shares * ranks @ values @ waves[:, ~bends]
         waves = waves[:, bends] - np.outer(waves[:, ~bends] @ sloping / (sloping @ sloping), slope @ waves[:, bends])
         scale = float(shares @ (values @ waves) ** 2 @ (1 / stiffness[bends]))
-        yield Penalty(shape, "bends", basis.roughness, int(bends.sum()), _FIRST_BENDS, scale)
+        yield Penalty(shape, "bends", basis.roughness, int(bends.sum()), _EXPECTED["bends"], scale)
