@@ -146,11 +146,21 @@ class Program:
             return Fit(read_back(self._compiled.prepared, self._card, model))
 
     def cv(
-        self, folds: int = 5, *, group: str | None = None, baselines: bool = False, scheduler: str | None = None,
-        solver: str | None = None, time_limit: float | None = None, threads: int | None = None, seed: int | None = None,
-        progress: ProgressCallback | None = None, to: PathLike | None = None,
-        keep: Sequence[str] = (), against: _Other = None,
-    ) -> CrossValidation:  # fmt: skip
+        self,
+        folds: int | None = None,
+        *,
+        group: str | None = None,
+        baselines: bool = False,
+        scheduler: str | None = None,
+        solver: str | None = None,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        seed: int | None = None,
+        progress: ProgressCallback | None = None,
+        to: PathLike | None = None,
+        keep: Sequence[str] = (),
+        against: _Other = None,
+    ) -> CrossValidation:
         """Cross-validates, as `riskdsl cv --json`.
 
         `to` is a CSV file to write with each row's out-of-fold prediction, and the columns in `keep`.

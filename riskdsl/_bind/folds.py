@@ -12,6 +12,8 @@ from riskdsl._diagnostics import Findings, counted, mistake
 from riskdsl._ir.arrays import Floats, Ints
 from riskdsl._ir.values import Values
 
+_USUAL_COUNT = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Folds:
@@ -20,7 +22,10 @@ class Folds:
     groups: list[list[str]] | None
 
     @staticmethod
-    def of(prepared: Prepared, count: int, group: str | None, seed: int) -> "Folds":
+    def of(prepared: Prepared, count: int | None, group: str | None, seed: int, most: int = _USUAL_COUNT) -> "Folds":
+        """Without a `count`, each group gets a fold, up to the `most`."""
+        if count is None:
+            count = _USUAL_COUNT if group is None else min(max(len(groups_of(prepared, group).distinct()), 2), most)
         of_row, names = assign_folds(prepared, count, group, seed), None
         if group is not None:
             values = groups_of(prepared, group)

@@ -137,7 +137,7 @@ def _exit_by(statuses: list[str]) -> None:
 
 @click.command()
 @options.model
-@click.option("--folds", type=click.IntRange(2), default=5, metavar="N", help="Default: 5.")
+@click.option("--folds", type=click.IntRange(2), metavar="N", help="Default: 5, or one for each of fewer groups.")
 @click.option("--baselines", is_flag=True, help="Also fit scikit-learn's models on the same folds.")
 @options.output("Write each row's out-of-fold prediction as CSV.")
 @options.keep

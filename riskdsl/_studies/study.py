@@ -11,7 +11,7 @@ from riskdsl._analysis.drift import drift
 from riskdsl._analysis.evaluation import Trial, evaluate
 from riskdsl._analysis.metrics import Scored
 from riskdsl._analysis.survival import with_numbers_at_risk
-from riskdsl._bind.folds import Folds, groups_of
+from riskdsl._bind.folds import Folds
 from riskdsl._bind.training import Prepared
 from riskdsl._diagnostics import Findings, mistake
 from riskdsl._fitting.reference import warn_of_seen_rows
@@ -28,7 +28,6 @@ from riskdsl.results import Evaluation, FitResult, Forest, GroupMetrics, Headlin
 from riskdsl.results._evaluation import Intervals, Sizes
 from riskdsl.results._study import Basis, CompleteCases, Imputation
 
-_USUAL_FOLDS = 5
 # More centres than this are left out several at a time.
 _MOST_FOLDS = 20
 
@@ -50,11 +49,7 @@ class Design:
         prepared: Prepared, bootstrap: int, count: int | None, by: str | None, group: str | None, request: Request,
         scheduler: str | None,
     ) -> "Design":  # fmt: skip
-        if count is None:
-            count = (
-                _USUAL_FOLDS if group is None else min(max(len(groups_of(prepared, group).distinct()), 2), _MOST_FOLDS)
-            )
-        dealt = Folds.of(prepared, count, group, request.seed_for(prepared.spec))
+        dealt = Folds.of(prepared, count, group, request.seed_for(prepared.spec), _MOST_FOLDS)
         return Design(bootstrap, dealt, by, group, request, scheduler)
 
     def beginning(self, part: str) -> Request:

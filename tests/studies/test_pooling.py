@@ -90,3 +90,11 @@ def test_a_shrunk_card_is_verified_again(monkeypatch):
     monkeypatch.setattr(shrinking, "rescaled", spoiled)
     with pytest.raises(riskdsl.RiskError, match="points outside"):
         riskdsl.compile(CARD + "scale auto(shrink = true)", people(200)).fit()
+
+
+def test_fewer_groups_than_the_usual_folds_are_each_left_out_in_turn():
+    frame = pd.DataFrame({"x": [0, 0, 1, 1, 1] * 12, "y": [0, 1, 1, 1, 0] * 12, "site": np.repeat(["a", "b", "c"], 20)})
+    program = riskdsl.compile("risk score s\npredict y\nfeatures x", frame)
+    assert sorted(fold["groups"] for fold in program.cv(group="site", threads=1)["folds"]) == [["a"], ["b"], ["c"]]
+    with pytest.raises(riskdsl.RiskError, match="3 groups cannot make 5 folds"):
+        program.cv(5, group="site")
